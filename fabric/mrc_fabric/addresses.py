@@ -1,0 +1,48 @@
+"""The address plan. All of it is arithmetic, so no table of hosts or paths exists anywhere.
+
+A uSID is 16 bits (F3216):    | role: 2 | plane: 4 | index: 10 |
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from ipaddress import IPv6Address
+
+BLOCK_BITS = 32
+SID_BITS = 16
+MAX_PLANES = 16
+MAX_INDEXES = 1024
+
+_BLOCK = int(IPv6Address("fcbb:bbbb::"))
+_HOSTS = int(IPv6Address("fd00:4d52:4300::1:0"))
+
+
+class Role(IntEnum):
+    T0 = 1
+    T1 = 2
+    DOWNLINK = 3  # Local to a T0: the index is the host's place on it.
+
+
+def usid(role: Role, plane: int, index: int) -> int:
+    return role << 14 | plane << 10 | index
+
+
+def container(usids: Sequence[int]) -> int:
+    """The IPv6 address that holds the block, then these uSIDs."""
+    address = _BLOCK
+    for position, sid in enumerate(usids, 1):
+        address |= sid << (128 - BLOCK_BITS - SID_BITS * position)
+    return address
+
+
+def host_address(host: int) -> IPv6Address:
+    """A host has one address across all planes."""
+    return IPv6Address(_HOSTS + host)
+
+
+def host_number(address: IPv6Address) -> int:
+    return int(address) - _HOSTS
+
+
+def mac(role: Role, plane: int, index: int) -> int:
+    """A switch's MAC address or, with DOWNLINK and a host's number, that host's on one plane."""
+    return 0x02 << 40 | role << 32 | plane << 24 | index

@@ -1,0 +1,127 @@
+"""The base of every file format, and one clear message for whatever is wrong with a file."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from mrc_fabric import units
+from mrc_fabric.documents import Document, Location
+from mrc_fabric.errors import InputError
+
+Rate = Annotated[
+    float, BeforeValidator(units.parse_rate), PlainSerializer(lambda rate: f"{rate:.15g}b/s")
+]
+Duration = Annotated[
+    float, BeforeValidator(units.parse_duration), PlainSerializer(lambda time: f"{time!r}s")
+]
+Share = Annotated[
+    float, BeforeValidator(units.parse_share), PlainSerializer(lambda share: f"{share * 100:.15g}%")
+]
+Size = Annotated[int, BeforeValidator(units.parse_size)]
+
+
+def lower_case(word: object) -> object:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+Name = Annotated[str, BeforeValidator(lower_case)]
+
+
+def _known_format(version: object) -> int:
+    if str(version) != "1":
+        raise ValueError(f"this release reads format 1, not {version!r}")
+    return 1
+
+
+FormatVersion = Annotated[Literal[1], BeforeValidator(_known_format)]
+
+_EXPECTED = {
+    "int_parsing": "a whole number",
+    "int_parsing_size": "a smaller whole number",
+    "int_type": "a whole number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "string_type": "text",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "greater_than": "more than {gt}",
+    "greater_than_equal": "{ge} or more",
+    "less_than_equal": "{le} or less",
+    "too_short": "a list of {min_length} or more",
+    "too_long": "a list of {max_length} at most",
+    "literal_error": "{expected}",
+}
+
+
+class KeyProblem(ValueError):
+    """Raised by a check across keys, to blame one of them."""
+
+    def __init__(self, problem: str, *location: str | int) -> None:
+        super().__init__(problem)
+        self.location = location
+
+
+class Section(BaseModel):
+    """A mapping in a user's file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        try:
+            return cls.model_validate(document.data)
+        except ValidationError as error:
+            raise document.error(*_explain(error.errors()[0])) from None
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, object]) -> Self:
+        """From a command line or a program. A value of None is as good as left out."""
+        try:
+            return cls.model_validate({k: v for k, v in values.items() if v is not None})
+        except ValidationError as error:
+            location, problem = _explain(error.errors()[0])
+            raise InputError(": ".join((*map(str, location), problem))) from None
+
+    def to_json(self) -> dict[str, Any]:
+        """As it would stand in a file."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        allowed = ", ".join(fields)
+        if not isinstance(data, dict):
+            raise ValueError(f"expected a mapping with keys from: {allowed}")
+        for key in data:
+            if key not in fields:
+                close = difflib.get_close_matches(key, fields, n=1)
+                hint = f" (did you mean {close[0]}?)" if close else ""
+                raise KeyProblem(f"unknown key{hint}; allowed: {allowed}", key)
+        required = [key for key, field in fields.items() if field.is_required()]
+        for key in required:
+            if key not in data:
+                raise KeyProblem(f"missing; required here: {', '.join(required)}", key)
+        return data
+
+
+def _explain(error: ErrorDetails) -> tuple[Location, str]:
+    context = error.get("ctx", {})
+    if cause := context.get("error"):
+        return error["loc"] + getattr(cause, "location", ()), str(cause)
+    if error["type"] not in _EXPECTED:
+        return error["loc"], error["msg"]
+    found = "nothing" if error["input"] is None else repr(error["input"])[:60]
+    return error["loc"], f"expected {_EXPECTED[error['type']].format(**context)}, found {found}"

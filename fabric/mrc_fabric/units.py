@@ -1,0 +1,101 @@
+"""Rates, sizes, durations and shares, as people write them."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+_QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?\s*([^\d\s.,]*)")
+
+_DAY = 24 * 3600
+_DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_RATES = {
+    prefix + unit: scale
+    for prefix, scale in _DECIMAL.items()
+    for unit in ("", "b/s", "bps", "bit/s", "bit")
+    if prefix + unit
+}
+_SIZES = {prefix + "b": scale for prefix, scale in (_DECIMAL | _BINARY).items()} | {
+    "": 1,
+    "byte": 1,
+    "bytes": 1,
+}
+_NANOSECONDS = {"ns": 1, "us": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+
+
+def parse_rate(value: object) -> float:
+    """Bits per second, from `10Mb/s`, `100 Gbps` or `100G`."""
+    expected = "a rate in bits, such as 10Mb/s or 100Gb/s"
+    number, unit = _split(value, expected)
+    if "B" in unit:
+        raise ValueError(f"{value!r} could mean bytes or bits; expected {expected}")
+    return float(number * _scale(value, unit, _RATES, expected))
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from `4096`, `8 MiB` or `100MB`."""
+    expected = "a size in bytes, such as 4096, 8MiB or 100MB"
+    number, unit = _split(value, expected)
+    if unit.endswith("b") and not unit.lower().endswith("ib"):
+        raise ValueError(f"{value!r} could mean bits or bytes; expected {expected}")
+    size = number * _scale(value, unit, _SIZES, expected)
+    if size != int(size):
+        raise ValueError(f"{value!r} is not a whole number of bytes")
+    return int(size)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `1us`, `200 ms` or `2s`. Only zero may go without a unit."""
+    expected = "a time, such as 1us, 200ms or 2s"
+    number, unit = _split(value, expected)
+    if number == 0 and not unit:
+        return 0.0
+    seconds = float(number * _scale(value, unit, _NANOSECONDS, expected) / 10**9)
+    if seconds > _DAY:
+        raise ValueError(f"expected a day or less, not {value!r}")
+    return seconds
+
+
+def parse_share(value: object) -> float:
+    """A fraction of one, from `1%` or `0.01`."""
+    expected = "a share from 0% to 100%, such as 1%"
+    number, unit = _split(value, expected)
+    if not unit and number >= 1:
+        raise ValueError(f"{value!r} needs a percent sign; expected {expected}")
+    percent = number * _scale(value, unit, {"%": 1, "": 100}, expected)
+    if percent > 100:
+        raise ValueError(f"expected {expected}, not {value!r}")
+    return float(percent / 100)
+
+
+def format_rate(bits_per_second: float) -> str:
+    return _format(bits_per_second, {"Gb/s": 1e9, "Mb/s": 1e6, "kb/s": 1e3, "b/s": 1})
+
+
+def format_size(size: float) -> str:
+    return _format(size, {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10, "B": 1})
+
+
+def format_duration(seconds: float) -> str:
+    return _format(seconds, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}) if seconds else "0 s"
+
+
+def _split(value: object, expected: str) -> tuple[Decimal, str]:
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if match is None:
+        raise ValueError(f"expected {expected}, not {value!r}")
+    return Decimal(match[1] + (match[2] or "")), match[3]
+
+
+def _scale(value: object, unit: str, scales: Mapping[str, int], expected: str) -> int:
+    # Case folding also turns the micro sign into the Greek letter.
+    if unit.casefold() not in scales:
+        problem = "has an unknown unit" if unit else "has no unit"
+        raise ValueError(f"{value!r} {problem}; expected {expected}")
+    return scales[unit.casefold()]
+
+
+def _format(value: float, scales: Mapping[str, float]) -> str:
+    unit = next((name for name, scale in scales.items() if value >= scale), list(scales)[-1])
+    scaled = value / scales[unit]
+    return f"{scaled:.0f} {unit}" if scaled >= 100 else f"{scaled:.3g} {unit}"
