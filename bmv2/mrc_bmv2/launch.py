@@ -1,0 +1,59 @@
+"""How a switch process is started, and whether this machine has a BMv2 that will do."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+BMV2 = "simple_switch_grpc"
+OLDEST_BMV2 = (1, 15, 1)  # The first with --priority-queues and today's queue numbering.
+PRIORITY_QUEUES = 8
+DROP_PORT = 511
+
+
+@dataclass(frozen=True)
+class SwitchOptions:
+    interfaces: Mapping[int, str]
+    grpc_port: int
+    thrift_port: int
+    device_id: int = 1  # As p4runtime-shell assumes.
+
+    @property
+    def grpc_address(self) -> str:
+        return f"127.0.0.1:{self.grpc_port}"
+
+    def bmv2_command(self) -> list[str]:
+        """BMv2's Thrift server listens on every address, so run this in a private namespace."""
+        command = [BMV2, "--no-p4", "--device-id", str(self.device_id)]
+        command += ["--thrift-port", str(self.thrift_port), "--log-console", "--log-level", "warn"]
+        # The default is a socket file in /tmp, which two labs would fight over.
+        command += ["--notifications-addr", "inproc://notifications"]
+        for port, interface in self.interfaces.items():
+            command += ["-i", f"{port}@{interface}"]
+        command += ["--", "--grpc-server-addr", self.grpc_address]
+        return [*command, "--priority-queues", str(PRIORITY_QUEUES)]
+
+
+def bmv2_version() -> str | None:
+    """None if BMv2 is not on PATH."""
+    if shutil.which(BMV2) is None:
+        return None
+    try:
+        run = subprocess.run([BMV2, "--version"], capture_output=True, text=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return "unknown"
+    return run.stdout.strip() if run.returncode == 0 else "unknown"
+
+
+def bmv2_obstacle() -> str | None:
+    """Why BMv2 cannot be used, if it cannot."""
+    version = bmv2_version()
+    if version is None:
+        return f"{BMV2} is not on PATH"
+    numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", version)
+    if numbers is None:
+        return f"{BMV2} is on PATH, but `{BMV2} --version` gives no version"
+    if tuple(map(int, numbers.groups())) < OLDEST_BMV2:
+        return f"BMv2 {version} has no priority queues; they came in 1.15.1"
+    return None

@@ -1,0 +1,35 @@
+"""Sets queue rates and depths over Thrift, on BMv2 or the embedded switch."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+
+import thriftpy2
+from thriftpy2.protocol import TBinaryProtocolFactory, TMultiplexedProtocolFactory
+from thriftpy2.rpc import make_client
+from thriftpy2.thrift import TException
+
+from mrc_fabric import MrcError
+
+SERVICE_NAME = "simple_switch"
+SERVICE = thriftpy2.load(str(Path(__file__).with_name("queues.thrift"))).SimpleSwitch
+
+# A full queue would drop in silence and upset the P4 program's count, so P4 must refuse first.
+_OUT_OF_REACH_DEPTH = 2**30
+_TIMEOUT_MS = 10_000
+
+
+def set_queues(name: str, thrift_port: int, ports: Iterable[int], rates: Mapping[int, int]) -> None:
+    """Gives each port's queues these rates, in packets per second. A rate of 0 is no limit."""
+    protocol = TMultiplexedProtocolFactory(TBinaryProtocolFactory(), SERVICE_NAME)
+    try:
+        client = make_client(
+            SERVICE, "127.0.0.1", thrift_port, proto_factory=protocol, timeout=_TIMEOUT_MS
+        )
+        with closing(client):
+            client.set_all_egress_queue_depths(_OUT_OF_REACH_DEPTH)
+            for port in ports:
+                for queue, rate in rates.items():
+                    client.set_egress_priority_queue_rate(port, int(queue), rate)
+    except (TException, OSError) as error:
+        raise MrcError(f"{name}: cannot set queues on Thrift port {thrift_port}: {error}") from None

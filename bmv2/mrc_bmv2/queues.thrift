@@ -1,0 +1,6 @@
+// The calls of BMv2's `simple_switch` service that the lab uses. P4Runtime has no word for queues.
+service SimpleSwitch {
+  i32 set_egress_priority_queue_rate(1: i32 port, 2: i32 priority, 3: i64 packets_per_second);
+  i32 set_egress_priority_queue_depth(1: i32 port, 2: i32 priority, 3: i32 packets);
+  i32 set_all_egress_queue_depths(1: i32 packets);
+}

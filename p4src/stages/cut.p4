@@ -1,0 +1,16 @@
+// Carries out a trim that admission decided. Only the outer DSCP and length change: the inner
+// UDP length stays, and tells the receiver how long the packet was.
+
+control Cut(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std) {
+    // Charged to the queue that refused the packet, so trimmed = sent + dropped for each queue.
+    counter(QUEUES, CounterType.packets_and_bytes) trimmed_sent;
+
+    apply {
+        hdr.ipv6.dscp = meta.trim_dscp;
+        if (std.packet_length > meta.trim_size) {
+            hdr.ipv6.payload_length = (bit<16>)(meta.trim_size - ETHERNET_AND_IPV6_BYTES);
+            truncate(meta.trim_size);
+        }
+        trimmed_sent.count(queue_index(meta.port, meta.refused_by));
+    }
+}

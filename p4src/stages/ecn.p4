@@ -1,0 +1,34 @@
+// ECN marking by the depth at departure, which is fresher news than the depth on arrival.
+
+control Ecn(inout headers_t hdr, in metadata_t meta) {
+    counter(QUEUES, CounterType.packets_and_bytes) ecn_marked;
+
+    bytes_t threshold = 0;
+
+    // No marks up to min_depth, all marked above max_depth, and a straight line between.
+    action ramp(bytes_t min_depth, bytes_t max_depth) {
+        random(threshold, min_depth, max_depth);
+    }
+
+    // Ports that face a host have no entry: no other path avoids the last hop.
+    table ecn_ramps {
+        key = {
+            meta.port: exact @name("port");
+            meta.queue: exact @name("queue");
+        }
+        actions = { ramp; @defaultonly NoAction; }
+        const default_action = NoAction();
+        size = QUEUES;
+    }
+
+    apply {
+        if (hdr.ipv6.ecn != ECN_NOT_CAPABLE && hdr.ipv6.ecn != ECN_CONGESTED) {
+            if (ecn_ramps.apply().hit) {
+                if (meta.depth > threshold) {
+                    hdr.ipv6.ecn = ECN_CONGESTED;
+                    ecn_marked.count(queue_index(meta.port, meta.queue));
+                }
+            }
+        }
+    }
+}

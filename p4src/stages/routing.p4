@@ -1,0 +1,41 @@
+// Static routes. Nothing here reacts to a failure: the hosts stop using the path.
+
+control Routing(inout headers_t hdr, inout metadata_t meta) {
+    logical_port_t logical_port = 0;
+
+    action forward(logical_port_t port) {
+        logical_port = port;
+    }
+
+    action attach(port_t port, mac_t source_mac, mac_t neighbor_mac) {
+        meta.port = port;
+        hdr.ethernet.source = source_mac;
+        hdr.ethernet.destination = neighbor_mac;
+        hdr.ipv6.hop_limit = hdr.ipv6.hop_limit - 1;
+    }
+
+    action discard(drop_reason_t reason) {
+        meta.drop_reason = reason;
+    }
+
+    table routes {
+        key = { hdr.ipv6.destination: lpm @name("destination"); }
+        actions = { forward; @defaultonly discard; }
+        const default_action = discard(drop_reason_t.UNKNOWN_SID);
+        size = ROUTES;
+    }
+
+    // The port may be the one that the packet came in on.
+    table ports {
+        key = { logical_port: exact @name("logical_port"); }
+        actions = { attach; @defaultonly discard; }
+        const default_action = discard(drop_reason_t.NO_PORT);
+        size = PORTS;
+    }
+
+    apply {
+        if (routes.apply().hit) {
+            ports.apply();
+        }
+    }
+}
