@@ -1,0 +1,35 @@
+"""A table entry as plain values, addressed by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import IPv6Address
+
+# An exact value, or by the key's match kind: (value, prefix length), (value, mask), (low, high).
+MatchValue = int | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Names may be whole (`ingress.routing.routes`) or any unique ending (`routes`)."""
+
+    table: str
+    match: Mapping[str, MatchValue]
+    action: str
+    params: Mapping[str, int] = field(default_factory=dict)
+    priority: int = 0
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Two entries with one key cannot both be in a switch."""
+        return self.table, self.priority, *sorted(self.match.items())
+
+    def __str__(self) -> str:
+        match = ", ".join(f"{name}={_show(value)}" for name, value in self.match.items())
+        params = ", ".join(f"{name}={_show(value)}" for name, value in self.params.items())
+        return f"{self.table}[{match}] -> {self.action}({params})"
+
+
+def _show(value: MatchValue) -> str:
+    if isinstance(value, tuple):
+        return "/".join(map(_show, value))
+    return str(IPv6Address(value)) if 2**64 <= value < 2**128 else str(value)
