@@ -1,0 +1,93 @@
+"""The host agent: one process that joins an Endpoint to its ports and its applications."""
+
+import math
+import selectors
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from random import SystemRandom
+from typing import NoReturn
+
+from mrc_fabric import Fabric, Timing
+from mrc_fabric.interfaces import Interface, watch_links
+from mrc_host.channel import Channel, Unreachable, listen
+from mrc_host.endpoint import Endpoint
+from mrc_host.session import Session, deliver_completions
+
+
+class Agent:
+    def __init__(self, fabric: Fabric, host: int, interfaces: Sequence[str], path: Path) -> None:
+        """`interfaces` has one name for each plane. Applications connect at `path`."""
+        self._endpoint = Endpoint(fabric, Timing.of(fabric, real_time=True), host, SystemRandom())
+        self._ports = [Interface(name) for name in interfaces]
+        self._link_events = watch_links()
+        self._sessions: list[Session] = []
+        self._owners: dict[int, Session] = {}
+        self._selector = selectors.DefaultSelector()
+        self._on_link_event()
+        self._listener = listen(path)
+
+        read = selectors.EVENT_READ
+        for plane, port in enumerate(self._ports):
+            self._selector.register(port, read, partial(self._on_frames, plane))
+        self._selector.register(self._link_events, read, self._on_link_event)
+        self._selector.register(self._listener, read, self._on_connection)
+
+    def run(self) -> NoReturn:
+        while True:
+            for plane, frame in self._endpoint.poll(time.monotonic()):
+                self._ports[plane].send(frame)
+            self._deliver()
+            wait = self._endpoint.deadline() - time.monotonic()
+            for key, _ in self._selector.select(None if wait == math.inf else max(wait, 0)):
+                key.data()
+
+    def _on_frames(self, plane: int) -> None:
+        for frame in self._ports[plane].receive():
+            self._endpoint.receive(plane, frame, time.monotonic())
+
+    def _on_link_event(self) -> None:
+        with suppress(OSError):
+            while self._link_events.recv(2**16):
+                pass
+        for plane, port in enumerate(self._ports):
+            self._endpoint.set_carrier(plane, port.has_carrier())
+
+    def _on_connection(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            return
+        connection.setblocking(False)
+        session = Session(Channel(connection, "the application"), self._endpoint, self._owners)
+        self._sessions.append(session)
+        self._selector.register(connection, selectors.EVENT_READ, partial(self._serve, session))
+
+    def _serve(self, session: Session) -> None:
+        try:
+            with suppress(BlockingIOError):
+                session.serve()
+        except Unreachable:
+            self._close(session)
+
+    def _deliver(self) -> None:
+        deliver_completions(self._endpoint, self._owners)
+        for session in [session for session in self._sessions if session.unsent]:
+            try:
+                session.flush()
+            except Unreachable:
+                self._close(session)
+            else:
+                self._wake_when_writable(session.channel.socket, bool(session.unsent))
+
+    def _wake_when_writable(self, connection: socket.socket, wanted: bool) -> None:
+        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if wanted else 0)
+        self._selector.modify(connection, events, self._selector.get_key(connection).data)
+
+    def _close(self, session: Session) -> None:
+        self._selector.unregister(session.channel.socket)
+        self._sessions.remove(session)
+        session.close()

@@ -1,0 +1,221 @@
+"""One host's transport, free of I/O.
+
+Frames and the time go in, through `receive` and `poll`. Frames, `completions` and the next
+`deadline` come out. The agent drives it with sockets, and the simulator with an event queue.
+"""
+
+import itertools
+import math
+from collections import Counter, OrderedDict, deque
+from ipaddress import AddressValueError, IPv6Address
+from random import Random
+from typing import NamedTuple
+
+from mrc_fabric import Fabric, InputError, Timing, addresses
+from mrc_host import headers, wire
+from mrc_host.congestion import CongestionFactory, SimpleWindow
+from mrc_host.connection import Connection
+from mrc_host.headers import Ack, Malformed, Nack, Opcode, Sack
+from mrc_host.memory import Memory
+from mrc_host.messages import Message
+from mrc_host.paths import PathSet
+from mrc_host.peer import Peer
+from mrc_host.ports import Ports
+from mrc_host.requestor import Requestor
+from mrc_host.responder import Responder
+from mrc_host.sequence import PSN_MODULUS
+from mrc_host.work import MAX_MESSAGE, Completion, QpInfo, QpStats
+
+_FIRST_QPN = 16  # The lowest numbers have fixed meanings.
+
+
+class _QueuePair(NamedTuple):
+    peer_address: bytes
+    requestor: Requestor
+    responder: Responder
+
+
+class Endpoint:
+    def __init__(
+        self,
+        fabric: Fabric,
+        timing: Timing,
+        host: int,
+        random: Random,
+        congestion: CongestionFactory = SimpleWindow,
+    ) -> None:
+        self.memory = Memory(random)
+        self.completions: deque[Completion] = deque()
+        self.discarded: Counter[str] = Counter()  # Frames, by reason.
+        self.peers: dict[int, Peer] = {}
+        self._fabric = fabric
+        self._timing = timing
+        self._host = host
+        self._random = random
+        self._congestion = congestion
+        self._address = addresses.host_address(host).packed
+        self._trimmed_dscps = {fabric.dscp.trimmed, fabric.dscp.trimmed_lasthop}
+        self._ports = Ports(fabric.planes, timing)
+        self._created: dict[int, QpInfo] = {}
+        self._connected: dict[int, _QueuePair] = {}
+        # Only QPs with something to do are visited, the least recently served first.
+        self._sending: OrderedDict[int, Requestor] = OrderedDict()
+        self._owing_sack: dict[int, Responder] = {}
+        self._work_ids = itertools.count(1)
+
+    def create_qp(self) -> QpInfo:
+        """The QPN and first PSN are random, so frames of an earlier connection do not fit."""
+        while (qpn := self._random.randrange(_FIRST_QPN, 2**24)) in self._created:
+            pass
+        address = str(IPv6Address(self._address))
+        self._created[qpn] = QpInfo(address, qpn, self._random.randrange(PSN_MODULUS))
+        return self._created[qpn]
+
+    def connect(self, qpn: int, remote: QpInfo) -> None:
+        if qpn not in self._created or qpn in self._connected:
+            raise InputError(f"QP {qpn} does not exist or is connected already")
+        _check_range("qpn", remote.qpn, 0, 2**24 - 1)
+        _check_range("first_psn", remote.first_psn, 0, PSN_MODULUS - 1)
+        _check_range("mpr", remote.mpr, 1, 255)
+        _check_range("max_immediates", remote.max_immediates, 1, 2**16 - 1)
+        target = self._host_at(remote.address)
+        connection = Connection(
+            self._fabric,
+            self._timing,
+            self._created[qpn],
+            remote,
+            self._peer(target),
+            self._ports,
+            self.completions,
+        )
+        self._connected[qpn] = _QueuePair(
+            addresses.host_address(target).packed,
+            Requestor(connection),
+            Responder(connection, self.memory),
+        )
+
+    def destroy_qp(self, qpn: int, now: float) -> None:
+        del self._created[qpn]
+        self._sending.pop(qpn, None)
+        self._owing_sack.pop(qpn, None)
+        if pair := self._connected.pop(qpn, None):
+            pair.requestor.fail("the QP was closed", now)
+
+    def write(
+        self,
+        qpn: int,
+        source: memoryview,
+        address: int,
+        key: int,
+        now: float,
+        immediate: int | None = None,
+    ) -> int:
+        """Posts a write and returns its work id. `source` must not change until it completes."""
+        requestor = self._pair(qpn).requestor
+        _check_range("a write's length", len(source), 0, MAX_MESSAGE)
+        _check_range("address", address, 0, 2**64 - 1)
+        _check_range("key", key, 0, 2**32 - 1)
+        _check_range("immediate", 0 if immediate is None else immediate, 0, 2**32 - 1)
+        message = Message(next(self._work_ids), source, address, key, immediate, now)
+        requestor.post(message, now)
+        self._sending[qpn] = requestor
+        return message.work_id
+
+    def stats(self, qpn: int) -> QpStats:
+        return self._pair(qpn).requestor.stats
+
+    def set_carrier(self, plane: int, up: bool) -> None:
+        self._ports.set_carrier(plane, up)
+
+    def receive(self, plane: int, frame: bytes, now: float) -> None:
+        try:
+            self._dispatch(
+                wire.parse(frame, self._fabric.udp_port, self._trimmed_dscps), plane, now
+            )
+        except Malformed as reason:
+            self.discarded[str(reason)] += 1
+
+    def poll(self, now: float) -> list[tuple[int, bytes]]:
+        """Runs what is due, and returns the frames to send now, each with its plane."""
+        for qpn, responder in list(self._owing_sack.items()):
+            responder.on_timer(now)
+            if responder.deadline == math.inf:
+                del self._owing_sack[qpn]
+        for qpn, requestor in list(self._sending.items()):
+            if requestor.busy and requestor.deadline <= now:
+                requestor.on_timer(now)
+            if not requestor.busy:
+                del self._sending[qpn]
+        while self._send_one(now):
+            pass
+        return self._ports.take_frames()
+
+    def deadline(self) -> float:
+        """When `poll` is next needed, if nothing arrives. Valid just after a `poll`."""
+        times = [math.inf, *(responder.deadline for responder in self._owing_sack.values())]
+        for requestor in self._sending.values():
+            times.append(requestor.deadline)
+            if requestor.can_send:
+                planes = requestor.peer.paths.usable_planes(self._ports.up)
+                times.append(self._ports.next_free_at(planes))
+        return min(times)
+
+    def _send_one(self, now: float) -> bool:
+        for qpn, requestor in self._sending.items():
+            if requestor.can_send:
+                planes = requestor.peer.paths.usable_planes(self._ports.up) & self._ports.free(now)
+                if planes:
+                    requestor.send(planes, now)
+                    self._sending.move_to_end(qpn)
+                    return True
+        return False
+
+    def _dispatch(self, packet: wire.Packet, plane: int, now: float) -> None:
+        if packet.destination != self._address:
+            raise Malformed("wrong_destination")
+        pair = self._connected.get(packet.qpn)
+        if pair is None:
+            raise Malformed("unknown_qp")
+        if packet.source != pair.peer_address:
+            raise Malformed("wrong_source")
+        if packet.opcode in headers.WRITES:
+            pair.responder.on_write(packet, plane, now)
+            self._owing_sack[packet.qpn] = pair.responder
+        elif packet.opcode == Opcode.PROBE:
+            pair.responder.on_probe(packet, plane, now)
+        elif packet.trimmed:
+            raise Malformed("trimmed_control")
+        elif packet.opcode == Opcode.SACK:
+            pair.requestor.on_sack(Sack.unpack(packet.body), packet.flags, now)
+        elif packet.opcode == Opcode.NACK:
+            pair.requestor.on_nack(Nack.unpack(packet.body), packet.flags, now)
+        elif packet.opcode == Opcode.ACK:
+            pair.requestor.on_ack(Ack.unpack(packet.body), packet.psn, now)
+        else:
+            raise Malformed("unknown_opcode")
+
+    def _pair(self, qpn: int) -> _QueuePair:
+        if qpn not in self._connected:
+            raise InputError(f"QP {qpn} is not connected")
+        return self._connected[qpn]
+
+    def _peer(self, target: int) -> Peer:
+        if target not in self.peers:
+            paths = PathSet(self._fabric, self._timing, self._host, target, self._random)
+            congestion = self._congestion(self._fabric, self._timing)
+            self.peers[target] = Peer(paths, congestion, self._timing)
+        return self.peers[target]
+
+    def _host_at(self, address: str) -> int:
+        try:
+            host = addresses.host_number(IPv6Address(address))
+        except AddressValueError:
+            host = -1
+        if not 0 <= host < self._fabric.host_count:
+            raise InputError(f"{address!r} is not the address of a host in this fabric")
+        return host
+
+
+def _check_range(name: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")

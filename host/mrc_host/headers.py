@@ -1,0 +1,210 @@
+"""The MRC 1.0 headers that follow the BTH. Each class is one kind of packet's body."""
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+
+class Malformed(Exception):
+    """A frame that is not a sound MRC packet. The argument is a one-word reason."""
+
+
+class Opcode(IntEnum):
+    WRITE_FIRST = 0xC6
+    WRITE_MIDDLE = 0xC7
+    WRITE_LAST = 0xC8
+    WRITE_LAST_IMMEDIATE = 0xC9
+    WRITE_ONLY = 0xCA
+    WRITE_ONLY_IMMEDIATE = 0xCB
+    ACK = 0xD1
+    SACK = 0xDC
+    NACK = 0xDD
+    PROBE = 0xDE
+
+
+WRITES = frozenset(range(Opcode.WRITE_FIRST, Opcode.WRITE_ONLY_IMMEDIATE + 1))
+WITH_IMMEDIATE = frozenset({Opcode.WRITE_LAST_IMMEDIATE, Opcode.WRITE_ONLY_IMMEDIATE})
+WHOLE_MESSAGE = frozenset({Opcode.WRITE_ONLY, Opcode.WRITE_ONLY_IMMEDIATE})
+ENDS_MESSAGE = WHOLE_MESSAGE | {Opcode.WRITE_LAST, Opcode.WRITE_LAST_IMMEDIATE}
+
+
+class Syndrome(IntEnum):
+    ACK = 0x1F
+    INVALID_REQUEST = 0x61
+    REMOTE_ACCESS_ERROR = 0x62
+    REMOTE_OPERATIONAL_ERROR = 0x63
+
+
+class NackReason(IntEnum):
+    TRIMMED = 0x01
+    TRIMMED_LASTHOP = 0x02
+    NO_BITMAP = 0x06
+    NO_PKT_BUFFER = 0x07
+    NO_RESOURCE = 0x0A
+    PSN_OOR_WINDOW = 0x0B
+    UNEXP_EVENT = 0x19
+
+
+class Mark(IntEnum):
+    """A SACK's `m` field: advice about the path that its trigger took."""
+
+    NONE = 0
+    SKIP_ONCE = 1
+    ALWAYS_SKIP = 2
+
+
+SACK_BITS = 64
+
+_METH_RETH = struct.Struct(">HHQII")
+_METH_TSETH_RETH = struct.Struct(">HHH2xQII")
+_WORD = struct.Struct(">I")
+_SETH_CC_STATE = struct.Struct(">HhIHHIBBhQHHI")
+_NETH = struct.Struct(">2xBxIHHIBxH")
+_PETH = struct.Struct(">4xH2xHHH2x")
+_PROBE_REPLY = 0x02
+_TIMESTAMP_CC_TYPE = 0x20
+
+
+def _unpack(layout: struct.Struct, body: memoryview) -> tuple[int, ...]:
+    if len(body) < layout.size:
+        raise Malformed("short")
+    return layout.unpack_from(body)
+
+
+class Write(NamedTuple):
+    """METH, RETH and perhaps ImmDt. TSETH is read and never sent."""
+
+    rqmsn: int
+    msn: int
+    va: int
+    r_key: int
+    dmalen: int
+    immediate: int | None = None
+    tx_timestamp: int = 0
+
+    def pack(self) -> bytes:
+        headers = _METH_RETH.pack(self.rqmsn, self.msn, self.va, self.r_key, self.dmalen)
+        return headers if self.immediate is None else headers + _WORD.pack(self.immediate)
+
+    @classmethod
+    def unpack(cls, body: memoryview, opcode: int, timestamped: bool) -> tuple[Self, memoryview]:
+        """Also returns the payload."""
+        if timestamped:
+            rqmsn, msn, timestamp, va, r_key, dmalen = _unpack(_METH_TSETH_RETH, body)
+            payload = body[_METH_TSETH_RETH.size :]
+        else:
+            rqmsn, msn, va, r_key, dmalen = _unpack(_METH_RETH, body)
+            timestamp, payload = 0, body[_METH_RETH.size :]
+        immediate = None
+        if opcode in WITH_IMMEDIATE:
+            immediate, payload = _unpack(_WORD, payload)[0], payload[_WORD.size :]
+        return cls(rqmsn, msn, va, r_key, dmalen, immediate, timestamp), payload
+
+
+class Ack(NamedTuple):
+    """AETH: a transport ACK or NAK."""
+
+    syndrome: int
+    msn: int
+
+    def pack(self) -> bytes:
+        return _WORD.pack(self.syndrome << 24 | self.msn)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        return cls(*divmod(_unpack(_WORD, body)[0], 1 << 24))
+
+
+class Sack(NamedTuple):
+    """SETH and CC_STATE."""
+
+    m: int
+    pr: bool
+    ack_psn_offset: int  # The probe's id when pr is set.
+    entropy: int
+    spdcid: int
+    dpdcid: int
+    cack_psn: int
+    sack_offset: int
+    sack_bitmap: int
+    tx_timestamp: int = 0
+    ooo_count: int = 0
+    rcvd_bytes: int = 0
+    rcv_cwnd_pen: int = 0
+    restore_cwnd: bool = False
+    mpr: int = 0
+
+    def pack(self) -> bytes:
+        return _SETH_CC_STATE.pack(
+            self.m << 5 | (_PROBE_REPLY if self.pr else 0),
+            self.ack_psn_offset,
+            self.entropy,
+            self.spdcid,
+            self.dpdcid,
+            self.cack_psn,
+            0,
+            self.mpr,
+            self.sack_offset,
+            self.sack_bitmap,
+            self.tx_timestamp,
+            self.ooo_count,
+            self.restore_cwnd << 31 | self.rcv_cwnd_pen << 24 | self.rcvd_bytes,
+        )
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        flags, trigger, entropy, spdcid, dpdcid, cack, _, mpr, offset, bitmap, time, ooo, flow = (
+            _unpack(_SETH_CC_STATE, body)
+        )
+        return cls(
+            m=flags >> 5 & 3,
+            pr=bool(flags & _PROBE_REPLY),
+            ack_psn_offset=trigger,
+            entropy=entropy,
+            spdcid=spdcid,
+            dpdcid=dpdcid,
+            cack_psn=cack & 0xFFFFFF,
+            sack_offset=offset,
+            sack_bitmap=bitmap,
+            tx_timestamp=time,
+            ooo_count=ooo & 0x7FFF,
+            rcvd_bytes=flow & 0xFFFFFF,
+            rcv_cwnd_pen=flow >> 24 & 0x7F,
+            restore_cwnd=bool(flow >> 31),
+            mpr=mpr,
+        )
+
+
+class Nack(NamedTuple):
+    """NETH."""
+
+    nack_reason: int
+    entropy: int
+    spdcid: int
+    dpdcid: int
+    nack_psn: int
+    tx_timestamp: int = 0
+
+    def pack(self) -> bytes:
+        return _NETH.pack(*self[:5], _TIMESTAMP_CC_TYPE, self.tx_timestamp)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        reason, entropy, spdcid, dpdcid, psn, _, timestamp = _unpack(_NETH, body)
+        return cls(reason, entropy, spdcid, dpdcid, psn & 0xFFFFFF, timestamp)
+
+
+class Probe(NamedTuple):
+    """PETH: a reliability probe."""
+
+    probe_id: int
+    spdcid: int
+    dpdcid: int
+    tx_timestamp: int = 0
+
+    def pack(self) -> bytes:
+        return _PETH.pack(*self)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        return cls(*_unpack(_PETH, body))

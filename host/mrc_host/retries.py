@@ -1,0 +1,40 @@
+"""How long a QP waits before each retry, and when it gives up."""
+
+LINEAR_RETRIES = 7
+GIVE_UP_AFTER = 10.0  # Seconds without progress, on either clock: enough to outlast a reboot.
+
+
+class Retries:
+    """Linear retries at the base timeout, then exponential ones, until something gets through."""
+
+    def __init__(self) -> None:
+        self.rounds = 0
+        self.stalled = 0.0
+        self._round_at = 0.0
+        self._counted_to = 0.0
+
+    @property
+    def exhausted(self) -> bool:
+        return self.stalled >= GIVE_UP_AFTER
+
+    def timeout(self, base: float) -> float:
+        if self.rounds <= LINEAR_RETRIES:
+            return base
+        return max(base, min(base * 2.0 ** (self.rounds - LINEAR_RETRIES), GIVE_UP_AFTER / 8))
+
+    def on_progress(self, now: float) -> None:
+        self.rounds = 0
+        self.stalled = 0.0
+        self._round_at = self._counted_to = now
+
+    def on_timeout(self, sent_at: float, base: float, now: float) -> None:
+        self.on_setback(base, now)
+        # A window of packets that time out one after another is one round.
+        if sent_at >= self._round_at:
+            self.rounds += 1
+            self._round_at = now
+
+    def on_setback(self, base: float, now: float) -> None:
+        # No gap counts for more than a timeout, so a suspended machine does not lose its QPs.
+        self.stalled += min(now - self._counted_to, self.timeout(base), GIVE_UP_AFTER / 8)
+        self._counted_to = now

@@ -1,0 +1,141 @@
+"""The application's side of an agent: register memory, connect, write, await completion."""
+
+import fcntl
+import mmap
+import os
+import select
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+from mrc_fabric import InputError, MrcError
+from mrc_host.channel import Channel
+from mrc_host.work import Completion, QpInfo, QpStats, RemoteRegion
+
+
+class Region:
+    """Memory shared with the agent. Use `memory` here, and give `remote` to the writer."""
+
+    def __init__(self, channel: Channel, memory: memoryview, remote: RemoteRegion) -> None:
+        self.memory = memory
+        self.remote = remote
+        self._channel = channel
+
+    def close(self) -> None:
+        """Revokes the key. `memory` stays readable."""
+        self._channel.call("deregister", key=self.remote.key)
+
+
+class QueuePair:
+    """One end of a connection. Give `info` to the other end, and its `info` to `connect`."""
+
+    def __init__(self, channel: Channel, info: QpInfo) -> None:
+        self.info = info
+        self._channel = channel
+
+    def connect(self, remote: QpInfo) -> None:
+        self._channel.call("connect", qpn=self.info.qpn, remote=asdict(remote))
+
+    def write(
+        self,
+        source: Region,
+        target: RemoteRegion,
+        length: int | None = None,
+        *,
+        offset: int = 0,
+        remote_offset: int = 0,
+        immediate: int | None = None,
+    ) -> int:
+        """Posts a write, by default of the rest of `source`, and returns its work id.
+
+        Leave the source bytes alone until the write completes. An immediate (32 bits) also
+        gives the receiver a completion, once this write and all before it are in place.
+        """
+        work_id: int = self._channel.call(
+            "write",
+            qpn=self.info.qpn,
+            region=source.remote.key,
+            offset=offset,
+            length=len(source.memory) - offset if length is None else length,
+            address=target.address + remote_offset,
+            key=target.key,
+            immediate=immediate,
+        )
+        return work_id
+
+    def stats(self) -> QpStats:
+        return QpStats(**self._channel.call("stats", qpn=self.info.qpn))
+
+    def close(self) -> None:
+        """Unfinished writes complete with an error."""
+        self._channel.call("destroy_qp", qpn=self.info.qpn)
+
+
+class Device:
+    """A connection to one host's agent, for one thread. Closing it ends its regions and QPs."""
+
+    def __init__(self, socket_path: Path | str) -> None:
+        path = Path(socket_path)
+        self._channel = Channel.connect(path, f"the agent of {path.stem}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def register(self, size: int) -> Region:
+        """Allocates zeroed memory that this host can send from and peers can write into."""
+        if size < 0:
+            raise InputError(f"a region cannot have {size} bytes")
+        descriptor = os.memfd_create("mrc-region", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        try:
+            os.ftruncate(descriptor, max(size, 1))  # Nothing cannot be mapped.
+            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            memory = memoryview(mmap.mmap(descriptor, 0))[:size]
+            remote = self._channel.call("register", attach=[descriptor], size=size)
+        except (OSError, OverflowError) as error:
+            raise MrcError(f"cannot allocate a region of {size} bytes: {error}") from None
+        finally:
+            os.close(descriptor)
+        return Region(self._channel, memory, RemoteRegion(**remote))
+
+    def create_qp(self) -> QueuePair:
+        return QueuePair(self._channel, QpInfo(**self._channel.call("create_qp")))
+
+    def wait(self, timeout: float | None = None) -> Completion:
+        """The next completion of any of this device's QPs. Raises TimeoutError."""
+        return wait_any([self], timeout)[1]
+
+
+def wait_any(devices: Sequence[Device], timeout: float | None = None) -> tuple[Device, Completion]:
+    """The next completion on any of these devices. Raises TimeoutError."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    channels = {device._channel.socket.fileno(): device._channel for device in devices}
+    poller = select.poll()
+    for descriptor in channels:
+        poller.register(descriptor, select.POLLIN)
+    while True:
+        for device in devices:
+            if device._channel.events:
+                return device, Completion(**device._channel.events.popleft()["event"])
+        ready = poller.poll(
+            None if deadline is None else max(0, deadline - time.monotonic()) * 1000
+        )
+        if not ready:
+            raise TimeoutError(f"no completion in {timeout:g} s")
+        for descriptor, _ in ready:
+            channels[descriptor].events += channels[descriptor].read()
+
+
+def connect(one: Device, other: Device) -> tuple[QueuePair, QueuePair]:
+    """A connected pair, for a program that holds both ends."""
+    near, far = one.create_qp(), other.create_qp()
+    near.connect(far.info)
+    far.connect(near.info)
+    return near, far
