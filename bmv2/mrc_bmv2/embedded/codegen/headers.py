@@ -1,0 +1,81 @@
+"""Fields to bytes and back: extraction, deparsing, and the input of hashes."""
+
+from collections.abc import Sequence
+
+from mrc_bmv2.embedded.codegen.expressions import Value, store
+from mrc_bmv2.embedded.codegen.layout import Field, Header, Layout
+from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, hexstr, mask
+from mrc_bmv2.embedded.externs import HASHES
+
+
+def extract(header: Header) -> Lines:
+    """Reads the header at `offset`, which has been checked. A varbit takes `extra` bytes."""
+    lines: Lines = []
+    for run in _runs(header):
+        if not run[0].width:
+            lines += [f"{run[0].variable} = frame[offset:offset + extra]", "offset += extra"]
+            continue
+        below = sum(field.width for field in run)
+        lines += [
+            f"word = from_bytes(frame[offset:offset + {below // 8}])",
+            f"offset += {below // 8}",
+        ]
+        for field in run:
+            below -= field.width
+            lines.append(store(field, Value(f"word >> {below}" if below else "word")))
+    return [*lines, f"{header.valid} = 1"]
+
+
+def emit(header: Header) -> str:
+    """The header's bytes, or none if it is invalid."""
+    parts = []
+    for run in _runs(header):
+        if not run[0].width:
+            parts.append(run[0].variable)
+            continue
+        below = total = sum(field.width for field in run)
+        terms = []
+        for field in run:
+            below -= field.width
+            terms.append(f"{field.bits} << {below}" if below else field.bits)
+        parts.append(f"int({' | '.join(terms)}).to_bytes({total // 8})")
+    return f"({' + '.join(parts) or repr(b'')} if {header.valid} else b'')"
+
+
+def calculate(layout: Layout, name: str) -> Value:
+    calculation = layout.find("calculations", name)
+    if calculation["algo"] not in HASHES:
+        raise Unsupported(f"the hash algorithm {calculation['algo']!r}")
+    inputs: Sequence[Json] = calculation["input"]
+    parts = [_hash_input(layout, item) for item in inputs if item["type"] != "payload"]
+    payload = " + frame[offset:offset + cut]" if len(parts) < len(inputs) else ""
+    algorithm = list(HASHES).index(calculation["algo"])
+    return Value(f"hashes[{algorithm}](pack_bits({as_tuple(parts)}){payload})", 64)
+
+
+def _hash_input(layout: Layout, item: Json) -> str:
+    """A (value, width) pair. The fields of an invalid header are left out."""
+    if item["type"] == "hexstr":
+        width = int(item["bitwidth"])
+        return f"({hexstr(item['value']) & mask(min(width, 4096))}, {width})"
+    if item["type"] == "header":
+        content = emit(layout.headers[item["value"]])
+        return f"(from_bytes({content}), 8 * len({content}))"
+    if item["type"] != "field":
+        raise Unsupported(f"hash inputs of type {item['type']!r}")
+    field = layout.field(item["value"])
+    pair = f"({field.bits}, {field.width})"
+    if not field.width:
+        pair = f"(from_bytes({field.variable}), 8 * len({field.variable}))"
+    return f"({pair} if {layout.headers[item['value'][0]].valid} else (0, 0))"
+
+
+def _runs(header: Header) -> list[list[Field]]:
+    """The fields before a varbit, the varbit, and the fields after it."""
+    runs: list[list[Field]] = [[]]
+    for field in header.fields.values():
+        if field.width:
+            runs[-1].append(field)
+        else:
+            runs += [[field], []]
+    return [run for run in runs if run]

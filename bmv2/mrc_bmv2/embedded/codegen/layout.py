@@ -1,0 +1,128 @@
+"""Gives every header, field and stateful object of a program a variable."""
+
+from dataclasses import dataclass
+
+from mrc_bmv2.embedded.codegen.source import Json, Unsupported, mask
+
+MAX_FIELD_BITS = 2**16
+
+# What travels with a packet besides its fields. The order is that of a packet's state tuple.
+#   frame, offset  the frame as it came in, and where its payload starts
+#   length         the frame's length with headers added and removed
+#   cut            the shortest length given to truncate()
+#   clone, again   a requested (session, field list), and a resubmit's or recirculate's field list
+PACKET_VARIABLES = ("frame", "offset", "length", "cut", "clone", "again")
+
+# The JSON sections whose members get a variable, and that variable's prefix.
+_OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}
+
+
+@dataclass(frozen=True)
+class Field:
+    variable: str
+    width: int  # 0 for a varbit, whose variable holds bytes.
+    signed: bool = False
+
+    @property
+    def bits(self) -> str:
+        """The value as the unsigned number that would be on the wire."""
+        return f"({self.variable} & {mask(self.width)})" if self.signed else self.variable
+
+
+@dataclass(frozen=True)
+class Header:
+    valid: str
+    fields: dict[str, Field]
+    is_metadata: bool
+    max_bytes: int
+
+    @property
+    def fixed_bytes(self) -> int:
+        return sum(field.width for field in self.fields.values()) // 8
+
+    @property
+    def varbit(self) -> Field | None:
+        return next((field for field in self.fields.values() if not field.width), None)
+
+    @property
+    def size(self) -> str:
+        return str(self.fixed_bytes) + (f" + len({self.varbit.variable})" if self.varbit else "")
+
+    @property
+    def variables(self) -> list[str]:
+        values = [field.variable for field in self.fields.values()]
+        return values if self.is_metadata else [self.valid, *values]
+
+
+@dataclass(frozen=True)
+class Stack:
+    count: str
+    elements: list[Header]
+
+
+class Layout:
+    def __init__(self, program: Json) -> None:
+        self.program = program
+        types = {kind["name"]: kind for kind in program["header_types"]}
+        self.headers = {
+            header["name"]: _header(number, header, types[header["header_type"]])
+            for number, header in enumerate(program["headers"])
+        }
+        by_id = {header["id"]: self.headers[header["name"]] for header in program["headers"]}
+        self.stacks = {
+            stack["name"]: Stack(f"s{number}", [by_id[i] for i in stack["header_ids"]])
+            for number, stack in enumerate(program.get("header_stacks", []))
+        }
+        self.objects = {
+            (section, item["name"]): f"{prefix}{number}"
+            for section, prefix in _OBJECT_PREFIXES.items()
+            for number, item in enumerate(program.get(section, []))
+        }
+        self.tables = {
+            table["name"]: f"t{number}"
+            for number, table in enumerate(t for p in program["pipelines"] for t in p["tables"])
+        }
+        self.messages: list[str] = []  # log_msg's texts, which the code refers to by number.
+
+        headers = self.headers.values()
+        self.metadata = [v for header in headers if header.is_metadata for v in header.variables]
+        self.parsed = [v for header in headers if not header.is_metadata for v in header.variables]
+        self.parsed += [stack.count for stack in self.stacks.values()]
+        self.state = [*PACKET_VARIABLES, *self.metadata, *self.parsed]
+
+    def field(self, reference: list[str]) -> Field:
+        header, name = reference
+        if name == "$valid$":
+            return Field(self.headers[header].valid, 1)
+        return self.headers[header].fields[name]
+
+    def standard(self, name: str) -> str:
+        return self.field(["standard_metadata", name]).variable
+
+    def find(self, section: str, name: str) -> Json:
+        by_name: dict[str, Json] = {item["name"]: item for item in self.program[section]}
+        return by_name[name]
+
+    def error(self, name: str) -> int:
+        return int(dict(self.program["errors"])[name])
+
+
+def _header(number: int, header: Json, kind: Json) -> Header:
+    fields = {}
+    bits = 0
+    for position, (name, width, *flags) in enumerate(kind["fields"]):
+        if any(flags[1:]):
+            raise Unsupported(f"saturating fields ({kind['name']}.{name})")
+        if width == "*" and (bits % 8 or "length_exp" in kind):
+            raise Unsupported(f"this variable-length field ({kind['name']}.{name})")
+        if width != "*" and not 0 < int(width) <= MAX_FIELD_BITS:
+            raise Unsupported(f"a field of {width} bits ({kind['name']}.{name})")
+        width = 0 if width == "*" else int(width)
+        fields[name] = Field(f"h{number}_{position}", width, any(flags[:1]))
+        bits += width
+    is_metadata = bool(header["metadata"])
+    if bits % 8 and not is_metadata:
+        raise Unsupported(f"a header that is not whole bytes ({kind['name']})")
+    return Header(
+        "1" if is_metadata else f"h{number}", fields, is_metadata, int(kind.get("max_length", 0))
+    )

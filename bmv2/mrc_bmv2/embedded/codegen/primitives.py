@@ -1,0 +1,194 @@
+"""The statements inside actions, each as BMv2's simple_switch carries it out."""
+
+from collections.abc import Callable, Sequence
+
+from mrc_bmv2.embedded.codegen.expressions import Expressions, Value
+from mrc_bmv2.embedded.codegen.headers import calculate
+from mrc_bmv2.embedded.codegen.layout import Header
+from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, block, hexstr, mask
+
+_Emitter = Callable[..., Lines]
+_EMITTERS: dict[str, _Emitter] = {}
+
+
+def statements(scope: Expressions, primitives: Sequence[Json]) -> Lines:
+    """A jump only goes forward, so it becomes the number of the first step that may run."""
+    lines: Lines = []
+    jumped = False
+    for step, primitive in enumerate(primitives):
+        op, parameters = primitive["op"], primitive["parameters"]
+        if op in ("_jump", "_jump_if_zero"):
+            target = hexstr(parameters[-1]["value"])
+            if target <= step:
+                raise Unsupported("loops inside actions")
+            body = [f"resume = {target}"]
+            if op == "_jump_if_zero":
+                body = block(f"if not {scope.code(parameters[0])}", body)
+        elif op in _EMITTERS:
+            body = _EMITTERS[op](scope, *parameters)
+        else:
+            raise Unsupported(f"the primitive {op!r}")
+        lines += block(f"if resume <= {step}", body) if jumped else body
+        jumped = jumped or op not in _EMITTERS
+    return ["resume = 0", *lines] if jumped else lines
+
+
+def _primitive(*names: str) -> Callable[[_Emitter], _Emitter]:
+    def register(emitter: _Emitter) -> _Emitter:
+        _EMITTERS.update(dict.fromkeys(names, emitter))
+        return emitter
+
+    return register
+
+
+@_primitive("assign", "assign_VL", "modify_field")
+def _assign(scope: Expressions, target: Json, source: Json) -> Lines:
+    return scope.assign(target, scope.value(source))
+
+
+@_primitive("no_op")
+def _no_op(scope: Expressions) -> Lines:
+    return []
+
+
+@_primitive("exit")
+def _exit(scope: Expressions) -> Lines:
+    return ["exited = True"]
+
+
+@_primitive("mark_to_drop", "drop")
+def _drop(scope: Expressions, *_: Json) -> Lines:
+    standard = scope.layout.standard
+    return [f"{standard('egress_spec')} = drop_port", f"{standard('mcast_grp')} = 0"]
+
+
+@_primitive("truncate")
+def _truncate(scope: Expressions, length: Json) -> Lines:
+    return [f"cut = min(cut, {scope.code(length)})"]
+
+
+@_primitive("add_header")
+def _add_header(scope: Expressions, node: Json) -> Lines:
+    def add(header: Header) -> Lines:
+        zeros = [f"{field.variable} = 0" for field in header.fields.values() if field.width]
+        return block(
+            f"if not {header.valid}", [*zeros, f"{header.valid} = 1", f"length += {header.size}"]
+        )
+
+    return scope.for_header(node, add)
+
+
+@_primitive("remove_header")
+def _remove_header(scope: Expressions, node: Json) -> Lines:
+    return scope.for_header(
+        node, lambda h: block(f"if {h.valid}", [f"{h.valid} = 0", f"length -= {h.size}"])
+    )
+
+
+@_primitive("assign_header", "copy_header")
+def _assign_header(scope: Expressions, target: Json, source: Json) -> Lines:
+    return scope.for_header(target, lambda to: scope.for_header(source, lambda of: _copy(to, of)))
+
+
+@_primitive("assign_header_stack")
+def _assign_stack(scope: Expressions, target: Json, source: Json) -> Lines:
+    to, of = scope.stack(target), scope.stack(source)
+    pairs = zip(to.elements, of.elements, strict=True)
+    return [f"{to.count} = {of.count}", *(line for pair in pairs for line in _copy(*pair))]
+
+
+@_primitive("push")
+def _push(scope: Expressions, node: Json, count: Json) -> Lines:
+    stack, by = scope.stack(node), hexstr(count["value"])
+    grow = f"{stack.count} = min({stack.count} + {by}, {len(stack.elements)})"
+    return [grow, *_shift(stack.elements[::-1], by)]
+
+
+@_primitive("pop")
+def _pop(scope: Expressions, node: Json, count: Json) -> Lines:
+    stack, by = scope.stack(node), hexstr(count["value"])
+    return [f"{stack.count} = max({stack.count} - {by}, 0)", *_shift(stack.elements, by)]
+
+
+@_primitive("count")
+def _count(scope: Expressions, array: Json, index: Json) -> Lines:
+    name, guard = _cell(scope, "counter_arrays", array, index)
+    return block(guard, [f"cell = {name}[index]", "cell[0] += 1", "cell[1] += len(frame)"])
+
+
+@_primitive("register_read")
+def _register_read(scope: Expressions, target: Json, array: Json, index: Json) -> Lines:
+    name, guard = _cell(scope, "register_arrays", array, index)
+    width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
+    return block(guard, scope.assign(target, Value(f"{name}[index]", width)))
+
+
+@_primitive("register_write")
+def _register_write(scope: Expressions, array: Json, index: Json, value: Json) -> Lines:
+    name, guard = _cell(scope, "register_arrays", array, index)
+    width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
+    return block(guard, [f"{name}[index] = {scope.code(value)} & {mask(min(width, 2**16)):#x}"])
+
+
+@_primitive("execute_meter")
+def _execute_meter(scope: Expressions, array: Json, index: Json, target: Json) -> Lines:
+    name, guard = _cell(scope, "meter_arrays", array, index)
+    return block(guard, scope.assign(target, Value(f"{name}[index].color(len(frame), now)", 2)))
+
+
+@_primitive("modify_field_rng_uniform")
+def _random(scope: Expressions, target: Json, low: Json, high: Json) -> Lines:
+    draw = scope.assign(target, Value("(low + int(random() * (high - low + 1)))"))
+    return [f"low, high = {scope.code(low)}, {scope.code(high)}", *block("if low <= high", draw)]
+
+
+@_primitive("modify_field_with_hash_based_offset")
+def _hash(scope: Expressions, target: Json, base: Json, calculation: Json, size: Json) -> Lines:
+    digest = calculate(scope.layout, calculation["value"]).code
+    return scope.assign(
+        target, Value(f"({digest} % ({scope.code(size)} or 1) + {scope.code(base)})")
+    )
+
+
+@_primitive("clone_ingress_pkt_to_egress", "clone_egress_pkt_to_egress")
+def _clone(scope: Expressions, session: Json, field_list: Json) -> Lines:
+    return [f"clone = ({scope.code(session)} & 0x7FFF, {_field_list(field_list)})"]
+
+
+@_primitive("resubmit", "recirculate")
+def _again(scope: Expressions, field_list: Json) -> Lines:
+    return [f"again = {_field_list(field_list)}"]
+
+
+@_primitive("log_msg")
+def _log(scope: Expressions, text: Json, values: Json | None = None) -> Lines:
+    scope.layout.messages.append(str(text["value"]))
+    arguments = as_tuple(scope.code(value) for value in (values["value"] if values else []))
+    return [f"log({len(scope.layout.messages) - 1}, {arguments})"]
+
+
+def _field_list(node: Json) -> int:
+    return hexstr(node["value"]) if node["type"] == "hexstr" else int(node["value"])
+
+
+def _cell(scope: Expressions, section: str, array: Json, index: Json) -> tuple[str, str]:
+    """The array's variable, and a test that sets `index`. BMv2 skips an access out of bounds."""
+    size = int(scope.layout.find(section, array["value"])["size"])
+    return scope.layout.objects[
+        section, array["value"]
+    ], f"if (index := {scope.code(index)}) < {size}"
+
+
+def _copy(target: Header, source: Header) -> Lines:
+    pairs = zip(target.fields.values(), source.fields.values(), strict=True)
+    copies = block(f"if {source.valid}", [f"{to.variable} = {of.variable}" for to, of in pairs])
+    return copies if target.is_metadata else [*copies, f"{target.valid} = {source.valid}"]
+
+
+def _shift(elements: list[Header], by: int) -> Lines:
+    """Moves each element `by` places towards the first, by swaps as BMv2 does."""
+    lines = []
+    for near, far in zip(elements, elements[by:], strict=False):
+        one, other = near.variables, far.variables
+        lines.append(f"{as_tuple(one + other)} = {as_tuple(other + one)}")
+    return lines + [f"{header.valid} = 0" for header in elements[max(0, len(elements) - by) :]]

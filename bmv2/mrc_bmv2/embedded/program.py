@@ -1,0 +1,82 @@
+"""A BMv2 program, compiled to Python once and then shared by any number of switches."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from mrc_bmv2.embedded import externs
+from mrc_bmv2.embedded.codegen.layout import Layout
+from mrc_bmv2.embedded.codegen.module import generate, refuse_unsupported
+from mrc_bmv2.embedded.tables import Table
+from mrc_fabric import InputError
+
+# How a file that is not what p4c writes shows itself while it is being read.
+_SIGNS_OF_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+_log = logging.getLogger(__name__)
+
+
+class Program:
+    def __init__(self, device_config: bytes) -> None:
+        """Raises InputError, naming the feature, for anything that it could not run exactly."""
+        try:
+            definition = json.loads(device_config)
+            refuse_unsupported(definition)
+            self.layout = Layout(definition)
+            self.source = generate(self.layout)
+            self.build = self._define()
+            self.slots = {variable: slot for slot, variable in enumerate(self.layout.state)}
+            self.field_lists = {
+                int(item["id"]): [
+                    self.slots[self.layout.field(element["value"]).variable]
+                    for element in item["elements"]
+                    if element["type"] == "field"
+                ]
+                for item in definition.get("field_lists", [])
+            }
+            self.meters_count_bytes = {
+                item["name"]: item["type"] == "bytes" for item in definition.get("meter_arrays", [])
+            }
+            self.new_tables()
+        except _SIGNS_OF_DAMAGE as error:
+            raise InputError(f"this is not a BMv2 program as p4c writes it ({error!r})") from None
+
+    def new_tables(self) -> dict[str, Table]:
+        pipelines = self.layout.program["pipelines"]
+        return {
+            t["name"]: Table(t, self.layout) for pipeline in pipelines for t in pipeline["tables"]
+        }
+
+    def standard_slot(self, name: str) -> int:
+        return self.slots[self.layout.standard(name)]
+
+    def _define(self) -> Callable[..., Any]:
+        names: dict[str, Any] = {
+            "from_bytes": int.from_bytes,
+            "hashes": list(externs.HASHES.values()),
+            "log": self._log_message,
+            "pack_bits": externs.pack_bits,
+            "peek": externs.peek,
+            "sat_cast": externs.sat_cast,
+            "two_comp_mod": externs.two_comp_mod,
+            "usat_cast": externs.usat_cast,
+        }
+        exec(compile(self.source, "<p4 program>", "exec"), names)
+        build: Callable[..., Any] = names["build"]
+        return build
+
+    def _log_message(self, number: int, values: tuple[int, ...]) -> None:
+        text = self.layout.messages[number]
+        for value in values:
+            text = text.replace("{}", str(int(value)), 1)
+        _log.info("%s", text)

@@ -1,0 +1,126 @@
+"""P4Runtime's TableEntry messages, checked and turned into names and numbers, and back."""
+
+from typing import Any
+
+from p4.config.v1 import p4info_pb2
+from p4.v1 import p4runtime_pb2
+
+from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table
+
+_KINDS = {number: name.lower() for name, number in p4info_pb2.MatchField.MatchType.items()}
+
+
+def invalid(reason: str) -> Refusal:
+    return Refusal("INVALID_ARGUMENT", reason)
+
+
+class TableCodec:
+    """For one table of a P4Info."""
+
+    def __init__(self, info: Any, actions: dict[int, Any], table: Table) -> None:
+        self.info = info
+        self.table = table
+        self._keys = {key.id: key for key in info.match_fields}
+        self._actions = {ref.id: actions[ref.id] for ref in info.action_refs}
+        self._scopes = {ref.id: ref.scope for ref in info.action_refs}
+
+    def find(self, entry: Any) -> Row:
+        return self.table.find(self.match(entry), entry.priority)
+
+    def match(self, entry: Any) -> Match:
+        match: dict[str, int | tuple[int, int]] = {}
+        for field in entry.match:
+            key = self._keys.get(field.field_id)
+            if key is None or key.name in match:
+                raise invalid(f"match field {field.field_id} is unknown or given twice")
+            if field.WhichOneof("field_match_type") != _KINDS[key.match_type]:
+                raise invalid(f"{key.name} takes a match of kind {_KINDS[key.match_type]}")
+            match[key.name] = _match_value(key, field)
+        for key in self._keys.values():
+            if _KINDS[key.match_type] == "exact" and key.name not in match:
+                raise invalid(f"the exact match field {key.name} is missing")
+        if self.table.has_priorities != (entry.priority > 0):
+            raise invalid(f"this table needs {'a' if self.table.has_priorities else 'no'} priority")
+        return match
+
+    def action(self, entry: Any) -> tuple[str, dict[str, int]]:
+        call = entry.action.action
+        if call.action_id not in self._actions:
+            raise invalid("the action is missing, or is not one of this table's")
+        scopes = p4info_pb2.ActionRef
+        if self._scopes[call.action_id] == (
+            scopes.TABLE_ONLY if entry.is_default_action else scopes.DEFAULT_ONLY
+        ):
+            raise Refusal("PERMISSION_DENIED", "the action's scope does not allow this use")
+        action = self._actions[call.action_id]
+        given = {param.param_id: param.value for param in call.params}
+        if len(call.params) != len(action.params) or set(given) != {p.id for p in action.params}:
+            raise invalid(
+                f"{action.preamble.name} takes {len(action.params)} parameters, each once"
+            )
+        return action.preamble.name, {p.name: _number(p, given[p.id]) for p in action.params}
+
+    def message(self, row: Row, *, with_action: bool = True) -> Any:
+        entry = p4runtime_pb2.TableEntry(table_id=self.info.preamble.id, priority=row.priority)
+        for key in self._keys.values():
+            if key.name in row.match:
+                _add_match(entry, key, row.match[key.name])
+        if with_action and row.action >= 0:
+            name, params = self.table.describe(row)
+            action = next(a for a in self._actions.values() if a.preamble.name == name)
+            entry.action.action.action_id = action.preamble.id
+            for param in action.params:
+                entry.action.action.params.add(
+                    param_id=param.id, value=_shortest(params[param.name])
+                )
+        return entry
+
+
+def _match_value(key: Any, field: Any) -> int | tuple[int, int]:
+    kind = _KINDS[key.match_type]
+    if kind == "range":
+        low, high = _number(key, field.range.low), _number(key, field.range.high)
+        if low > high or (low, high) == (0, 2**key.bitwidth - 1):
+            raise invalid(f"the range of {key.name} is empty, or whole and should be left out")
+        return low, high
+    value = _number(key, getattr(field, kind).value)
+    if kind == "lpm":
+        length = field.lpm.prefix_len
+        if not 0 < length <= key.bitwidth or value % 2 ** (key.bitwidth - length):
+            raise invalid(f"{key.name} has a bad prefix length, or bits set beyond it")
+        return value, length
+    if kind == "ternary":
+        bits = _number(key, field.ternary.mask)
+        if not bits or value & ~bits:
+            raise invalid(f"{key.name} has an empty mask, or bits set outside it")
+        return value, bits
+    return value
+
+
+def _add_match(entry: Any, key: Any, value: int | tuple[int, int]) -> None:
+    """A constant entry may spell out a match on anything, which P4Runtime leaves out."""
+    kind = _KINDS[key.match_type]
+    first, second = value if isinstance(value, tuple) else (value, -1)
+    fields: dict[str, bytes | int] = {"value": _shortest(first)}
+    if kind == "range":
+        fields = {"low": _shortest(first), "high": _shortest(second)}
+        if (first, second) == (0, 2**key.bitwidth - 1):
+            return
+    elif second == 0:
+        return
+    elif kind == "lpm":
+        fields["prefix_len"] = second
+    elif kind == "ternary":
+        fields["mask"] = _shortest(second % 2**key.bitwidth)
+    entry.match.add(field_id=key.id, **{kind: fields})
+
+
+def _number(declared: Any, value: bytes) -> int:
+    number = int.from_bytes(value)
+    if not value or number >> declared.bitwidth:
+        raise invalid(f"the value of {declared.name} does not fit {declared.bitwidth} bits")
+    return number
+
+
+def _shortest(number: int) -> bytes:
+    return number.to_bytes(max(1, (number.bit_length() + 7) // 8))

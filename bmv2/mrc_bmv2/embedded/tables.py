@@ -1,0 +1,208 @@
+"""The table store. The control plane may write from one thread while another looks up."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import and_
+from typing import NamedTuple
+
+from mrc_bmv2.embedded.codegen.layout import Layout
+from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr, mask
+from mrc_bmv2.embedded.externs import Meter
+from mrc_fabric import MrcError
+
+# An exact value, or by the key's kind: (value, prefix length), (value, mask), (low, high).
+# A key that is left out matches anything.
+Match = Mapping[str, int | tuple[int, int]]
+
+_HIGHEST_PRIORITY = 2**31 - 1  # In the JSON a low number wins; here, as in P4Runtime, a high one.
+
+_Values = tuple[int, ...]
+_Pairs = tuple[tuple[int, int], ...]  # For each key, (value, mask) or (low, high).
+
+
+class Refusal(MrcError):
+    """A write that the switch will not make. `code` is the name of a gRPC status."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    action: int  # Its position among the table's actions; -1 for none.
+    arguments: _Values
+    match: Match
+    priority: int
+    meter: Meter
+    packets: int = 0
+    bytes: int = 0
+
+
+class _Key(NamedTuple):
+    name: str
+    kind: str
+    width: int
+    mask: int
+
+
+class Table:
+    def __init__(self, definition: Json, layout: Layout) -> None:
+        self.name: str = definition["name"]
+        self._size = int(definition["max_size"])
+        self._keys = [_key(part, layout) for part in definition["key"]]
+        by_id = {action["id"]: action for action in layout.program["actions"]}
+        self._actions = [by_id[action_id] for action_id in definition["action_ids"]]
+        meter = definition.get("direct_meters")
+        self._meters_bytes = (
+            bool(meter) and layout.find("meter_arrays", str(meter))["type"] == "bytes"
+        )
+
+        self._rows: dict[tuple[_Pairs, int], Row] = {}
+        # Exact and LPM tables: one dictionary for each mask, the longest first.
+        self._by_mask: dict[_Values, dict[_Values, Row]] = {}
+        # Other tables: a list by priority, sorted at the first lookup after a write.
+        self._ranked: list[tuple[_Pairs, Row]] = []
+        self._rank_again = False
+        kinds = {key.kind for key in self._keys}
+        self.has_priorities = not kinds <= {"exact", "lpm"}
+        self.lookup: Callable[[_Values], Row | None] = self._scan
+        if kinds <= {"exact"}:
+            self.lookup = self._by_mask.setdefault(tuple(key.mask for key in self._keys), {}).get
+        elif not self.has_priorities:
+            self.lookup = self._longest_prefix
+
+        self._first_default = self._row(-1, (), {}, 0)
+        if default := definition.get("default_entry"):
+            self._first_default = self._from_json(definition, default, {}, 0)
+        self.default = self._first_default
+        for entry in definition.get("entries", []):
+            match = dict(map(_json_match, self._keys, entry["match_key"]))
+            priority = _HIGHEST_PRIORITY - int(entry["priority"]) if self.has_priorities else 0
+            if (self._pairs(match), priority) not in self._rows:
+                self._add(self._from_json(definition, entry["action_entry"], match, priority))
+
+    def rows(self) -> list[Row]:
+        return list(self._rows.values())
+
+    def find(self, match: Match, priority: int = 0) -> Row:
+        row = self._rows.get((self._pairs(match), priority))
+        if row is None:
+            raise Refusal("NOT_FOUND", "no such entry")
+        return row
+
+    def insert(
+        self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
+    ) -> None:
+        if (self._pairs(match), priority) in self._rows:
+            raise Refusal("ALREADY_EXISTS", "an entry with this match exists already")
+        if len(self._rows) >= self._size:
+            raise Refusal("RESOURCE_EXHAUSTED", f"the table is full at {self._size} entries")
+        self._add(self._row(*self._resolve(action, params), match, priority))
+
+    def modify(
+        self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
+    ) -> None:
+        """The row is replaced whole, so that no packet sees one action with another's arguments."""
+        old = self.find(match, priority)
+        position, arguments = self._resolve(action, params)
+        self._add(Row(position, arguments, match, priority, old.meter, old.packets, old.bytes))
+
+    def delete(self, match: Match, priority: int = 0) -> None:
+        self.find(match, priority)
+        pairs = self._pairs(match)
+        del self._rows[pairs, priority]
+        self._rank_again = True
+        if not self.has_priorities:
+            del self._by_mask[tuple(bits for _, bits in pairs)][tuple(value for value, _ in pairs)]
+
+    def set_default(self, action: str | None, params: Mapping[str, int]) -> None:
+        """With no action, goes back to the program's."""
+        self.default = (
+            self._row(*self._resolve(action, params), {}, 0) if action else self._first_default
+        )
+
+    def describe(self, row: Row) -> tuple[str, dict[str, int]]:
+        action = self._actions[row.action]
+        names = (param["name"] for param in action["runtime_data"])
+        return action["name"], dict(zip(names, row.arguments, strict=True))
+
+    def _longest_prefix(self, values: _Values) -> Row | None:
+        for masks, rows in self._by_mask.items():
+            if row := rows.get(tuple(map(and_, values, masks))):
+                return row
+        return None
+
+    def _scan(self, values: _Values) -> Row | None:
+        if self._rank_again:
+            self._rank_again = False
+            rows = [(pairs, row) for (pairs, _), row in list(self._rows.items())]
+            self._ranked = sorted(rows, key=lambda item: -item[1].priority)
+        for pairs, row in self._ranked:
+            if all(
+                first <= value <= second if key.kind == "range" else value & second == first
+                for key, value, (first, second) in zip(self._keys, values, pairs, strict=True)
+            ):
+                return row
+        return None
+
+    def _add(self, row: Row) -> None:
+        pairs = self._pairs(row.match)
+        self._rows[pairs, row.priority] = row
+        self._rank_again = True
+        if self.has_priorities:
+            return
+        masks = tuple(bits for _, bits in pairs)
+        if masks not in self._by_mask:
+            self._by_mask = dict(sorted([*self._by_mask.items(), (masks, {})], reverse=True))
+        self._by_mask[masks][tuple(value for value, _ in pairs)] = row
+
+    def _pairs(self, match: Match) -> _Pairs:
+        pairs = []
+        for key in self._keys:
+            given = match.get(key.name)
+            if key.kind == "range":
+                pairs.append(given if isinstance(given, tuple) else (0, mask(key.width)))
+                continue
+            value, bits = (
+                given if isinstance(given, tuple) else (given or 0, 0 if given is None else -1)
+            )
+            if key.kind == "lpm":
+                bits = mask(bits) << (key.width - bits)
+            pairs.append((value & bits & key.mask, bits & key.mask))
+        return tuple(pairs)
+
+    def _resolve(self, name: str, params: Mapping[str, int]) -> tuple[int, _Values]:
+        for position, action in enumerate(self._actions):
+            if action["name"] == name:
+                return position, tuple(params[param["name"]] for param in action["runtime_data"])
+        raise Refusal("INVALID_ARGUMENT", f"{name} is not an action of {self.name}")
+
+    def _row(self, action: int, arguments: _Values, match: Match, priority: int) -> Row:
+        return Row(action, arguments, match, priority, Meter(self._meters_bytes))
+
+    def _from_json(self, definition: Json, entry: Json, match: Match, priority: int) -> Row:
+        position = definition["action_ids"].index(entry["action_id"])
+        pairs = zip(entry["action_data"], self._actions[position]["runtime_data"], strict=True)
+        arguments = tuple(
+            hexstr(value) & mask(min(int(p["bitwidth"]), 2**16)) for value, p in pairs
+        )
+        return self._row(position, arguments, match, priority)
+
+
+def _key(part: Json, layout: Layout) -> _Key:
+    if part["match_type"] not in ("exact", "lpm", "ternary", "range", "optional"):
+        raise Unsupported(f"the match kind {part['match_type']!r}")
+    width = layout.field(part["target"]).width
+    bits = hexstr(part["mask"]) if part.get("mask") else mask(width)
+    return _Key(part.get("name", ".".join(part["target"])), part["match_type"], width, bits)
+
+
+def _json_match(key: _Key, given: Json) -> tuple[str, int | tuple[int, int]]:
+    kind = given["match_type"]
+    if kind == "range":
+        return key.name, (hexstr(given["start"]), hexstr(given["end"]))
+    value = hexstr(given["key"])
+    if kind == "lpm":
+        return key.name, (value, int(given["prefix_length"]))
+    return key.name, (value, hexstr(given["mask"])) if "mask" in given else value
