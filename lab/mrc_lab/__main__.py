@@ -1,0 +1,3 @@
+from mrc_lab.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""Results go to standard output; notices and progress go to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from mrc_fabric.units import format_size
+from mrc_lab.engines import Choice
+
+_LOG_PROGRESS_SECONDS = 5
+_UNLIMITED_WIDTH = 400
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def notice(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def announce(choice: Choice) -> None:
+    notice(f"engine: {choice}")
+    for note in choice.notes:
+        notice(f"note: {note}")
+
+
+def printable(text: str) -> str:
+    """A user's text, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, labels: int = 1
+) -> None:
+    """The first `labels` columns are text, and the rest figures. No figure is ever cut short."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="left" if position < labels else "right")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=_UNLIMITED_WIDTH).print(table)
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and elsewhere a line every few seconds. Counts bytes."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = (
+            TextColumn(label),
+            BarColumn(),
+            DownloadColumn(binary_units=True),
+            TimeElapsedColumn(),
+        )
+        with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda done: bar.update(task, completed=done)
+        return
+    last_line = time.monotonic()
+
+    def report(done: int) -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line > _LOG_PROGRESS_SECONDS:
+            last_line = time.monotonic()
+            notice(f"{label}: {format_size(done)}" + (f" of {format_size(total)}" if total else ""))
+
+    yield report

@@ -1,0 +1,82 @@
+"""Which engine runs a fabric, and why."""
+
+import sys
+from typing import NamedTuple
+
+from mrc_bmv2.launch import DROP_PORT, bmv2_obstacle, bmv2_version
+from mrc_fabric import Fabric, InputError
+from mrc_fabric.units import format_rate
+
+ENGINES = ("bmv2", "embedded", "sim")
+
+MAX_REAL_TIME_NODES = 256
+MAX_REAL_TIME_RATE = 1e9
+MAX_SIM_LINKS = 2**17
+
+
+class Choice(NamedTuple):
+    engine: str
+    reason: str
+    notes: list[str]  # Settings that this engine cannot honour.
+
+    def __str__(self) -> str:
+        return f"{self.engine} ({self.reason})"
+
+
+def choose_engine(
+    requested: str, fabric: Fabric | None = None, *, real_time: bool = False
+) -> Choice:
+    """`auto` takes the first engine that can run. Raises InputError if the one asked for cannot."""
+    if requested not in ("auto", *ENGINES):
+        raise InputError(f"no engine {requested!r}; choose from auto, {', '.join(ENGINES)}")
+    obstacles: dict[str, None] = {}
+    for engine in ENGINES if requested == "auto" else [requested]:
+        problem = (misfit(engine, fabric) if fabric else None) or obstacle(engine)
+        if engine == "sim" and real_time:
+            problem = "sim has no interfaces or processes, and serves only `run` and `demo`"
+        if problem is None:
+            return Choice(
+                engine, "; ".join(obstacles) or _reason(engine, requested), notes(engine, fabric)
+            )
+        obstacles[problem] = None
+    subject = "no engine can" if requested == "auto" else f"the {requested} engine cannot"
+    raise InputError(f"{subject} run this: {'; '.join(obstacles)}. See `mrc doctor`.")
+
+
+def obstacle(engine: str) -> str | None:
+    """Why this machine cannot run the engine, if it cannot."""
+    if engine == "sim":
+        return None
+    if sys.platform != "linux":
+        return "network namespaces need Linux"
+    from mrc_lab.realtime import namespace
+
+    return namespace.obstacle() or (bmv2_obstacle() if engine == "bmv2" else None)
+
+
+def misfit(engine: str, fabric: Fabric) -> str | None:
+    """Why no machine could run this fabric on the engine, if none could."""
+    ports = max(fabric.hosts_per_t0 + fabric.t1_per_plane, fabric.t0_per_plane)
+    if ports >= DROP_PORT:
+        return f"a switch would have {ports} ports, and v1model has {DROP_PORT - 1}"
+    if engine == "sim":
+        links = fabric.planes * (fabric.host_count + fabric.t0_per_plane * fabric.t1_per_plane)
+        return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
+    if fabric.link_rate > MAX_REAL_TIME_RATE:
+        most, wanted = format_rate(MAX_REAL_TIME_RATE), format_rate(fabric.link_rate)
+        return f"link_rate is {wanted}, and real time allows {most} at most"
+    if max(fabric.host_count, fabric.switch_count) > MAX_REAL_TIME_NODES:
+        return f"real time allows {MAX_REAL_TIME_NODES} hosts and as many switches at most"
+    return None
+
+
+def notes(engine: str, fabric: Fabric | None) -> list[str]:
+    if engine != "sim" and fabric and fabric.link_delay:
+        return [f"link_delay is not applied: {engine} has no link delay, only sim has"]
+    return []
+
+
+def _reason(engine: str, requested: str) -> str:
+    if requested == "auto":
+        return f"BMv2 {bmv2_version()} is on PATH"
+    return f"as asked; version {bmv2_version()}" if engine == "bmv2" else "as asked"

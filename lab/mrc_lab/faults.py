@@ -1,0 +1,168 @@
+"""Faults: what the user writes, and what each does to links and switches over time."""
+
+import itertools
+import math
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, NamedTuple, Protocol, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric.schema import Duration, KeyProblem, Name, Section, Share, lower_case
+from mrc_fabric.topology import Link
+
+Action = Annotated[Literal["down", "blackhole", "loss", "reboot"], BeforeValidator(lower_case)]
+
+
+class Fault(Section):
+    at: Duration = 0.0
+    link: tuple[Name, Name] | None = None
+    switch: Name | None = None
+    plane: int | None = None
+    action: Action
+    rate: Share | None = None
+    duration: Duration | None = Field(None, alias="for")
+
+    def __str__(self) -> str:
+        if self.link:
+            target = "link " + "--".join(self.link)
+        else:
+            target = f"switch {self.switch}" if self.switch else f"plane {self.plane}"
+        return f"{target} {self.action}" + ("" if self.rate is None else f" {self.rate * 100:g}%")
+
+    def switches(self, fabric: Fabric) -> list[Switch]:
+        return [
+            switch
+            for switch in topology.switches(fabric)
+            if switch.plane == self.plane or fnmatchcase(switch.name, self.switch or "")
+        ]
+
+    def links(self, fabric: Fabric) -> list[Link]:
+        """Raises KeyProblem if the fault names nothing in this fabric."""
+        names = {switch.name for switch in self.switches(fabric)}
+        found = [
+            link
+            for link in topology.links(fabric)
+            if link.lower.node in names or link.upper.node in names or self._joins(link)
+        ]
+        if found:
+            return found
+        last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
+        last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
+        known = f"p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1}"
+        if self.link:
+            raise KeyProblem(
+                f"no link joins {self.link[0]!r} and {self.link[1]!r}; a link joins a host "
+                f"(h0 to h{fabric.host_count - 1}) to its T0, or a T0 to a T1 of its plane "
+                f"({known})",
+                "link",
+            )
+        if self.switch is not None:
+            raise KeyProblem(f"no switch matches {self.switch!r}; there are {known}", "switch")
+        raise KeyProblem(f"expected 0 to {fabric.planes - 1}, found {self.plane}", "plane")
+
+    def _joins(self, link: Link) -> bool:
+        ends = link.lower.node, link.upper.node
+        return self.link is not None and any(
+            all(map(fnmatchcase, order, self.link)) for order in (ends, ends[::-1])
+        )
+
+    @field_validator("link", mode="before")
+    @classmethod
+    def _check_two_ends(cls, ends: object) -> object:
+        if ends is not None and not (isinstance(ends, list | tuple) and len(ends) == 2):
+            raise ValueError("expected the link's two ends, such as [p0-t0-0, p0-t1-1]")
+        return ends
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if sum(target is not None for target in (self.link, self.switch, self.plane)) != 1:
+            raise ValueError("expected exactly one of the keys link, switch and plane")
+        if (self.action == "loss") != (self.rate is not None):
+            raise KeyProblem("a rate, such as 1%, goes with the action loss and no other", "rate")
+        if self.action == "reboot" and self.link:
+            raise KeyProblem("a link takes down, blackhole or loss, but not reboot", "action")
+        return self
+
+
+class Plant(Protocol):
+    """What an engine must be able to do to its fabric."""
+
+    def set_link(self, link: Link, loss: float, carrier: bool) -> None: ...
+
+    def set_power(self, switch: Switch, on: bool) -> None: ...
+
+
+class _Placed(NamedTuple):
+    fault: Fault
+    links: list[Link]
+    rebooted: list[Switch]
+
+
+class FaultBoard:
+    """Faults may overlap, so a link or switch is well again only when the last of its own ends."""
+
+    def __init__(
+        self,
+        fabric: Fabric,
+        plant: Plant,
+        call_after: Callable[[float, Callable[[], None]], object],
+    ) -> None:
+        self._fabric = fabric
+        self._plant = plant
+        self._call_after = call_after
+        self._numbers = itertools.count(1)
+        self._placed: dict[int, _Placed] = {}
+        self._on_link: dict[Link, dict[int, Fault]] = {}
+        self._on_switch: dict[Switch, set[int]] = {}
+
+    @property
+    def faults(self) -> dict[int, Fault]:
+        """Those in force or still to come."""
+        return {number: placed.fault for number, placed in self._placed.items()}
+
+    def add(self, fault: Fault) -> int:
+        """Its `at` counts from now."""
+        try:
+            links = fault.links(self._fabric)
+        except KeyProblem as problem:
+            raise InputError(f"{problem.location[0]}: {problem}") from None
+        number = next(self._numbers)
+        if fault.action == "reboot":
+            self._placed[number] = _Placed(fault, [], fault.switches(self._fabric))
+        else:
+            self._placed[number] = _Placed(fault, links, [])
+        if fault.at:
+            self._call_after(fault.at, lambda: self._begin(number))
+        else:
+            self._begin(number)
+        return number
+
+    def clear(self, number: int) -> None:
+        if placed := self._placed.pop(number, None):
+            self._apply(number, placed, active=False)
+
+    def _begin(self, number: int) -> None:
+        if placed := self._placed.get(number):
+            self._apply(number, placed, active=True)
+            if placed.fault.duration is not None or placed.rebooted:
+                self._call_after(placed.fault.duration or 0, lambda: self.clear(number))
+
+    def _apply(self, number: int, placed: _Placed, *, active: bool) -> None:
+        for link in placed.links:
+            faults = self._on_link.setdefault(link, {})
+            if active:
+                faults[number] = placed.fault
+            elif faults.pop(number, None) is None:
+                continue
+            survival = math.prod(0 if f.rate is None else 1 - f.rate for f in faults.values())
+            self._plant.set_link(
+                link, 1 - survival, all(f.action != "down" for f in faults.values())
+            )
+        for switch in placed.rebooted:
+            reboots = self._on_switch.setdefault(switch, set())
+            was_on = not reboots
+            (reboots.add if active else reboots.discard)(number)
+            if was_on != (not reboots):
+                self._plant.set_power(switch, not reboots)

@@ -1,0 +1,36 @@
+"""The P4 program that a lab runs: the bundled one, or the user's, checked before it starts."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mrc_bmv2 import Pipeline
+from mrc_bmv2.embedded.program import Program
+from mrc_bmv2.p4c import compile_p4
+from mrc_controller.counters import ALL_COUNTERS
+from mrc_controller.schema import Schema
+from mrc_controller.tables import build_entries
+from mrc_fabric import Fabric, InputError, Switch, Timing
+
+
+@contextmanager
+def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
+    """Also checks that the program has what the controller will ask of it for this fabric."""
+    if p4 is None:
+        yield Pipeline.bundled()
+        return
+    if p4.suffix not in (".p4", ".json"):
+        raise InputError(f"{p4}: expected a .p4 file, or a .json file with its P4Info beside it")
+    with tempfile.TemporaryDirectory(prefix="mrc-p4-") as scratch:
+        pipeline = compile_p4(p4, Path(scratch)) if p4.suffix == ".p4" else Pipeline.beside(p4)
+        try:
+            entries = build_entries(
+                fabric, Timing.of(fabric, real_time=engine != "sim"), Switch(0, 0, 0)
+            )
+            Schema(pipeline.p4info).check(entries, ALL_COUNTERS)
+            if engine != "bmv2":
+                Program(pipeline.device_config)
+        except InputError as error:
+            raise InputError(f"{p4}: {error}") from None
+        yield pipeline

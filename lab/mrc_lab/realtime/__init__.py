@@ -1,0 +1,1 @@
+"""Labs made of real processes, joined by veth pairs."""

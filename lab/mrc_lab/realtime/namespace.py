@@ -1,0 +1,88 @@
+"""Private namespaces: nothing inside can be reached from outside, and nothing outlives them."""
+
+import ctypes
+import fcntl
+import functools
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_MOUNT, _USER, _PID, _NET = 0x00020000, 0x10000000, 0x20000000, 0x40000000
+_RECURSIVE_SLAVE = 0x4000 | 0x80000
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+
+
+def isolate() -> None:
+    """Moves this process, which must have one thread, into a network of its own."""
+    try:
+        _libc("unshare", _NET | _MOUNT)
+    except PermissionError:
+        user, group = os.geteuid(), os.getegid()
+        _libc("unshare", _USER | _NET | _MOUNT)
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"0 {user} 1")
+        Path("/proc/self/gid_map").write_text(f"0 {group} 1")
+    _libc("mount", b"none", b"/", None, _RECURSIVE_SLAVE, None)
+    # BMv2 reads port state from /sys. Without a fresh one it complains, but it still forwards.
+    with suppress(OSError):
+        _libc("mount", b"sysfs", b"/sys", b"sysfs", 0, None)
+    with socket.socket() as probe:
+        fcntl.ioctl(probe, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+def contain() -> None:
+    """Carries on as process 1 of a new PID namespace: when it ends, so does all that it started.
+
+    The caller stays outside and exits with the same status. Its death ends the namespace too.
+    """
+    _libc("unshare", _PID)
+    inside = os.fork()
+    if inside == 0:
+        _libc("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        return
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, lambda *_: os.kill(inside, signal.SIGKILL))
+    code = os.waitstatus_to_exitcode(os.waitpid(inside, 0)[1])
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def join(pid: int) -> None:
+    """Moves this process, which must have one thread, into another's network."""
+    directory = Path.cwd()
+    wanted = [(kind, Path(f"/proc/{pid}/ns/{kind}")) for kind in ("user", "net", "mnt")]
+    foreign = [path for kind, path in wanted if not path.samefile(f"/proc/self/ns/{kind}")]
+    for descriptor in [os.open(path, os.O_RDONLY) for path in foreign]:
+        _libc("setns", descriptor, 0)
+        os.close(descriptor)
+    os.chdir(directory)
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Why no namespace can be had, if none can. Found by trying."""
+    if sys.platform != "linux":
+        return "network namespaces need Linux"
+    attempt = subprocess.run([sys.executable, "-IS", __file__], capture_output=True, text=True)
+    if attempt.returncode == 0:
+        return None
+    return f"no network namespace can be made ({attempt.stderr.strip().splitlines()[-1]})"
+
+
+def _libc(function: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{function}: {os.strerror(code)}")
+
+
+if __name__ == "__main__":
+    try:
+        isolate()
+        contain()
+    except OSError as error:
+        sys.exit(error.strerror)

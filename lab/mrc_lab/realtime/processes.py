@@ -1,0 +1,75 @@
+"""Starts and ends a lab's processes, by forking a parent that has one thread.
+
+Forking saves each Python process its imports, which are most of its start-up time and memory.
+"""
+
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from mrc_bmv2.embedded.switch import EmbeddedSwitch
+from mrc_bmv2.launch import SwitchOptions
+from mrc_fabric import MrcError
+
+_MOST_FILES = 2**16
+
+
+class Processes:
+    def __init__(self, log_of: Callable[[str], Path]) -> None:
+        self._log_of = log_of
+        self._pids: dict[str, int] = {}
+
+    def start(self, name: str, main: Callable[[], object]) -> None:
+        gc.freeze()  # The child must not finalise objects whose descriptors it has closed.
+        pid = os.fork()
+        if pid == 0:
+            _become(main, self._log_of(name))
+        self._pids[name] = pid
+
+    def stop(self, name: str) -> None:
+        if pid := self._pids.pop(name, None):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+    def ended(self) -> list[str]:
+        """Those that ended without being stopped."""
+        look_only = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return [name for name, pid in self._pids.items() if os.waitid(os.P_PID, pid, look_only)]
+
+
+def run_switch(engine: str, options: SwitchOptions) -> NoReturn:
+    if engine == "embedded":
+        EmbeddedSwitch(options).run()
+    command = options.bmv2_command()
+    os.execvp(command[0], command)
+
+
+def prepare_process() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
+    logging.getLogger("thriftpy2").setLevel(logging.CRITICAL)
+    # Each region and each captured link takes a descriptor.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, _MOST_FILES), most))
+
+
+def _become(main: Callable[[], object], log: Path) -> NoReturn:
+    try:
+        output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.closerange(3, _MOST_FILES)
+        main()
+    except MrcError as error:
+        print(error, file=sys.stderr, flush=True)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

@@ -1,0 +1,112 @@
+"""Carries a file between two hosts through a small ring of buffers, however large it is."""
+
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedReader
+from pathlib import Path
+from typing import IO
+
+from mrc_fabric import InputError, MrcError
+from mrc_host import Device, QpStats, connect, wait_any
+
+_SLOT_BYTES = 2**19
+_SLOTS = 16
+
+
+@dataclass(frozen=True)
+class Sent:
+    out: Path
+    bytes: int
+    seconds: float
+    sha256: str
+    stats: QpStats
+
+
+def send_file(
+    sender: Device, receiver: Device, file: Path, out: Path, on_progress: Callable[[int], None]
+) -> Sent:
+    """`out` appears only when all of it has arrived and matches what was read."""
+    if out.is_dir():
+        out /= file.name
+    try:
+        source = file.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    try:
+        with source, _open_output(out) as target:
+            started = time.monotonic()
+            size, digest, stats = _carry(sender, receiver, source, target, on_progress)
+            return Sent(out, size, time.monotonic() - started, digest, stats)
+    except OSError as error:
+        raise MrcError(f"cannot copy {file} to {out}: {error.strerror}") from None
+
+
+def _carry(
+    sender: Device,
+    receiver: Device,
+    source: BufferedReader,
+    target: IO[bytes],
+    on_progress: Callable[[int], None],
+) -> tuple[int, str, QpStats]:
+    """Each slot is one write with an immediate, and those complete in order at both ends."""
+    qp, _ = connect(sender, receiver)
+    outbox, inbox = sender.register(_SLOTS * _SLOT_BYTES), receiver.register(_SLOTS * _SLOT_BYTES)
+    read, written = hashlib.sha256(), hashlib.sha256()
+    posted = completed = stored = size = 0
+    more = True
+    while more or min(completed, stored) < posted:
+        if more and posted - min(completed, stored) < _SLOTS:
+            start = posted % _SLOTS * _SLOT_BYTES
+            length = source.readinto(outbox.memory[start : start + _SLOT_BYTES])
+            read.update(outbox.memory[start : start + length])
+            qp.write(
+                outbox, inbox.remote, length, offset=start, remote_offset=start, immediate=start
+            )
+            posted += 1
+            more = length == _SLOT_BYTES
+            continue
+        completion = wait_any([sender, receiver])[1].check()
+        if completion.immediate is None:
+            completed += 1
+            continue
+        chunk = inbox.memory[completion.immediate : completion.immediate + completion.length]
+        target.write(chunk)
+        written.update(chunk)
+        stored += 1
+        size += len(chunk)
+        on_progress(size)
+    if read.digest() != written.digest():
+        raise MrcError("what arrived differs from what was sent")
+    return size, written.hexdigest(), qp.stats()
+
+
+@contextmanager
+def _open_output(out: Path) -> Iterator[IO[bytes]]:
+    """A file that takes `out`'s place if the block ends well."""
+    if out.exists() and not out.is_file():  # A device or a pipe must not be replaced.
+        with _create(out, out) as stream:
+            yield stream
+        return
+    final = out.resolve()
+    partial = final.with_name(f".mrc-{secrets.token_hex(4)}.part")
+    file = _create(partial, out)
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _create(path: Path, known_as: Path) -> IO[bytes]:
+    try:
+        return path.open("wb")
+    except OSError as error:
+        raise InputError(f"cannot write {known_as}: {error.strerror}") from None

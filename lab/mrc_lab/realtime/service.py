@@ -1,0 +1,57 @@
+"""A small one-threaded server for the lab's own processes: requests, readable files and timers."""
+
+import logging
+import sched
+import selectors
+import socket
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mrc_fabric import MrcError
+from mrc_host.channel import Channel, Unreachable, answer, listen
+
+Operations = Mapping[str, Callable[..., Any]]
+
+_SEND_TIMEOUT = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._timers = sched.scheduler()
+
+    def call_after(self, delay: float, action: Callable[[], None]) -> None:
+        self._timers.enter(delay, 0, action)
+
+    def watch(self, readable: Any, action: Callable[[], None]) -> None:
+        self._selector.register(readable, selectors.EVENT_READ, action)
+
+    def unwatch(self, readable: Any) -> None:
+        self._selector.unregister(readable)
+
+    def serve(self, path: Path, operations: Operations) -> NoReturn:
+        listener = listen(path)
+        self.watch(listener, partial(self._accept, listener, operations))
+        while True:
+            try:
+                for key, _ in self._selector.select(self._timers.run(blocking=False)):
+                    key.data()
+            except MrcError as error:
+                _log.error("%s", error)
+
+    def _accept(self, listener: socket.socket, operations: Operations) -> None:
+        connection, _ = listener.accept()
+        connection.settimeout(_SEND_TIMEOUT)
+        self.watch(connection, partial(self._answer, Channel(connection, "the client"), operations))
+
+    def _answer(self, channel: Channel, operations: Operations) -> None:
+        try:
+            for request in channel.read():
+                channel.socket.sendall(answer(request, operations))
+        except (Unreachable, OSError):
+            self.unwatch(channel.socket)
+            channel.close()

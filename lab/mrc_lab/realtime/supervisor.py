@@ -1,0 +1,71 @@
+"""Process 1 of a local lab. It makes the links and starts everything else.
+
+Usage: python -m mrc_lab.realtime.supervisor FOLDER
+
+Standard input is a lifeline: when it closes the lab ends, unless something was written first.
+"""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from mrc_fabric import MrcError, Switch, topology
+from mrc_host.agent import Agent
+from mrc_lab.realtime import namespace
+from mrc_lab.realtime.controller import Controller
+from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.realtime.naming import host_interfaces, switch_options
+from mrc_lab.realtime.processes import Processes, prepare_process, run_switch
+from mrc_lab.realtime.service import Service
+from mrc_lab.realtime.wires import Wires
+
+
+class Supervisor:
+    def __init__(self, folder: LabFolder) -> None:
+        self._folder = folder
+        self._spec = folder.spec
+        self._service = Service()
+        self._processes = Processes(folder.log)
+
+    def run(self) -> NoReturn:
+        fabric = self._spec.fabric
+        wires = Wires(fabric, self._service, self._set_power)
+        for switch in topology.switches(fabric):
+            self._set_power(switch, True)
+        for host in range(fabric.host_count):
+            self._processes.start(topology.host_name(host), partial(self._run_agent, host))
+        self._processes.start("controller", lambda: Controller(self._folder).run())
+        self._service.watch(sys.stdin, self._on_lifeline)
+        self._service.serve(
+            self._folder.socket("wires"), wires.operations | {"ended": self._processes.ended}
+        )
+
+    def _run_agent(self, host: int) -> NoReturn:
+        fabric, socket = self._spec.fabric, self._folder.socket(topology.host_name(host))
+        Agent(fabric, host, host_interfaces(fabric, host), socket).run()
+
+    def _set_power(self, switch: Switch, on: bool) -> None:
+        if on:
+            options = switch_options(self._spec.fabric, switch)
+            self._processes.start(switch.name, partial(run_switch, self._spec.engine, options))
+        else:
+            self._processes.stop(switch.name)
+
+    def _on_lifeline(self) -> None:
+        if os.read(0, 1):
+            self._service.unwatch(sys.stdin)
+        else:
+            self._folder.remove()
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    try:
+        namespace.isolate()
+        namespace.contain()
+        prepare_process()
+        Supervisor(LabFolder(Path(sys.argv[1]))).run()
+    except (MrcError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,104 @@
+"""The owner of a lab's links: it makes them, breaks them, and records what they carry."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
+from mrc_fabric.interfaces import Interface
+from mrc_fabric.topology import Link
+from mrc_lab.capture import Capture
+from mrc_lab.faults import Fault, FaultBoard
+from mrc_lab.realtime.naming import interface_name
+from mrc_lab.realtime.service import Service
+from mrc_lab.realtime.veth import Veths
+
+_HEADROOM = 128  # For an SRH, a timestamp and an immediate.
+_FRAMES_PER_READ = 4096
+
+
+class Wires:
+    def __init__(
+        self, fabric: Fabric, service: Service, set_power: Callable[[Switch, bool], None]
+    ) -> None:
+        self._set_power = set_power
+        self._fabric = fabric
+        self._service = service
+        self._veths = Veths()
+        self._board = FaultBoard(fabric, self, service.call_after)
+        self._capture: Capture | None = None
+        self._capture_problem: MrcError | None = None
+        self._taps: dict[Interface, tuple[str, str]] = {}
+        # No larger than needed: BMv2's receive ring holds fewer frames as the MTU grows.
+        mtu = fabric.data_frame + _HEADROOM
+        for link in topology.links(fabric):
+            self._veths.add(interface_name(link.lower), interface_name(link.upper), mtu)
+
+    @property
+    def operations(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "add_faults": self._add_faults,
+            "clear_faults": self._clear_faults,
+            "faults": self._faults,
+            "start_capture": self._start_capture,
+            "stop_capture": self._stop_capture,
+        }
+
+    def set_link(self, link: Link, loss: float, carrier: bool) -> None:
+        for end in (link.lower, link.upper):
+            self._veths.set_loss(interface_name(end), loss)
+        if link.has_host:
+            self._veths.set_up(interface_name(link.lower), carrier)
+
+    def set_power(self, switch: Switch, on: bool) -> None:
+        self._set_power(switch, on)
+
+    def _add_faults(self, faults: list[dict[str, Any]]) -> list[int]:
+        return [self._board.add(Fault.model_validate(fault)) for fault in faults]
+
+    def _clear_faults(self, numbers: list[int]) -> list[int]:
+        present = self._board.faults
+        if unknown := set(numbers) - set(present):
+            raise InputError(f"no fault {min(unknown)}; `mrc fault list` shows those in force")
+        for number in numbers or present:
+            self._board.clear(number)
+        return numbers or list(present)
+
+    def _faults(self) -> dict[int, dict[str, Any]]:
+        return {number: fault.to_json() for number, fault in self._board.faults.items()}
+
+    def _start_capture(self, directory: str) -> None:
+        self._stop_capture()
+        self._capture = Capture(Path(directory))
+        for link in topology.links(self._fabric):
+            for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower)):
+                tap = Interface(interface_name(receiver))
+                tap.keep_arrival_times()
+                self._taps[tap] = sender.node, receiver.node
+                self._service.watch(tap, partial(self._record, tap))
+
+    def _stop_capture(self) -> int:
+        """Returns how many frames the capture missed."""
+        missed = 0
+        for tap in list(self._taps):
+            self._record(tap)
+            missed += tap.missed()
+            self._service.unwatch(tap)
+            del self._taps[tap]
+            tap.close()
+        capture, problem = self._capture, self._capture_problem
+        self._capture = self._capture_problem = None
+        if problem:
+            raise problem
+        if capture:
+            capture.flush()
+        return missed
+
+    def _record(self, tap: Interface) -> None:
+        try:
+            for time, frame in tap.receive_timed(_FRAMES_PER_READ):
+                if self._capture and not self._capture_problem:
+                    self._capture.add(*self._taps[tap], time, frame)
+        except MrcError as problem:
+            self._capture_problem = problem

@@ -1,0 +1,55 @@
+"""Runs scenarios on whichever engine was chosen."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from mrc_fabric import Fabric
+from mrc_lab import payloads
+from mrc_lab.engines import choose_engine
+from mrc_lab.program import open_pipeline
+from mrc_lab.result import Result
+from mrc_lab.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    fill: payloads.Filler
+    on_progress: Callable[[int], None]
+    pcap: Path | None = None
+
+
+Runner = Callable[[Scenario, RunOptions], Result]
+
+
+@contextmanager
+def open_runner(fabric: Fabric, engine: str, p4: Path | None = None) -> Iterator[Runner]:
+    """Brings a fabric up for the length of the block, for one scenario or several."""
+    if engine == "sim":
+        from mrc_lab.sim.run import simulate
+
+        with open_pipeline(p4, engine, fabric) as pipeline:
+            yield partial(simulate, pipeline)
+    else:
+        from mrc_lab.realtime.lab import Lab
+        from mrc_lab.realtime.run import run_on_lab
+
+        with Lab.start(fabric, engine=engine, p4=p4) as lab:
+            yield partial(run_on_lab, lab)
+
+
+def run_scenario(
+    scenario: Scenario,
+    *,
+    engine: str = "auto",
+    p4: Path | None = None,
+    pcap: Path | None = None,
+    on_progress: Callable[[int], None] = lambda delivered: None,
+) -> Result:
+    """One experiment, start to finish. `on_progress` is told the bytes delivered so far."""
+    choice = choose_engine(engine, scenario.fabric)
+    with open_runner(scenario.fabric, choice.engine, p4) as run:
+        result = run(scenario, RunOptions(payloads.seeded(scenario.seed), on_progress, pcap))
+    return replace(result, notes=choice.notes + result.notes)

@@ -1,0 +1,114 @@
+"""Builds the simulated fabric, and lets faults act on it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from random import Random
+
+from mrc_bmv2 import Pipeline
+from mrc_bmv2.embedded.datapath import Datapath
+from mrc_bmv2.embedded.program import Program
+from mrc_controller.counters import SwitchCounters, read_counters
+from mrc_controller.schema import Schema
+from mrc_controller.tables import build_entries
+from mrc_fabric import Fabric, Switch, Timing, topology
+from mrc_fabric.topology import End, Link
+from mrc_host.endpoint import Endpoint
+from mrc_host.work import Completion
+from mrc_lab.capture import Capture
+from mrc_lab.sim.clock import Clock
+from mrc_lab.sim.nodes import SimHost, SimSwitch, Wire
+
+
+class Network:
+    def __init__(
+        self,
+        fabric: Fabric,
+        pipeline: Pipeline,
+        seed: int,
+        on_completion: Callable[[int, Completion], None],
+        capture: Capture | None = None,
+    ) -> None:
+        self.clock = Clock()
+        self.timing = Timing.of(fabric, real_time=False)
+        self.table_writes: Counter[str] = Counter()
+        self._fabric = fabric
+        self._program = Program(pipeline.device_config)
+        self._schema = Schema(pipeline.p4info)
+        self._capture = capture
+        self._random = Random(f"network {seed}")
+        self._wires: dict[End, Wire] = {}
+        self._far_ends: dict[End, End] = {}
+        for link in topology.links(fabric):
+            self._far_ends |= {link.lower: link.upper, link.upper: link.lower}
+
+        self._switches = {
+            switch: SimSwitch(
+                self.clock, partial(self._boot, switch), partial(self._wire, switch.name)
+            )
+            for switch in topology.switches(fabric)
+        }
+        self._nodes: dict[str, SimSwitch | SimHost] = {
+            s.name: node for s, node in self._switches.items()
+        }
+        self.hosts: list[SimHost] = []
+        for number in range(fabric.host_count):
+            name = topology.host_name(number)
+            endpoint = Endpoint(fabric, self.timing, number, Random(f"{name} {seed}"))
+            host = self._nodes[name] = SimHost(self.clock, endpoint, partial(on_completion, number))
+            host.wires = [self._wire(name, plane) for plane in range(fabric.planes)]
+            self.hosts.append(host)
+
+    @property
+    def idle(self) -> bool:
+        return all(switch.idle for switch in self._switches.values())
+
+    def set_link(self, link: Link, loss: float, carrier: bool) -> None:
+        for end in (link.lower, link.upper):
+            self._wire(*end).loss = loss
+        if isinstance(host := self._nodes[link.lower.node], SimHost):
+            host.endpoint.set_carrier(link.plane, carrier)
+            host.poll()
+
+    def set_power(self, switch: Switch, on: bool) -> None:
+        self._switches[switch].set_power(on)
+        if on:
+            self.table_writes[switch.name] += len(build_entries(self._fabric, self.timing, switch))
+
+    def counters(self) -> dict[str, SwitchCounters]:
+        """Of the switches that have seen a frame since they last started."""
+        return {
+            switch.name: read_counters(
+                partial(self._read_cells, node.datapath),
+                (port.number for port in topology.ports(self._fabric, switch)),
+            )
+            for switch, node in self._switches.items()
+            if node.datapath
+        }
+
+    def _read_cells(self, datapath: Datapath, cells: Sequence[tuple[str, int]]) -> list[int]:
+        arrays = {
+            name: datapath.counters[self._schema.counter(name).preamble.name]
+            for name in dict(cells)
+        }
+        return [arrays[name].get(index, (0,))[0] for name, index in cells]
+
+    def _boot(self, switch: Switch) -> Datapath:
+        datapath = Datapath(self._program, self._random)
+        for entry in map(self._schema.bind, build_entries(self._fabric, self.timing, switch)):
+            datapath.tables[entry.table].insert(
+                entry.match, entry.action, entry.params, entry.priority
+            )
+        return datapath
+
+    def _wire(self, node: str, port: int) -> Wire:
+        """A user's program may send to a port that has no cable."""
+        end = End(node, port)
+        if end not in self._wires:
+            wire = self._wires[end] = Wire(
+                self.clock, self.timing, self._random.random, lambda frame: None
+            )
+            if far := self._far_ends.get(end):
+                wire.deliver = partial(self._nodes[far.node].receive, far.port)
+                wire.record = partial(self._capture.add, node, far.node) if self._capture else None
+        return self._wires[end]
