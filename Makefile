@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint p4 clean
+
+demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
+	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
+
+test: $(VENV)/.installed-dev  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
+	$(BIN)/python -m mrc_bmv2.p4c p4src/mrc.p4 bmv2/mrc_bmv2/compiled
+
+clean:
+	rm -rf $(VENV) .hypothesis .*_cache
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed; name one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,71 @@
+"""The whole run moves into a network namespace of its own, where switches can start freely."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mrc_bmv2.launch import bmv2_version
+from mrc_fabric import Fabric
+from mrc_lab import engines
+
+REAL_TIME_ENGINES = ("bmv2", "embedded")
+SMALL_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2, link_rate="20Mb/s")
+
+
+def pytest_configure(config):
+    if engines.obstacle("embedded") is None:
+        from mrc_lab.realtime import namespace
+
+        namespace.isolate()
+
+
+def pytest_terminal_summary(terminalreporter):
+    for engine in REAL_TIME_ENGINES:
+        if problem := engines.obstacle(engine):
+            terminalreporter.write_line(
+                f"NOT TESTED on the {engine} engine: {problem}", yellow=True
+            )
+    if engines.obstacle("bmv2") is None:
+        terminalreporter.write_line(f"Tests for BMv2 ran on real BMv2 {bmv2_version()}")
+
+
+def require_engine(name):
+    if problem := engines.obstacle(name):
+        pytest.skip(problem)
+    return name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_state_folder(tmp_path_factory):
+    os.environ["MRC_STATE_DIR"] = str(tmp_path_factory.mktemp("state"))
+    os.environ.pop("MRC_LAB", None)
+
+
+@pytest.fixture(scope="module", params=REAL_TIME_ENGINES)
+def engine(request):
+    return require_engine(request.param)
+
+
+@pytest.fixture(scope="module")
+def lab(engine):
+    """Four hosts on two planes, shared by the tests of one module. Leave it as you found it."""
+    from mrc_lab import Lab
+
+    with Lab.start(SMALL_FABRIC, engine=engine) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def mrc():
+    """Runs the command as a user would, and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "mrc_lab", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=150, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
