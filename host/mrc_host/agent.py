@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from random import SystemRandom
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from mrc_fabric import Fabric, Timing
 from mrc_fabric.interfaces import Interface, watch_links
@@ -18,11 +18,25 @@ from mrc_host.endpoint import Endpoint
 from mrc_host.session import Session, deliver_completions
 
 
+class Port(Protocol):
+    """An open port. Its descriptor is readable while frames wait."""
+
+    def fileno(self) -> int: ...
+
+    def receive(self) -> list[bytes]: ...
+
+    def send(self, frame: bytes) -> None: ...
+
+    def has_carrier(self) -> bool: ...
+
+
 class Agent:
-    def __init__(self, fabric: Fabric, host: int, interfaces: Sequence[str], path: Path) -> None:
-        """`interfaces` has one name for each plane. Applications connect at `path`."""
+    def __init__(
+        self, fabric: Fabric, host: int, interfaces: Sequence[str | Port], path: Path
+    ) -> None:
+        """`interfaces` has a name or open port for each plane. Applications connect at `path`."""
         self._endpoint = Endpoint(fabric, Timing.of(fabric, real_time=True), host, SystemRandom())
-        self._ports = [Interface(name) for name in interfaces]
+        self._ports = [Interface(port) if isinstance(port, str) else port for port in interfaces]
         self._link_events = watch_links()
         self._sessions: list[Session] = []
         self._owners: dict[int, Session] = {}
