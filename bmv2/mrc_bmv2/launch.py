@@ -18,10 +18,15 @@ class SwitchOptions:
     grpc_port: int
     thrift_port: int
     device_id: int = 1  # As p4runtime-shell assumes.
+    # A nanomsg address such as ipc:///dir/x. It carries every port's frames, instead of interfaces.
+    packet_in: str | None = None
+    host: str = "127.0.0.1"
+    priority_queues: int = PRIORITY_QUEUES
+    drop_port: int = DROP_PORT
 
     @property
     def grpc_address(self) -> str:
-        return f"127.0.0.1:{self.grpc_port}"
+        return f"{self.host}:{self.grpc_port}"
 
     def bmv2_command(self) -> list[str]:
         """BMv2's Thrift server listens on every address, so run this in a private namespace."""
@@ -31,8 +36,11 @@ class SwitchOptions:
         command += ["--notifications-addr", "inproc://notifications"]
         for port, interface in self.interfaces.items():
             command += ["-i", f"{port}@{interface}"]
+        if self.packet_in:
+            command += ["--packet-in", self.packet_in]
         command += ["--", "--grpc-server-addr", self.grpc_address]
-        return [*command, "--priority-queues", str(PRIORITY_QUEUES)]
+        command += ["--priority-queues", str(self.priority_queues)]
+        return [*command, "--drop-port", str(self.drop_port)]
 
 
 def bmv2_version() -> str | None:

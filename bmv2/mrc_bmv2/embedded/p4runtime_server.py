@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
+from google.protobuf import text_format
 from google.rpc import code_pb2, status_pb2
 from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
 
@@ -35,6 +36,17 @@ class P4RuntimeService:
         self._clients: dict[_Outbox, int] = {}
         self._config: Any = None
         self._entities: Entities | None = None
+
+    def preload(self, device_config: bytes, p4info: str) -> None:
+        """As if a client had set this pipeline."""
+        config = p4runtime_pb2.ForwardingPipelineConfig(p4_device_config=device_config)
+        datapath = self._load(device_config)
+        try:
+            text_format.Parse(p4info, config.p4info, allow_unknown_field=True)
+            self._config, self._entities = config, Entities(config.p4info, datapath)
+        except (text_format.ParseError, Refusal) as error:
+            raise InputError(f"the P4Info does not fit: {error}") from None
+        self._run(datapath)
 
     def start(self, address: str) -> Any:
         options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]

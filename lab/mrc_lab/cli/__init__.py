@@ -13,6 +13,7 @@ _MODULES = (
     "status",
     "switches",
     "faults",
+    "standalone",
     "machine",
 )
 

@@ -1,0 +1,90 @@
+"""Where a switch's frames come from and go: network interfaces, or one nanomsg socket."""
+
+import logging
+import queue
+import selectors
+import struct
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from mrc_fabric import InputError
+from mrc_fabric.interfaces import Interface
+
+_PORTS = 512  # v1model's port numbers have 9 bits.
+
+# The protocol of BMv2's --packet-in and PTF's --platform nn. A message opens with its kind, a port
+# and one more number, which for a frame is its length.
+_HEADER = struct.Struct("<iii")
+_PACKET_IN, _PACKET_OUT, _INFO_REQUEST, _INFO_REPLY = range(3, 7)
+_INFO_NOT_SUPPORTED = struct.pack("<i", 1)
+_MOST_UNSENT = 16_384
+_MOST_AT_ONCE = 64
+
+_log = logging.getLogger(__name__)
+
+
+class Interfaces:
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._interfaces = {port: Interface(name) for port, name in names.items()}
+        self._selector = selectors.DefaultSelector()
+        for port, interface in self._interfaces.items():
+            self._selector.register(interface, selectors.EVENT_READ, port)
+
+    def receive(self, timeout: float | None) -> Iterator[tuple[int, bytes]]:
+        for key, _ in self._selector.select(timeout):
+            for frame in self._interfaces[key.data].receive():
+                yield key.data, frame
+
+    def send(self, port: int, frame: bytes) -> None:
+        if interface := self._interfaces.get(port):
+            interface.send(frame)
+
+
+class PacketSocket:
+    """As in BMv2, every port exists and is up, whatever the peer says of it."""
+
+    def __init__(self, address: str) -> None:
+        import pynng  # type: ignore[import-untyped, unused-ignore]
+
+        self._empty, self._closed = pynng.TryAgain, pynng.Closed
+        self._socket = pynng.Pair0(recv_buffer_size=_MOST_AT_ONCE)
+        try:
+            self._socket.listen(address)
+        except pynng.NNGException as error:
+            raise InputError(f"cannot listen for packets on {address}: {error}") from None
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._socket.recv_fd, selectors.EVENT_READ)
+        # A peer may send a whole burst before it reads, so forwarding must not wait for it.
+        self._unsent: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._keep_sending, daemon=True).start()
+
+    def receive(self, timeout: float | None) -> Iterator[tuple[int, bytes]]:
+        self._selector.select(timeout)
+        for _ in range(_MOST_AT_ONCE):
+            try:
+                message = self._socket.recv(block=False)
+            except self._empty:
+                return
+            if len(message) < _HEADER.size:
+                _log.warning("ignored a message of %d bytes, which is too short", len(message))
+                continue
+            kind, port, more = _HEADER.unpack_from(message)
+            if kind == _PACKET_IN:
+                yield port % _PORTS, message[_HEADER.size :][:more]
+            elif kind == _INFO_REQUEST:
+                self._post(_HEADER.pack(_INFO_REPLY, port, more) + _INFO_NOT_SUPPORTED)
+
+    def send(self, port: int, frame: bytes) -> None:
+        self._post(_HEADER.pack(_PACKET_OUT, port, len(frame)) + frame)
+
+    def _post(self, message: bytes) -> None:
+        if self._unsent.qsize() < _MOST_UNSENT:
+            self._unsent.put(message)
+        else:
+            _log.warning("dropped a frame: the peer has left %d unread", _MOST_UNSENT)
+
+    def _keep_sending(self) -> None:
+        with suppress(self._closed):
+            while True:
+                self._socket.send(self._unsent.get())
