@@ -1,0 +1,89 @@
+"""Frames of every kind, in every encapsulation, with a different value in each field."""
+
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
+from scapy.layers.l2 import Ether
+from scapy.packet import Raw
+
+from mrc_lab.packets.layers import (
+    AETH,
+    BTH,
+    EETH,
+    ERTH,
+    METH,
+    NETH,
+    PETH,
+    RETH,
+    SETH,
+    TSETH,
+    CCState,
+    ImmDt,
+)
+
+ETHERNET = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
+INNER = IPv6(src="fd00::1", dst="fd00::2", fl=0x12345)
+OUTER = IPv6(src="fd00::1", dst="fcbb:bbbb:1:2:3::", hlim=61)
+SRH = IPv6ExtHdrSegmentRouting(addresses=["fcbb:bbbb:4::", "fcbb:bbbb:1:2:3::"], segleft=1)
+ENCAPSULATIONS = {
+    "ipv4": ETHERNET / IP(src="10.0.0.1", dst="10.0.0.2"),
+    "ipv6": ETHERNET / INNER,
+    "srv6": ETHERNET / OUTER / INNER,
+    "srh": ETHERNET / OUTER / SRH / INNER,
+    "ipv4-in-srv6": ETHERNET / OUTER / IP(src="10.0.0.1", dst="10.0.0.2"),
+}
+
+_METH = METH(rqmsn=0x0102, msn=0x0304)
+_RETH = RETH(va=0xF122334455667788, r_key=0x99AABBCC, dmalen=70000)
+_TIMESTAMP = {"tx_timestamp": 0xBEEF, "tsr": 1, "ftype": 1}
+_PAIR = {"spdcid": 0x1234, "dpdcid": 0x5678}
+PAYLOAD = bytes(n % 251 for n in range(301))
+BODIES = {
+    "write": BTH(opcode=0xC8, dqp=0xABCDEF, a=1, psn=0xFEDCBA) / _METH / _RETH / Raw(PAYLOAD),
+    "write-with-everything": BTH(opcode=0xCB, se=1, rtx=1, psn=7)
+    / _METH
+    / TSETH(**_TIMESTAMP)
+    / _RETH
+    / ImmDt(immdt=0xDEADBEEF)
+    / Raw(b"ab"),
+    "empty-write": BTH(opcode=0xCA, m=1) / _METH / _RETH,
+    "ack": BTH(psn=9) / AETH(syndrome=0x62, msn=0x010203),
+    "sack": BTH(psn=405)
+    / SETH(
+        m=2,
+        pr=1,
+        ack_psn_offset=-3,
+        entropy=0x8001C002,
+        cack_psn=405,
+        cc_fl=5,
+        mpr=8,
+        sack_offset=-268,
+        sack_bitmap=0x8000000000000005,
+        **_PAIR,
+    )
+    / CCState(tx_timestamp=77, ooo_count=0x4001, restore_cwnd=1, rcv_cwnd_pen=65, rcvd_bytes=99999),
+    "nack": BTH(psn=12)
+    / NETH(nack_reason=2, vendor_info=3, entropy=0xA0B0C0D, nack_psn=12, tx_timestamp=5, **_PAIR),
+    "probe": BTH() / PETH(vendor_info=4, probe_id=0x4321, **_PAIR, **_TIMESTAMP),
+    "endpoint-request": BTH(dqp=2) / ERTH(op=1, vendor_info=6, port_status_mask=0xB, **_TIMESTAMP),
+    "endpoint-response": BTH(dqp=2) / EETH(op=1, tx_timestamp=0xCAFE),
+}
+
+
+def frame(body="write", encapsulation="srv6", **udp):
+    return bytes(ENCAPSULATIONS[encapsulation] / UDP(**udp) / BODIES[body])
+
+
+def trim(whole, size, dscp, rewrite_length=True):
+    """As a switch does it to a frame whose outermost header is IPv6."""
+    cut = bytearray(whole[:size])
+    first = int.from_bytes(cut[14:18]) & ~(0x3F << 22) | dscp << 22
+    cut[14:18] = first.to_bytes(4)
+    if rewrite_length:
+        cut[18:20] = (len(cut) - 54).to_bytes(2)
+    return bytes(cut)
+
+
+def flip(whole, offset, bits=1):
+    changed = bytearray(whole)
+    changed[offset] ^= bits
+    return bytes(changed)
