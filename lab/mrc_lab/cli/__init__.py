@@ -14,6 +14,7 @@ _MODULES = (
     "switches",
     "faults",
     "standalone",
+    "containers",
     "machine",
 )
 

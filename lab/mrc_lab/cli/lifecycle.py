@@ -42,6 +42,10 @@ def up(
     from mrc_lab.engines import choose_engine
 
     fabric = load_fabric(fabric_file) if fabric_file else DEFAULT_FABRIC
+    if sys.platform == "linux":
+        from mrc_lab.realtime.folder import LabFolder
+
+        LabFolder.named(name).refuse_if_composed("up")
     choice = choose_engine(engine, fabric, real_time=True)
     from mrc_lab import Lab
 
@@ -162,7 +166,8 @@ def _exec_inside(name: str, command: list[str]) -> NoReturn:
     from mrc_lab.realtime.folder import LabFolder
 
     folder = LabFolder.named(name)
-    namespace.join(int(folder.pid_file.read_text()))
+    if not folder.spec.composed:  # Whatever can see a compose lab's folder is inside it already.
+        namespace.join(int(folder.pid_file.read_text()))
     # Inside a user namespace the user's id is 0, which would name another state folder.
     os.environ.update(
         MRC_STATE_DIR=str(folder.path.parent), MRC_LAB=name, no_grpc_proxy="127.0.0.1"

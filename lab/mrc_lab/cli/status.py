@@ -1,9 +1,14 @@
 """`mrc status`."""
 
+from typing import TYPE_CHECKING
+
 import typer
 
 from mrc_lab.cli.lifecycle import attach
 from mrc_lab.cli.options import AsJson, LabName
+
+if TYPE_CHECKING:
+    from mrc_lab.realtime.load import Load
 
 commands = typer.Typer()
 
@@ -19,6 +24,8 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
     fabric, problems = lab.fabric, lab.problems()
     timing = Timing.of(fabric, real_time=True)
     faults = {} if "wires" in problems else lab.faults()
+    load = lab.load()
+    warnings = [_cpu_warning(load)] if load.limit == "cpu" else []
     switches = {s.name: switch_options(fabric, s) for s in topology.switches(fabric)}
     if as_json:
         depths = {key: getattr(timing, key) for key in ("trim_depth", "retransmit_trim_depth")}
@@ -28,6 +35,8 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
                 "engine": lab.engine,
                 "ok": not problems,
                 "problems": problems,
+                "warnings": warnings,
+                "load": load._asdict() | {"limit": load.limit},
                 "fabric": fabric.to_json(),
                 "timing": vars(timing) | depths,
                 "switches": {
@@ -47,8 +56,28 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
             ("lab", f"{name}, on {lab.engine}: {'NOT WELL' if problems else 'healthy'}"),
             *status_view.settings(fabric, timing).items(),
             ("P4Runtime", f"{first.grpc_address} to :{last.grpc_port}, inside `mrc exec`"),
+            ("load", _describe(load)),
+            *(("warning", warning) for warning in warnings),
             *((f"fault {number}", str(fault)) for number, fault in faults.items()),
             *(("problem", problem) for problem in problems.values()),
         ]
         print("\n".join(f"{label:<11}{text}" for label, text in lines))
     raise typer.Exit(1 if problems else 0)
+
+
+def _describe(load: "Load") -> str:
+    if not load.link_share:
+        return "no traffic"
+    link = f"busiest link {load.link} at {load.link_share:.0%} of its rate"
+    if load.process is None:
+        return f"{link}; this kernel does not report threads' CPU times"
+    return (
+        f"{link}; busiest process {load.process}, wanting a core {load.cpu_share:.0%} of the time"
+    )
+
+
+def _cpu_warning(load: "Load") -> str:
+    return (
+        f"the CPU, and not the queues, limits traffic: no link is full, and {load.process} "
+        "cannot keep up. Lower link_rate, use a smaller fabric, or free some cores."
+    )

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,12 +14,19 @@ from typing import IO
 from pydantic import BaseModel
 
 from mrc_bmv2 import Pipeline
-from mrc_fabric import Fabric, InputError
+from mrc_fabric import Fabric, InputError, topology
 
 
 class LabSpec(BaseModel):
     fabric: Fabric
     engine: str
+    composed: bool = False  # Docker Compose starts and ends its processes.
+
+    @property
+    def processes(self) -> list[str]:
+        """All but the owner of the links."""
+        hosts = map(topology.host_name, range(self.fabric.host_count))
+        return ["controller", *hosts, *(switch.name for switch in topology.switches(self.fabric))]
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,13 @@ class LabFolder:
         except BlockingIOError:
             return True
         return False
+
+    def refuse_if_composed(self, command: str) -> None:
+        with suppress(OSError, ValueError):  # A lab that is starting has no description yet.
+            if self.is_running() and self.spec.composed:
+                raise InputError(
+                    f"Docker Compose runs this lab; use `docker compose {command}`, outside it"
+                )
 
     def remove(self) -> None:
         if self._lock_file.exists():

@@ -18,6 +18,7 @@ from mrc_lab.engines import choose_engine
 from mrc_lab.faults import Fault
 from mrc_lab.program import open_pipeline
 from mrc_lab.realtime.folder import LabFolder, LabSpec
+from mrc_lab.realtime.load import Load, measure_load
 from mrc_lab.waiting import wait_for
 
 DEFAULT_NAME = "default"
@@ -150,6 +151,10 @@ class Lab:
                 }
         return found
 
+    def load(self) -> Load:
+        """What limits the traffic now. Takes half a second. Not public."""
+        return measure_load(self._folder)
+
     def add_faults(self, faults: Iterable[Fault]) -> list[int]:
         """Each fault's `at` counts from now. Returns their numbers."""
         return list(self.request("wires", "add_faults", faults=[f.to_json() for f in faults]))
@@ -200,6 +205,7 @@ class Lab:
 
 def stop_lab(folder: LabFolder) -> bool:
     """Ends a lab, or clears away what a crashed one left. Returns whether it was running."""
+    folder.refuse_if_composed("down")
     was_running = folder.is_running()
     for stop in (signal.SIGTERM, signal.SIGKILL):
         if folder.is_running():

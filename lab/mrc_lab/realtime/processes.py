@@ -66,6 +66,8 @@ def _become(main: Callable[[], object], log: Path) -> NoReturn:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.closerange(3, _MOST_FILES)
+        # /proc is the machine's, so this is the id by which those outside the lab know it.
+        log.with_suffix(".pid").write_text(Path("/proc/self").readlink().name)
         main()
     except MrcError as error:
         print(error, file=sys.stderr, flush=True)

@@ -1,0 +1,66 @@
+"""What each container of the lab's image runs. The generated compose files are its only caller.
+
+Usage: python -m mrc_lab.compose lab FABRIC_JSON... | controller | host NAME | ptf [OPTION...]
+
+Each service imports only its own part: containers share no memory, as forked processes do.
+"""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from mrc_fabric import Fabric, MrcError, topology
+from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.realtime.processes import prepare_process
+
+
+def _folder() -> LabFolder:
+    return LabFolder.named(os.environ["MRC_LAB"])
+
+
+def _lab(*pieces: str) -> None:
+    from mrc_lab.compose.owner import run_owner
+
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    fabric, p4 = Fabric.from_values(json.loads("".join(pieces))), os.environ.get("MRC_P4")
+    run_owner(_folder(), fabric, os.environ["MRC_ENGINE"], Path(p4) if p4 else None)
+
+
+def _controller() -> None:
+    from mrc_lab.realtime.controller import Controller
+
+    Controller(_folder()).run()
+
+
+def _host(name: str) -> None:
+    from mrc_host.agent import Agent
+    from mrc_lab.realtime.naming import host_interfaces
+
+    folder = _folder()
+    fabric = folder.spec.fabric
+    host = topology.find_host(fabric, name)
+    Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
+
+
+def _ptf(*options: str) -> None:
+    target = Path("/tmp/target.json")
+    target.write_text(os.environ["MRC_PTF_TARGET"])
+    os.execvp("mrc", ["mrc", "ptf", "--target", str(target), *options])
+
+
+_SERVICES: dict[str, Callable[..., None]] = {
+    "lab": _lab,
+    "controller": _controller,
+    "host": _host,
+    "ptf": _ptf,
+}
+
+if __name__ == "__main__":
+    try:
+        prepare_process()
+        _SERVICES[sys.argv[1]](*sys.argv[2:])
+    except (MrcError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,89 @@
+"""Whether a lab's links or its CPU hold its traffic back, from two readings a moment apart.
+
+Links that run at their rate are the limit, whatever the CPU does. If none does, and some thread
+of the lab is seldom asleep, then frames are waiting for that thread and not in a queue.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mrc_fabric import topology
+from mrc_lab.compose.orders import Orders
+from mrc_lab.realtime.folder import LabFolder, LabSpec
+from mrc_lab.realtime.naming import interface_name
+
+_SECONDS = 0.5
+_FULL_LINK = 0.8
+_BUSY_THREAD = 0.5
+_UPTIME = "/proc/uptime"
+
+
+class Load(NamedTuple):
+    link: str  # The busiest direction of any link, as SENDER--RECEIVER.
+    link_share: float  # Of the link rate.
+    process: str | None  # The one with the busiest thread. None if the kernel keeps no such times.
+    cpu_share: float  # Of the time, that this thread ran or waited for a core.
+
+    @property
+    def limit(self) -> Literal["links", "cpu"] | None:
+        if self.link_share >= _FULL_LINK:
+            return "links"
+        return "cpu" if self.link_share > 0 and self.cpu_share >= _BUSY_THREAD else None
+
+
+def measure_load(folder: LabFolder) -> Load:
+    spec = folder.spec
+    times_before = _read_times(folder, spec)
+    started, sent_before = time.monotonic(), _bytes_sent(folder, spec)
+    time.sleep(_SECONDS)
+    sent, seconds = _bytes_sent(folder, spec), time.monotonic() - started
+    times = _read_times(folder, spec)
+
+    capacity = spec.fabric.link_rate / 8 * seconds
+    links = {link: (count - sent_before[link]) / capacity for link, count in sent.items()}
+    threads = {
+        process: share
+        for process in times.keys() & times_before.keys()
+        if (share := _busiest_thread(times_before[process], times[process])) is not None
+    }
+    link = max(links, key=links.__getitem__)
+    process = max(threads, key=threads.__getitem__, default=None)
+    return Load(link, links[link], process, threads[process] if process else 0.0)
+
+
+def _bytes_sent(folder: LabFolder, spec: LabSpec) -> dict[str, int]:
+    member = "self" if spec.composed else folder.pid_file.read_text()
+    rows = (row.split(":") for row in Path("/proc", member, "net/dev").read_text().splitlines()[2:])
+    sent = {interface.strip(): int(counts.split()[8]) for interface, counts in rows}
+    return {
+        f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), 0)
+        for link in topology.links(spec.fabric)
+        for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower))
+    }
+
+
+def _read_times(folder: LabFolder, spec: LabSpec) -> dict[str, dict[str, str]]:
+    """For each process, /proc/uptime and its threads' schedstat files, by path."""
+    if spec.composed:
+        return Orders(folder).read_times(spec.processes)
+    times = {}
+    for process in spec.processes:
+        with suppress(OSError):  # It is off, or one of its threads has just ended.
+            threads = Path("/proc", folder.log(process).with_suffix(".pid").read_text(), "task")
+            files = [Path(_UPTIME), *threads.glob("*/schedstat")]
+            times[process] = {str(file): file.read_text() for file in files}
+    return times
+
+
+def _busiest_thread(before: dict[str, str], after: dict[str, str]) -> float | None:
+    def awake(schedstat: str) -> float:
+        running, waiting, _ = map(int, schedstat.split())
+        return (running + waiting) / 1e9
+
+    seconds = float(after[_UPTIME].split()[0]) - float(before[_UPTIME].split()[0])
+    threads = (before.keys() & after.keys()) - {_UPTIME}
+    if not threads or seconds <= 0:
+        return None
+    return min(max(awake(after[path]) - awake(before[path]) for path in threads) / seconds, 1.0)
