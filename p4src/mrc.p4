@@ -8,8 +8,11 @@
 #include "parser.p4"
 #include "occupancy.p4"
 #include "stages/validation.p4"
+#include "stages/classification.p4"
 #include "stages/srv6.p4"
+#include "stages/decapsulation.p4"
 #include "stages/routing.p4"
+#include "stages/trim_cap.p4"
 #include "stages/admission.p4"
 #include "stages/departure.p4"
 #include "stages/ecn.p4"
@@ -20,7 +23,9 @@ control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
     counter(DROP_REASONS, CounterType.packets_and_bytes) drops;
 
     Validation() validation;
+    Classification() classification;
     Srv6() srv6;
+    Decapsulation() decapsulation;
     Routing() routing;
     Admission() admission;
 
@@ -30,7 +35,11 @@ control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
 
         validation.apply(hdr, meta, std);
         if (meta.drop_reason == drop_reason_t.NONE) {
-            srv6.apply(hdr, meta);
+            classification.apply(hdr, meta);
+            srv6.apply(hdr, meta, std);
+        }
+        if (meta.decapsulate) {
+            decapsulation.apply(hdr, meta);
         }
         if (meta.drop_reason == drop_reason_t.NONE) {
             routing.apply(hdr, meta);

@@ -3,11 +3,18 @@
 // v1model shows a queue's depth only in egress, after the packet has waited. So the program
 // keeps two running totals for each queue, and the depth is their difference:
 //
-//     ingress --> bytes_in --> [ queue ] --> bytes_out --> egress
+//     ingress --> total_in --> [ queue ] --> total_out --> egress
 //
 // Ingress and egress are different threads in BMv2, so each total has one writer. Both wrap,
 // which leaves the difference right. A packet lost between them would count for ever, so the
 // target's own queues must be deeper than any limit in the admission tables.
 
-register<bytes_t>(QUEUES) bytes_in;
-register<bytes_t>(QUEUES) bytes_out;
+// Packets in the high half and bytes in the low one, so that one subtraction gives both depths.
+typedef bit<64> load_t;
+
+register<load_t>(QUEUES) total_in;
+register<load_t>(QUEUES) total_out;
+
+load_t load_of(in bytes_t charge) {
+    return 32w1 ++ charge;
+}

@@ -1,7 +1,10 @@
-// Only the outer header is read. The tunnelled packet is payload to a switch.
+// Only a fault in the outer header is fatal here. The rest may have been trimmed away upstream,
+// and matters only to the hop that needs it.
 
 parser PacketParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
                     inout standard_metadata_t std) {
+    bit<32> rest_bits;
+
     state start {
         packet.extract(hdr.ethernet);
         transition select(hdr.ethernet.ether_type) {
@@ -12,6 +15,41 @@ parser PacketParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state parse_ipv6 {
         packet.extract(hdr.ipv6);
+        transition select(hdr.ipv6.next_header) {
+            PROTOCOL_ROUTING: parse_srh;
+            PROTOCOL_IPV6: parse_inner;
+            default: accept;
+        }
+    }
+
+    // Only the next segment is ever read, so a list of any length needs no header stack.
+    state parse_srh {
+        packet.extract(hdr.srh);
+        bit<32> pending = (bit<32>)hdr.srh.segments_left * 128;
+        rest_bits = (bit<32>)hdr.srh.length * 64;
+        transition select(pending != 0 && pending <= rest_bits) {
+            true: parse_next_segment;
+            default: parse_srh_rest;
+        }
+    }
+
+    state parse_next_segment {
+        packet.extract(hdr.later_segments, ((bit<32>)hdr.srh.segments_left - 1) * 128);
+        packet.extract(hdr.next_segment);
+        rest_bits = rest_bits - (bit<32>)hdr.srh.segments_left * 128;
+        transition parse_srh_rest;
+    }
+
+    state parse_srh_rest {
+        packet.extract(hdr.srh_rest, rest_bits);
+        transition select(hdr.srh.next_header) {
+            PROTOCOL_IPV6: parse_inner;
+            default: accept;
+        }
+    }
+
+    state parse_inner {
+        packet.extract(hdr.inner);
         transition accept;
     }
 }

@@ -11,8 +11,14 @@ typedef bit<4> traffic_class_t;
 typedef bit<32> bytes_t;
 
 const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+const bit<8> PROTOCOL_IPV6 = 41;
+const bit<8> PROTOCOL_ROUTING = 43;
+const bit<8> ROUTING_TYPE_SRH = 4;
+const bit<16> IPV6_BYTES = 40;
 const bytes_t ETHERNET_AND_IPV6_BYTES = 54;
 const bit<2> ECN_NOT_CAPABLE = 0;
+const bit<2> ECN_CAPABLE_1 = 1;
+const bit<2> ECN_CAPABLE_0 = 2;
 const bit<2> ECN_CONGESTED = 3;
 
 const bit<32> PORTS = 512;
@@ -20,18 +26,24 @@ const bit<32> QUEUES = PORTS * 8;
 const bit<32> PORT_CLASSES = PORTS * 16;
 const bit<32> LOCAL_SIDS = 1024;
 const bit<32> ROUTES = 4096;
+const bit<32> OPT_OUTS = 256;
 const bit<32> DSCPS = 64;
 const bit<32> DROP_REASONS = 16;
+
+// The one class that the program treats specially. The others mean what the tables say.
+const traffic_class_t CLASS_TRIMMED = 3;
 
 // These numbers index the `drops` counter, so they are public: never reuse one.
 enum bit<8> drop_reason_t {
     NONE = 0,
     SHORT_HEADER = 1,  // The frame ends inside a header.
     NOT_IPV6 = 2,
-    HOP_LIMIT = 3,
+    HOP_LIMIT = 3,     // Of the header that would leave.
     UNKNOWN_SID = 4,   // No route for the destination, after any shift.
-    END_OF_PATH = 5,   // This switch's SID is the last one.
-    NO_PORT = 6        // The route's logical port is not attached.
+    END_OF_PATH = 5,   // This switch's SID is the last, and it cannot decapsulate.
+    NO_PORT = 6,       // The route's logical port is not attached.
+    BAD_SRH = 7,
+    NOT_ECN_CAPABLE = 8  // Marked on the way, with an inner packet that cannot carry the mark.
 }
 
 header ethernet_t {
@@ -52,14 +64,43 @@ header ipv6_t {
     ipv6_address_t destination;
 }
 
+header srh_t {
+    bit<8> next_header;
+    bit<8> length;  // In units of 8 bytes, not counting these first 8.
+    bit<8> routing_type;
+    bit<8> segments_left;
+    bit<8> last_entry;
+    bit<24> flags_and_tag;
+}
+
+header segment_t {
+    ipv6_address_t address;
+}
+
+header opaque_t {
+    varbit<(255 * 64)> content;
+}
+
 struct headers_t {
     ethernet_t ethernet;
     ipv6_t ipv6;
+    srh_t srh;
+    opaque_t later_segments;  // An SRH lists the last segment first.
+    segment_t next_segment;
+    opaque_t srh_rest;        // Segments already visited, and any TLVs.
+    ipv6_t inner;
 }
 
 struct metadata_t {
     drop_reason_t drop_reason;
+    traffic_class_t traffic_class;
+
+    bool decapsulate;
+    bool uniform_dscp;
+    bool has_adjacency;  // The SID chose logical_port, so no route is looked up.
+    logical_port_t logical_port;
     port_t port;
+
     queue_t queue;
     bytes_t charge;  // What the packet adds to its queue's depth.
     bytes_t depth;   // Of its queue as the packet leaves, the packet included.
@@ -67,6 +108,7 @@ struct metadata_t {
     bool trimmed;    // By this switch.
     bytes_t trim_size;
     dscp_t trim_dscp;
+    bool rewrite_length;
     queue_t refused_by;
 }
 

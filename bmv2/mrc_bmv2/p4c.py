@@ -5,6 +5,7 @@ Usage: python -m mrc_bmv2.p4c SOURCE.p4 OUTPUT_DIR
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -17,7 +18,9 @@ from mrc_bmv2.pipeline import Pipeline
 from mrc_fabric import InputError
 
 COMPILER = "p4c-bm2-ss"
+IMAGE = "p4lang/p4c"
 
+_DOCKER_FAILURES = (125, 126, 127)
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -25,32 +28,14 @@ def compile_p4(source: Path, output_dir: Path) -> Pipeline:
     """Writes NAME.json, NAME.p4info.txtpb and NAME.stamp, or leaves the old ones as they were."""
     if not source.is_file():
         raise InputError(f"{source}: no such file")
-    if shutil.which(COMPILER) is None:
-        raise InputError(
-            f"compiling {source} needs {COMPILER}, which is not on PATH; "
-            "install p4lang's p4c package (https://github.com/p4lang/p4c)"
-        )
     with tempfile.TemporaryDirectory() as scratch:
         built = Pipeline(Path(scratch, "out.json"), Path(scratch, "out.p4info.txtpb"))
-        command = [
-            COMPILER,
-            "-o",
-            str(built.json_path),
-            "--p4runtime-files",
-            str(built.p4info_path),
-        ]
-        # From the source's folder, so that the output holds no path of this machine.
-        run = subprocess.run(
-            [*command, f"./{source.name}"], cwd=source.parent, capture_output=True, text=True
-        )
-        if run.returncode:
-            raise InputError(f"{source} does not compile:\n{run.stderr.strip()}")
-        sys.stderr.write(run.stderr)
+        compiler = _run_p4c(source, built)
         program = json.loads(built.device_config, object_hook=_without_source_info)
         built.json_path.write_text(json.dumps(program, indent=1) + "\n")
         output_dir.mkdir(parents=True, exist_ok=True)
         pipeline = built.copy_to(output_dir / f"{source.stem}.json")
-    stamp = {"compiler": compiler_version(), **fingerprint(source, pipeline)}
+    stamp = {"compiler": compiler, **fingerprint(source, pipeline)}
     pipeline.json_path.with_suffix(".stamp").write_text(json.dumps(stamp, indent=1) + "\n")
     return pipeline
 
@@ -74,6 +59,55 @@ def compiler_version() -> str | None:
     run = subprocess.run([COMPILER, "--version"], capture_output=True, text=True)
     version = re.search(r"\d+(\.\d+)+", run.stdout + run.stderr)
     return version[0] if version else "unknown"
+
+
+def _run_p4c(source: Path, built: Pipeline) -> str:
+    """Uses a local p4c, or else p4lang's image. Returns which."""
+    how_to_get = "install p4lang's p4lang-p4c package (https://github.com/p4lang/p4c)"
+    folder, out = source.resolve().parent, built.json_path.parent
+    if compiler := compiler_version():
+        prefix = []
+    elif shutil.which("docker"):
+        compiler = os.environ.get("MRC_P4C_IMAGE", IMAGE)
+        prefix = _in_container(compiler, folder, out)
+        out = Path("/out")
+    else:
+        raise InputError(
+            f"compiling {source} needs {COMPILER} or Docker, and neither is on PATH; {how_to_get}"
+        )
+    outputs = [
+        "-o",
+        str(out / built.json_path.name),
+        "--p4runtime-files",
+        str(out / built.p4info_path.name),
+    ]
+    # From the source's folder, so that the output holds no path of this machine.
+    command = [*prefix, COMPILER, *outputs, f"./{source.resolve().name}"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    said = run.stderr.strip()
+    if (
+        prefix
+        and run.returncode
+        and (run.returncode in _DOCKER_FAILURES or "docker" in said.lower())
+    ):
+        raise InputError(
+            f"{COMPILER} is not on PATH, and Docker could not run {compiler}; "
+            f"{how_to_get}. Docker said:\n{said}"
+        )
+    if run.returncode:
+        raise InputError(f"{source} does not compile:\n{said}")
+    sys.stderr.write(run.stderr)
+    return compiler
+
+
+def _in_container(image: str, source_folder: Path, out: Path) -> list[str]:
+    command = ["docker", "run", "--rm", "--network", "none", "--workdir", "/src"]
+    if sys.platform == "linux":
+        command += ["--user", f"{os.getuid()}:{os.getgid()}"]
+    for folder, place in ((source_folder, "target=/src,readonly"), (out, "target=/out")):
+        quoted = str(folder).replace('"', '""')  # The option's value is a line of CSV.
+        command += ["--mount", f'type=bind,"source={quoted}",{place}']
+    return [*command, image]
 
 
 def _with_includes(source: Path) -> list[Path]:

@@ -4,12 +4,14 @@ import queue
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby, islice
 from typing import Any, NamedTuple, Self
 
 import grpc
 from google.rpc import code_pb2, status_pb2
 from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
 
+from mrc_controller.counters import ALL_COUNTERS, OtherCounter
 from mrc_controller.entries import Entry
 from mrc_controller.schema import Schema
 from mrc_fabric import MrcError
@@ -88,8 +90,9 @@ class SwitchClient:
         except grpc.RpcError as error:
             raise self._error("cannot load the pipeline", error) from None
 
-    def read_entries(self, tables: Iterable[str]) -> list[Entry]:
-        wanted = [{"table_entry": {"table_id": self.schema.table(t).preamble.id}} for t in tables]
+    def read_entries(self, tables: Iterable[str], *, defaults: bool = False) -> list[Entry]:
+        ids = dict.fromkeys(self.schema.table(name).preamble.id for name in tables)
+        wanted = [{"table_entry": {"table_id": i, "is_default_action": defaults}} for i in ids]
         return [self.schema.decode(entity.table_entry) for entity in self._read(wanted, "tables")]
 
     def read_counters(self, cells: Sequence[tuple[str, int]]) -> list[int]:
@@ -100,9 +103,34 @@ class SwitchClient:
         packets = {(cell.counter_id, cell.index.index): cell.data.packet_count for cell in found}
         return [packets[key] for key in keys]
 
+    def read_other_counters(self) -> list[OtherCounter]:
+        """Every direct counter, and the cells in use of the counters that the lab does not know."""
+        p4info = self.schema.p4info
+        known = {self.schema.counter(name).preamble.id for name in ALL_COUNTERS}
+        arrays = {
+            c.preamble.id: c.preamble.alias for c in p4info.counters if c.preamble.id not in known
+        }
+        direct = {c.direct_table_id: c.preamble.alias for c in p4info.direct_counters}
+        wanted: list[dict[str, Any]] = [{"counter_entry": {"counter_id": i}} for i in arrays]
+        wanted += [{"direct_counter_entry": {"table_entry": {"table_id": i}}} for i in direct]
+        found = []
+        for entity in self._read(wanted, "counters"):
+            cell = getattr(entity, entity.WhichOneof("entity"))
+            packets, octets = cell.data.packet_count, cell.data.byte_count
+            if entity.HasField("direct_counter_entry"):
+                name, label = (
+                    direct[cell.table_entry.table_id],
+                    self.schema.decode(cell.table_entry).match_text,
+                )
+            elif packets or octets:
+                name, label = arrays[cell.counter_id], str(cell.index.index)
+            else:
+                continue
+            found.append(OtherCounter(counter=name, cell=label, packets=packets, bytes=octets))
+        return found
+
     def write(self, updates: Sequence[Update]) -> None:
-        for start in range(0, len(updates), BATCH_SIZE):
-            batch = updates[start : start + BATCH_SIZE]
+        for batch in _batches(updates):
             request = p4runtime_pb2.WriteRequest(**self._identity())
             for kind, entry in batch:
                 update = request.updates.add(type=kind.upper())
@@ -176,6 +204,8 @@ class SwitchClient:
         return {"device_id": self.address.device_id, "election_id": {"high": high, "low": low}}
 
     def _read(self, wanted: Sequence[dict[str, Any]], what: str) -> list[Any]:
+        if not wanted:
+            return []
         request = p4runtime_pb2.ReadRequest(device_id=self.address.device_id, entities=wanted)
         try:
             replies = self._stub.Read(request, timeout=self._timeout)
@@ -209,6 +239,13 @@ class SwitchClient:
             return self._error("cannot write", error)
         more = f" (and {len(refusals) - 1} more)" if len(refusals) > 1 else ""
         return SwitchError(f"{self.address.name}: {refusals[0]}{more}")
+
+
+def _batches(updates: Sequence[Update]) -> Iterator[list[Update]]:
+    """A switch may reorder a batch, so one holds only a single kind of update."""
+    for _, group in groupby(updates, lambda update: update.kind):
+        while batch := list(islice(group, BATCH_SIZE)):
+            yield batch
 
 
 def _drain(replies: Any) -> None:

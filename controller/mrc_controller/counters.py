@@ -1,10 +1,11 @@
 """The P4 program's counters, with names in place of indexes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from mrc_controller.tables import Queue
+from mrc_controller.tables import CONTROL_QUEUE, DATA_QUEUE
 
+# These never decrease while a switch stays up, and add up over queues.
 QUEUE_COUNTERS = (
     "admitted",
     "sent",
@@ -15,10 +16,18 @@ QUEUE_COUNTERS = (
     "ecn_marked",
 )
 # In the order of drop_reason_t, from 1.
-DROP_REASONS = ("short_header", "not_ipv6", "hop_limit", "unknown_sid", "end_of_path", "no_port")
-ALL_COUNTERS = (*QUEUE_COUNTERS, "drops")
-
-_QUEUES_PER_PORT = 8
+DROP_REASONS = (
+    "short_header",
+    "not_ipv6",
+    "hop_limit",
+    "unknown_sid",
+    "end_of_path",
+    "no_port",
+    "bad_srh",
+    "not_ecn_capable",
+)
+ALL_COUNTERS = (*QUEUE_COUNTERS, "high_water", "drops")
+QUEUES_PER_PORT = 8
 
 # Given (counter, index) pairs, returns their packet counts.
 CellReader = Callable[[Sequence[tuple[str, int]]], list[int]]
@@ -26,31 +35,66 @@ CellReader = Callable[[Sequence[tuple[str, int]]], list[int]]
 
 class QueueCounters(TypedDict):
     port: int
-    queue: str
+    queue: int
+    carries: str
+    packets: dict[str, int]
+    depth: int  # In packets, as is the high-water mark.
+    high_water: int
+
+
+class OtherCounter(TypedDict):
+    """A cell of a user's own counter, or a table entry's direct counter."""
+
+    counter: str
+    cell: str
+    packets: int
+    bytes: int
+
+
+class PortCounters(TypedDict):
+    port: int
     packets: dict[str, int]
 
 
 class SwitchCounters(TypedDict):
     totals: dict[str, int]
     drops: dict[str, int]
+    ports: list[PortCounters]
     queues: list[QueueCounters]
+    others: NotRequired[list[OtherCounter]]
 
 
-def read_counters(read: CellReader, ports: Iterable[int]) -> SwitchCounters:
-    queues = [(port, queue) for port in ports for queue in Queue]
+def read_counters(
+    read: CellReader, ports: Iterable[int], queues: Iterable[int] = range(QUEUES_PER_PORT)
+) -> SwitchCounters:
+    ports, queues = list(ports), sorted(queues)
     cells = [("drops", reason) for reason in range(1, len(DROP_REASONS) + 1)]
     cells += [
-        (name, port * _QUEUES_PER_PORT + queue) for port, queue in queues for name in QUEUE_COUNTERS
+        (name, port * QUEUES_PER_PORT + queue)
+        for port in ports
+        for queue in queues
+        for name in (*QUEUE_COUNTERS, "high_water")
     ]
     values = iter(read(cells))
     drops = {reason: next(values) for reason in DROP_REASONS}
-    rows = [
-        QueueCounters(
-            port=port,
-            queue=queue.name.lower(),
-            packets={name: next(values) for name in QUEUE_COUNTERS},
-        )
-        for port, queue in queues
-    ]
-    totals = {name: sum(row["packets"][name] for row in rows) for name in QUEUE_COUNTERS}
-    return SwitchCounters(totals=totals, drops=drops, queues=rows)
+    rows, by_port = [], []
+    for port in ports:
+        for queue in queues:
+            packets = {name: next(values) for name in QUEUE_COUNTERS}
+            rows.append(
+                QueueCounters(
+                    port=port,
+                    queue=queue,
+                    carries={DATA_QUEUE: "data", CONTROL_QUEUE: "control"}.get(queue, "trimmed"),
+                    packets=packets,
+                    # The two counts are not read at one instant.
+                    depth=max(0, packets["admitted"] - packets["sent"]),
+                    high_water=next(values),
+                )
+            )
+        by_port.append(PortCounters(port=port, packets=_sum(rows[-len(queues) :])))
+    return SwitchCounters(totals=_sum(rows), drops=drops, ports=by_port, queues=rows)
+
+
+def _sum(rows: Sequence[QueueCounters]) -> dict[str, int]:
+    return {name: sum(row["packets"][name] for row in rows) for name in QUEUE_COUNTERS}

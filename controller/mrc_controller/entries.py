@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv6Address
 
 # An exact value, or by the key's match kind: (value, prefix length), (value, mask), (low, high).
+# One value alone matches just itself, whatever the kind.
 MatchValue = int | tuple[int, int]
 
 
@@ -17,16 +18,21 @@ class Entry:
     action: str
     params: Mapping[str, int] = field(default_factory=dict)
     priority: int = 0
+    is_default: bool = False  # What the table does on a miss.
 
     @property
     def key(self) -> tuple[object, ...]:
         """Two entries with one key cannot both be in a switch."""
-        return self.table, self.priority, *sorted(self.match.items())
+        return self.table, self.is_default, self.priority, *sorted(self.match.items())
 
     def __str__(self) -> str:
-        match = ", ".join(f"{name}={_show(value)}" for name, value in self.match.items())
         params = ", ".join(f"{name}={_show(value)}" for name, value in self.params.items())
-        return f"{self.table}[{match}] -> {self.action}({params})"
+        return f"{self.table}[{self.match_text}] -> {self.action}({params})"
+
+    @property
+    def match_text(self) -> str:
+        keys = ", ".join(f"{name}={_show(value)}" for name, value in self.match.items())
+        return "default" if self.is_default else keys
 
 
 def _show(value: MatchValue) -> str:

@@ -25,17 +25,17 @@ class Keeper:
         address: SwitchAddress,
         schema: Schema,
         device_config: bytes,
-        entries: Sequence[Entry],
+        desired: Callable[[], Sequence[Entry]],
         prepare: Callable[[], None],
     ) -> None:
         """`prepare` sets what P4Runtime cannot reach, before any route exists."""
         self.address = address
-        self.entries = entries
         self.problem: str | None = f"{address.name}: not contacted yet"
         self.refused = False  # The problem is the switch's answer, not its silence.
         self.writes = 0
         self._schema = schema
         self._device_config = device_config
+        self._desired = desired
         self._prepare = prepare
         self._applying = threading.Lock()
 
@@ -49,7 +49,7 @@ class Keeper:
         with self._applying:
             client.pipeline_cookie()  # The clearest error for a switch that is not there.
             self._prepare()
-            applied = apply(client, self._device_config, self.entries)
+            applied = apply(client, self._device_config, self._desired())
             self.writes += applied.writes
             return applied
 

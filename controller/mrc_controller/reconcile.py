@@ -22,10 +22,10 @@ def apply(
     owned_tables: Sequence[str] = OWNED_TABLES,
 ) -> Applied:
     """Makes one switch hold this pipeline and these entries. If it does, nothing is written."""
-    desired = [client.schema.bind(entry) for entry in entries]
+    desired = client.schema.bind_all(entries)
     cookie = int.from_bytes(hashlib.sha256(device_config).digest()[:8])
     stale = client.pipeline_cookie() != cookie
-    updates = plan([] if stale else client.read_entries(owned_tables), desired)
+    updates = plan([] if stale else _present(client, desired, owned_tables), desired)
     if stale or updates:
         with client.primary():
             if stale:
@@ -49,11 +49,23 @@ def apply_all(
 
 
 def plan(present: Iterable[Entry], desired: Iterable[Entry]) -> list[Update]:
-    """Deletions come first, to make room. A changed entry is modified, so it is never absent."""
+    """Makes before it breaks: a trim rule is in before its limit falls, and out after it rises."""
     leftover = {entry.key: entry for entry in present}
-    updates = []
+    inserts, changes = [], []
     for entry in desired:
         existing = leftover.pop(entry.key, None)
-        if existing != entry:
-            updates.append(Update("insert" if existing is None else "modify", entry))
-    return [Update("delete", entry) for entry in leftover.values()] + updates
+        if existing is None and not entry.is_default:
+            inserts.append(Update("insert", entry))
+        elif existing != entry:
+            changes.append(Update("modify", entry))
+    return inserts + changes + [Update("delete", entry) for entry in leftover.values()]
+
+
+def _present(
+    client: SwitchClient, desired: Sequence[Entry], owned_tables: Sequence[str]
+) -> list[Entry]:
+    filled = (entry.table for entry in desired if not entry.is_default)
+    with_default = (entry.table for entry in desired if entry.is_default)
+    return client.read_entries([*owned_tables, *filled]) + client.read_entries(
+        with_default, defaults=True
+    )

@@ -1,24 +1,25 @@
 """Binds names to one P4Info, and turns entries into P4Runtime messages and back."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from google.protobuf import text_format
 from p4.config.v1 import p4info_pb2
 from p4.v1 import p4runtime_pb2
 
+from mrc_controller.binding import KINDS, bind_match, bind_params, needs_priority
 from mrc_controller.entries import Entry, MatchValue
 from mrc_fabric import InputError
 
-_Field = p4info_pb2.MatchField
-# For each match kind: its message in a FieldMatch, and that message's fields.
-_MATCH_MESSAGES = {
-    _Field.EXACT: ("exact", ("value",)),
-    _Field.OPTIONAL: ("optional", ("value",)),
-    _Field.LPM: ("lpm", ("value", "prefix_len")),
-    _Field.TERNARY: ("ternary", ("value", "mask")),
-    _Field.RANGE: ("range", ("low", "high")),
+# The fields of each match kind's message.
+_MATCH_FIELDS = {
+    "exact": ("value",),
+    "optional": ("value",),
+    "lpm": ("value", "prefix_len"),
+    "ternary": ("value", "mask"),
+    "range": ("low", "high"),
 }
 
 
@@ -47,44 +48,62 @@ class Schema:
     def counter(self, name: str) -> Any:
         return _find(self._counters, name, "counter")
 
-    def check(self, entries: Iterable[Entry], counters: Iterable[str] = ()) -> None:
+    def check(
+        self, entries: Iterable[Entry], *, tables: Iterable[str], counters: Iterable[str]
+    ) -> None:
         """Raises one error that names everything needed here and missing from the program."""
+        lookups: list[Callable[[], object]] = [partial(self.table, name) for name in tables]
+        lookups += [partial(self.bind, entry) for entry in entries]
+        lookups += [partial(self.counter, name) for name in counters]
         problems: dict[str, None] = {}
-        needed: list[Entry | str] = [*entries, *counters]
-        for item in needed:
+        for lookup in lookups:
             try:
-                _ = self.bind(item) if isinstance(item, Entry) else self.counter(item)
+                lookup()
             except InputError as error:
                 problems[str(error)] = None
         if problems:
             raise InputError("the P4 program does not fit the controller: " + "; ".join(problems))
 
     def bind(self, entry: Entry) -> Entry:
-        """The entry with whole names, once its keys and parameters are known to fit."""
+        """The entry with whole names and canonical values, once it is known to fit."""
         table = self.table(entry.table)
         action = self._action(table, entry.action)
-        keys = {key.name: key for key in table.match_fields}
-        exact = {name for name, key in keys.items() if key.match_type == _Field.EXACT}
-        if not exact <= set(entry.match) <= set(keys):
-            raise InputError(_differs(f"table {entry.table}", "keys", keys, entry.match))
-        params = {param.name: param for param in action.params}
-        if set(params) != set(entry.params):
-            raise InputError(_differs(f"action {entry.action}", "parameters", params, entry.params))
-        for declared, given in ((keys, entry.match), (params, entry.params)):
-            for name, value in given.items():
-                number = value[0] if isinstance(value, tuple) else value
-                if not 0 <= number < 1 << declared[name].bitwidth:
-                    raise InputError(f"{entry}: {name} does not fit {declared[name].bitwidth} bits")
-        return replace(entry, table=table.preamble.name, action=action.preamble.name)
+        if entry.is_default and table.const_default_action_id:
+            raise InputError(f"the default action of table {entry.table} is constant")
+        if not entry.is_default:
+            if table.is_const_table or not table.match_fields:
+                raise InputError(
+                    f"table {entry.table} takes no entries: it has no key, or is constant"
+                )
+            if needs_priority(table) != (entry.priority > 0):
+                need = (
+                    "need a priority of 1 or more" if needs_priority(table) else "take no priority"
+                )
+                raise InputError(f"entries of table {entry.table} {need}")
+        return replace(
+            entry,
+            table=table.preamble.name,
+            match={} if entry.is_default else bind_match(table, entry.match),
+            action=action.preamble.name,
+            params=bind_params(action, entry.params),
+        )
+
+    def bind_all(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Of two entries with one key, the later is kept."""
+        return list({entry.key: entry for entry in map(self.bind, entries)}.values())
 
     def encode(self, entry: Entry) -> Any:
+        """The entry must be bound."""
         table = self.table(entry.table)
-        message = p4runtime_pb2.TableEntry(table_id=table.preamble.id, priority=entry.priority)
+        message = p4runtime_pb2.TableEntry(
+            table_id=table.preamble.id, priority=entry.priority, is_default_action=entry.is_default
+        )
         for key in table.match_fields:
             if key.name not in entry.match:
                 continue
             value = entry.match[key.name]
-            kind, names = _MATCH_MESSAGES[key.match_type]
+            kind = KINDS[key.match_type]
+            names = _MATCH_FIELDS[kind]
             match = getattr(message.match.add(field_id=key.id), kind)
             for name, part in zip(
                 names, value if isinstance(value, tuple) else [value], strict=True
@@ -104,13 +123,25 @@ class Schema:
         match: dict[str, MatchValue] = {}
         for field in message.match:
             key = keys[field.field_id]
-            kind, names = _MATCH_MESSAGES[key.match_type]
+            kind = KINDS[key.match_type]
+            names = _MATCH_FIELDS[kind]
             parts = [_to_int(getattr(getattr(field, kind), name)) for name in names]
             match[key.name] = (parts[0], parts[1]) if len(parts) == 2 else parts[0]
+        if not message.action.action.action_id:  # As in a direct counter's entry.
+            return Entry(
+                table.preamble.name, match, "", {}, message.priority, message.is_default_action
+            )
         action = self._by_id[message.action.action.action_id]
         param_names = {param.id: param.name for param in action.params}
         params = {param_names[p.param_id]: _to_int(p.value) for p in message.action.action.params}
-        return Entry(table.preamble.name, match, action.preamble.name, params, message.priority)
+        return Entry(
+            table.preamble.name,
+            match,
+            action.preamble.name,
+            params,
+            message.priority,
+            message.is_default_action,
+        )
 
     def _action(self, table: Any, name: str) -> Any:
         return _find(self._actions[table.preamble.id], name, f"action of {table.preamble.alias}")
@@ -133,10 +164,6 @@ def _find(index: dict[str, list[Any]], name: str, kind: str) -> Any:
     if not found:
         raise InputError(f"no {kind} named {name}")
     raise InputError(f"{name} could be {' or '.join(item.preamble.name for item in found)}")
-
-
-def _differs(what: str, kind: str, declared: Iterable[str], given: Iterable[str]) -> str:
-    return f"{what} has {kind} ({', '.join(declared)}), not ({', '.join(given)})"
 
 
 def _to_bytes(value: int) -> bytes:

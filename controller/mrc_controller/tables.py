@@ -1,53 +1,63 @@
 """The one table builder: from a fabric to the entries of one switch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from fnmatch import fnmatchcase
+from ipaddress import IPv6Network
 
-from mrc_controller.entries import Entry
+from mrc_controller.entries import Entry, MatchValue
 from mrc_fabric import Fabric, Switch, Timing, addresses, topology
+from mrc_fabric.checks import network_of
+from mrc_fabric.depths import Depths
+from mrc_fabric.extensions import Masked, Prefix, parse_match, parse_number
 from mrc_fabric.fabric import CONTROL_FRAME
 from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_fabric.topology import Port
 
-# The controller removes what it did not ask for from these tables, and touches no others.
-OWNED_TABLES = ("classes", "queues", "trimming", "ecn_ramps", "ports", "local_sids", "routes")
+# The controller removes what it did not ask for from these tables, and from any that a fabric's
+# `entries` name. It touches no others.
+OWNED_TABLES = (
+    "classes",
+    "queues",
+    "trimming",
+    "trim_opt_outs",
+    "trim_caps",
+    "ecn_ramps",
+    "ports",
+    "local_sids",
+    "routes",
+)
 
-_SID_PREFIX = addresses.BLOCK_BITS + addresses.SID_BITS
+DATA_QUEUE = 0
+CONTROL_QUEUE = 7
 
-
-class Queue(IntEnum):
-    DATA = 0
-    TRIMMED = 4
-    CONTROL = 7
+_DEEPEST = 2**31  # The program keeps depths in 32 bits.
 
 
 class TrafficClass(IntEnum):
     NO_TRIM = 0  # Also every DSCP without an entry.
     TRIMMABLE = 1
-    RETRANSMISSION = 2
+    TRIMMABLE_RETX = 2
     TRIMMED = 3
     CONTROL = 4
 
 
 def build_entries(fabric: Fabric, timing: Timing, switch: Switch) -> list[Entry]:
-    """Routes come last, so that a switch being filled forwards nothing before it is ready."""
+    """Routes come late, so that a switch being filled forwards nothing before it is ready."""
     ports = list(topology.ports(fabric, switch))
-    entries = list(class_entries(fabric))
+    entries = [*class_entries(fabric), *opt_out_entries(fabric)]
     for port in ports:
-        entries += _queue_entries(fabric, timing, port)
+        entries += queue_entries(fabric, timing, switch.name, port)
         entries.append(port_entry(port.number, port.number, switch.mac, port.neighbor_mac))
-    entries.append(sid_entry(addresses.container([switch.usid])))
-    entries += [route_entry(addresses.container([p.neighbor_usid]), p.number) for p in ports]
-    return entries
+    entries.append(sid_entry(_sid_prefix(switch.usid)))
+    entries += [route_entry(_sid_prefix(port.neighbor_usid), port.number) for port in ports]
+    return entries + list(user_entries(fabric, switch.name))
 
 
 def queue_rates(fabric: Fabric) -> dict[int, int]:
     """Packets per second at which each queue's usual frame fills a link, for BMv2's scheduler."""
-    frames = {
-        Queue.DATA: fabric.data_frame,
-        Queue.TRIMMED: fabric.trimming.size,
-        Queue.CONTROL: CONTROL_FRAME,
-    }
+    frames = {DATA_QUEUE: fabric.data_frame, fabric.trimming.queue: fabric.trimming.size}
+    frames[CONTROL_QUEUE] = CONTROL_FRAME
     # Rounded up: a queue slower than the hosts' pacing would fill under a single flow.
     return {
         queue: int(fabric.link_rate / 8 / (frame + WIRE_OVERHEAD)) + 1
@@ -55,13 +65,29 @@ def queue_rates(fabric: Fabric) -> dict[int, int]:
     }
 
 
-def sid_entry(sid: int) -> Entry:
-    lengths = {"block_bits": addresses.BLOCK_BITS, "sid_bits": addresses.SID_BITS}
-    return Entry("local_sids", {"destination": (sid, _SID_PREFIX)}, "un", lengths)
+def sid_entry(
+    sid: IPv6Network,
+    *,
+    block_bits: int = addresses.BLOCK_BITS,
+    adjacency: int | None = None,
+    psp: bool = False,
+    usd: bool = False,
+    uniform_dscp: bool = False,
+) -> Entry:
+    """uN or, with a logical port as its adjacency, uA."""
+    params = {"block_bits": block_bits, "sid_bits": sid.prefixlen - block_bits}
+    params |= {"psp": int(psp), "usd": int(usd), "uniform_dscp": int(uniform_dscp)}
+    if adjacency is None:
+        return Entry("local_sids", _destination(sid), "un", params)
+    return Entry("local_sids", _destination(sid), "ua", params | {"port": adjacency})
 
 
-def route_entry(prefix: int, logical_port: int, length: int = _SID_PREFIX) -> Entry:
-    return Entry("routes", {"destination": (prefix, length)}, "forward", {"port": logical_port})
+def udt6_entry(sid: IPv6Network, *, uniform_dscp: bool = False) -> Entry:
+    return Entry("local_sids", _destination(sid), "udt6", {"uniform_dscp": int(uniform_dscp)})
+
+
+def route_entry(prefix: IPv6Network, logical_port: int) -> Entry:
+    return Entry("routes", _destination(prefix), "forward", {"port": logical_port})
 
 
 def port_entry(logical_port: int, port: int, source_mac: int, neighbor_mac: int) -> Entry:
@@ -70,47 +96,84 @@ def port_entry(logical_port: int, port: int, source_mac: int, neighbor_mac: int)
 
 
 def class_entries(fabric: Fabric) -> Iterator[Entry]:
-    classes = {
-        fabric.dscp.trimmable: TrafficClass.TRIMMABLE,
-        fabric.dscp.trimmable_retx: TrafficClass.RETRANSMISSION,
-        fabric.dscp.trimmed: TrafficClass.TRIMMED,
-        fabric.dscp.trimmed_lasthop: TrafficClass.TRIMMED,
-        fabric.dscp.control: TrafficClass.CONTROL,
-    }
-    for dscp, class_id in classes.items():
-        yield Entry("classes", {"dscp": dscp}, "set_class", {"class_id": class_id})
+    yield _class_entry(fabric.dscp.trimmable, TrafficClass.TRIMMABLE)
+    yield _class_entry(fabric.dscp.trimmable_retx, TrafficClass.TRIMMABLE_RETX)
+    yield _class_entry(fabric.dscp.control, TrafficClass.CONTROL)
+    yield from mark_entries(fabric.trim_marks)
 
 
-def queue_entry(port: int, class_id: int, queue: int, limit: int, min_charge: int = 0) -> Entry:
-    params = {"queue": queue, "limit": limit, "min_charge": min_charge}
-    return Entry("queues", {"port": port, "class_id": class_id}, "set_queue", params)
+def mark_entries(marks: Iterable[int]) -> list[Entry]:
+    return [_class_entry(mark, TrafficClass.TRIMMED) for mark in sorted(marks)]
 
 
-def trim_entry(port: int, class_id: int, size: int, dscp: int, limit: int) -> Entry:
-    params = {"size": size, "dscp": dscp, "queue": Queue.TRIMMED, "limit": limit}
-    return Entry("trimming", {"port": port, "class_id": class_id}, "trim", params)
+def opt_out_entries(fabric: Fabric) -> Iterator[Entry]:
+    for rule in fabric.trimming.opt_out:
+        match: dict[str, MatchValue] = {} if rule.dscp is None else {"dscp": Masked(rule.dscp, 63)}
+        for key, name in (("source", rule.source), ("inner_destination", rule.to)):
+            if name is not None:
+                network = network_of(fabric, name)
+                match[key] = Masked(int(network.network_address), int(network.netmask))
+        yield Entry("trim_opt_outs", match, "never_trim", priority=1)
 
 
-def ecn_entry(port: int, min_depth: int, max_depth: int) -> Entry:
-    params = {"min_depth": min_depth, "max_depth": max_depth}
-    return Entry("ecn_ramps", {"port": port, "queue": Queue.DATA}, "ramp", params)
-
-
-def _queue_entries(fabric: Fabric, timing: Timing, port: Port) -> Iterator[Entry]:
-    trim_depths = {
-        TrafficClass.TRIMMABLE: timing.trim_depth,
-        TrafficClass.RETRANSMISSION: timing.retransmit_trim_depth,
-    }
-    if not fabric.trimming.enabled:
-        trim_depths = {}
-    for class_id in (TrafficClass.NO_TRIM, TrafficClass.TRIMMABLE, TrafficClass.RETRANSMISSION):
-        limit = trim_depths.get(class_id, timing.drop_depth)
-        yield queue_entry(port.number, class_id, Queue.DATA, limit, timing.min_data_charge)
-    yield queue_entry(port.number, TrafficClass.TRIMMED, Queue.TRIMMED, timing.plane_bdp)
-    yield queue_entry(port.number, TrafficClass.CONTROL, Queue.CONTROL, timing.plane_bdp)
-
+def queue_entries(fabric: Fabric, timing: Timing, switch: str, port: Port) -> Iterator[Entry]:
+    """All that one port needs for admission, trimming and ECN."""
+    depths = Depths.of(fabric, timing)
+    trimming = fabric.trimming.on_port(switch, port.number, port.neighbor.node)
     mark = fabric.dscp.trimmed_lasthop if port.faces_host else fabric.dscp.trimmed
-    for class_id in trim_depths:
-        yield trim_entry(port.number, class_id, fabric.trimming.size, mark, timing.plane_bdp)
-    if not port.faces_host:
-        yield ecn_entry(port.number, *timing.ecn_ramp)
+    trim = {
+        "size": trimming.size,
+        "dscp": mark if trimming.dscp is None else trimming.dscp,
+        "queue": trimming.queue,
+        "limit": min(depths.high_priority, _DEEPEST),
+        "rewrite_length": int(trimming.rewrite_length),
+    }
+
+    def admit(class_id: TrafficClass, queue: int, limit: int) -> Entry:
+        min_charge = timing.min_data_charge if queue == DATA_QUEUE else 0
+        params = {"queue": queue, "limit": min(limit, _DEEPEST), "min_charge": min_charge}
+        return Entry("queues", {"port": port.number, "class_id": class_id}, "set_queue", params)
+
+    yield admit(TrafficClass.NO_TRIM, DATA_QUEUE, depths.drop)
+    for class_id, threshold in (
+        (TrafficClass.TRIMMABLE, depths.trim),
+        (TrafficClass.TRIMMABLE_RETX, depths.retransmit_trim),
+    ):
+        trims = trimming.enabled and class_id.name.lower() in trimming.classes
+        if trims:
+            yield Entry("trimming", {"port": port.number, "class_id": class_id}, "trim", trim)
+        yield admit(class_id, DATA_QUEUE, threshold if trims else depths.drop)
+    yield admit(TrafficClass.TRIMMED, trimming.queue, depths.high_priority)
+    # In a shared queue, control keeps a full allowance above what trimmed packets can take.
+    shares = 2 if trimming.queue == CONTROL_QUEUE else 1
+    yield admit(TrafficClass.CONTROL, CONTROL_QUEUE, shares * depths.high_priority)
+
+    if trimming.max_share < 1:
+        byte_time = round(timing.byte_time * 1e12 / trimming.max_share)
+        cap = {"byte_picoseconds": byte_time, "burst": trim["limit"]}
+        yield Entry("trim_caps", {"port": port.number}, "cap", cap)
+    if depths.ecn_ramp and not port.faces_host:
+        low, high = (min(depth, _DEEPEST) for depth in depths.ecn_ramp)
+        ramp = {"min_depth": low, "max_depth": high}
+        yield Entry("ecn_ramps", {"port": port.number, "queue": DATA_QUEUE}, "ramp", ramp)
+
+
+def user_entries(fabric: Fabric, switch: str | None = None) -> Iterator[Entry]:
+    """The fabric file's own entries for one switch, or for all."""
+    for entry in fabric.entries:
+        if switch is None or fnmatchcase(switch, entry.switch):
+            match = {key: parse_match(text) for key, text in entry.match.items()}
+            params = {name: parse_number(text) for name, text in entry.params.items()}
+            yield Entry(entry.table, match, entry.action, params, entry.priority, entry.default)
+
+
+def _class_entry(dscp: int, class_id: TrafficClass) -> Entry:
+    return Entry("classes", {"dscp": dscp}, "set_class", {"class_id": class_id})
+
+
+def _sid_prefix(usid: int) -> IPv6Network:
+    return IPv6Network((addresses.container([usid]), addresses.BLOCK_BITS + addresses.SID_BITS))
+
+
+def _destination(prefix: IPv6Network) -> dict[str, MatchValue]:
+    return {"destination": Prefix(int(prefix.network_address), prefix.prefixlen)}

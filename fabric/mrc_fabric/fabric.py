@@ -7,7 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES
 from mrc_fabric.documents import Document
-from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Rate, Section, Size
+from mrc_fabric.extensions import ExternalSwitch, UserEntry
+from mrc_fabric.queueing import Dscps, Ecn, Trimming
+from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Name, Rate, Section, Size
 
 MTUS = (256, 512, 1024, 2048, 4096, 8192)
 DATA_OVERHEAD = 138  # Ethernet, two IPv6 headers, UDP, BTH, METH, RETH and ICRC.
@@ -15,31 +17,6 @@ CONTROL_FRAME = 154  # A SACK, the longest control packet.
 MIN_TRIM_SIZE = 122  # Every header up to TSETH, which MRC asks a trim to keep.
 
 _Count = Annotated[int, Field(ge=1, le=MAX_INDEXES)]
-_Dscp = Annotated[int, Field(ge=0, le=63)]
-
-
-class Dscps(Section):
-    """MRC's six codepoints. The specification names them and leaves the numbers open."""
-
-    no_trim: _Dscp = 0
-    trimmable: _Dscp = 26
-    trimmable_retx: _Dscp = 28
-    trimmed: _Dscp = 32
-    trimmed_lasthop: _Dscp = 34
-    control: _Dscp = 48
-
-    @model_validator(mode="after")
-    def _check_distinct(self) -> Self:
-        owners: dict[int, str] = {}
-        for name, value in self:
-            if owners.setdefault(value, name) != name:
-                raise ValueError(f"{owners[value]} and {name} are both {value}; all must differ")
-        return self
-
-
-class Trimming(Section):
-    enabled: bool = True
-    size: Size = 256
 
 
 class Fabric(Section):
@@ -54,8 +31,11 @@ class Fabric(Section):
     link_delay: Duration | None = None
     mtu: Size = 4096
     trimming: Trimming = Trimming()
+    ecn: Ecn = Ecn()
     udp_port: Annotated[int, Field(ge=1, le=65535)] = 4791
     dscp: Dscps = Dscps()
+    entries: tuple[UserEntry, ...] = ()
+    external: dict[Name, ExternalSwitch] = Field(default_factory=dict)
 
     @property
     def host_count(self) -> int:
@@ -69,6 +49,16 @@ class Fabric(Section):
     def data_frame(self) -> int:
         """The bytes in a frame with a full payload."""
         return self.mtu + DATA_OVERHEAD
+
+    @property
+    def trim_marks(self) -> frozenset[int]:
+        """Every DSCP that says a packet has been trimmed."""
+        chosen = (self.trimming.dscp, *(rule.dscp for rule in self.trimming.ports))
+        usual = self.dscp.trimmed, self.dscp.trimmed_lasthop
+        return frozenset(mark for mark in (*usual, *chosen) if mark is not None)
+
+    def __hash__(self) -> int:
+        return hash((self.planes, self.t0_per_plane, self.t1_per_plane, self.hosts_per_t0))
 
     @field_validator("link_rate")
     @classmethod
@@ -100,6 +90,37 @@ class Fabric(Section):
                 "trimming",
                 "size",
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_thresholds(self) -> Self:
+        least, reason = self.data_frame, "one full frame"
+        for key in ("threshold", "retransmit_threshold"):
+            if (depth := getattr(self.trimming, key)) is None:
+                continue
+            if depth < least:
+                raise KeyProblem(
+                    f"expected {least} ({reason}) or more, found {depth}", "trimming", key
+                )
+            least, reason = depth, "the threshold"
+        return self
+
+    @model_validator(mode="after")
+    def _check_marks(self) -> Self:
+        for name, value in self.dscp:
+            if value in self.trim_marks and not name.startswith("trimmed"):
+                key = "dscp" if self.trimming.dscp == value else "ports"
+                raise KeyProblem(
+                    f"{value} is the DSCP of {name}, so it cannot mark a trim", "trimming", key
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if self.trimming.ports or self.trimming.opt_out or self.entries or self.external:
+            from mrc_fabric.checks import check_names  # It needs this module.
+
+            check_names(self)
         return self
 
 

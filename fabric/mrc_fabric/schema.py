@@ -34,6 +34,10 @@ def lower_case(word: object) -> object:
     return word.strip().lower() if isinstance(word, str) else word
 
 
+def one_or_many(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 Name = Annotated[str, BeforeValidator(lower_case)]
 
 
@@ -54,6 +58,8 @@ _EXPECTED = {
     "string_type": "text",
     "list_type": "a list",
     "tuple_type": "a list",
+    "dict_type": "a mapping",
+    "less_than": "less than {lt}",
     "greater_than": "more than {gt}",
     "greater_than_equal": "{ge} or more",
     "less_than_equal": "{le} or less",
@@ -74,7 +80,7 @@ class KeyProblem(ValueError):
 class Section(BaseModel):
     """A mapping in a user's file."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     @classmethod
     def from_document(cls, document: Document) -> Self:

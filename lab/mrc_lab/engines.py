@@ -35,6 +35,10 @@ def choose_engine(
         if engine == "sim" and real_time:
             problem = "sim has no interfaces or processes, and serves only `run` and `demo`"
         if problem is None:
+            if fabric and fabric.external:
+                from mrc_lab.realtime.external import check_interfaces
+
+                check_interfaces(fabric)
             return Choice(
                 engine, "; ".join(obstacles) or _reason(engine, requested), notes(engine, fabric)
             )
@@ -60,6 +64,8 @@ def misfit(engine: str, fabric: Fabric) -> str | None:
     if ports >= DROP_PORT:
         return f"a switch would have {ports} ports, and v1model has {DROP_PORT - 1}"
     if engine == "sim":
+        if fabric.external:
+            return "sim cannot reach an external switch"
         links = fabric.planes * (fabric.host_count + fabric.t0_per_plane * fabric.t1_per_plane)
         return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
     if fabric.link_rate > MAX_REAL_TIME_RATE:

@@ -10,7 +10,7 @@ from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.p4c import compile_p4
 from mrc_controller.counters import ALL_COUNTERS
 from mrc_controller.schema import Schema
-from mrc_controller.tables import build_entries
+from mrc_controller.tables import OWNED_TABLES, build_entries, user_entries
 from mrc_fabric import Fabric, InputError, Switch, Timing
 
 
@@ -18,6 +18,8 @@ from mrc_fabric import Fabric, InputError, Switch, Timing
 def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
     """Also checks that the program has what the controller will ask of it for this fabric."""
     if p4 is None:
+        if fabric.entries:
+            _check(Pipeline.bundled(), engine, fabric)
         yield Pipeline.bundled()
         return
     if p4.suffix not in (".p4", ".json"):
@@ -25,12 +27,21 @@ def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipe
     with tempfile.TemporaryDirectory(prefix="mrc-p4-") as scratch:
         pipeline = compile_p4(p4, Path(scratch)) if p4.suffix == ".p4" else Pipeline.beside(p4)
         try:
-            entries = build_entries(
-                fabric, Timing.of(fabric, real_time=engine != "sim"), Switch(0, 0, 0)
-            )
-            Schema(pipeline.p4info).check(entries, ALL_COUNTERS)
-            if engine != "bmv2":
-                Program(pipeline.device_config)
+            _check(pipeline, engine, fabric)
         except InputError as error:
             raise InputError(f"{p4}: {error}") from None
         yield pipeline
+
+
+def _check(pipeline: Pipeline, engine: str, fabric: Fabric) -> None:
+    schema = Schema(pipeline.p4info)
+    timing = Timing.of(fabric, real_time=engine != "sim")
+    entries = build_entries(fabric.model_copy(update={"entries": ()}), timing, Switch(0, 0, 0))
+    schema.check(entries, tables=OWNED_TABLES, counters=ALL_COUNTERS)
+    for number, entry in enumerate(user_entries(fabric)):
+        try:
+            schema.bind(entry)
+        except InputError as error:
+            raise InputError(f"the fabric's entries[{number}]: {error}") from None
+    if engine != "bmv2":
+        Program(pipeline.device_config)

@@ -1,32 +1,14 @@
 // Decides, before a packet waits anywhere, which of four ends it meets:
 //
-//     its own queue has room? -- yes --> sent whole
+//     its own queue has room? ---------- yes --> sent whole
 //        | no
-//     may it be trimmed? ------- no ---> dropped
+//     may it be trimmed? --------------- no ---> dropped
 //        | yes
-//     the trim queue has room? - yes --> sent trimmed, ahead of the queued data
+//     the trim queue and cap have room? yes --> sent trimmed, ahead of the queued data
 //        | no
 //     trimmed, then dropped
 //
 // Egress does the cutting; see cut.p4.
-
-// Takes the packet into meta.queue if that leaves the queue within `limit` bytes.
-control Offer(inout metadata_t meta, in bytes_t length, in bytes_t min_charge, in bytes_t limit,
-              out bool taken) {
-    apply {
-        queue_index_t index = queue_index(meta.port, meta.queue);
-        bytes_t entered;
-        bytes_t left;
-        bytes_in.read(entered, index);
-        bytes_out.read(left, index);
-
-        meta.charge = length > min_charge ? length : min_charge;
-        taken = entered - left + meta.charge <= limit;
-        if (taken) {
-            bytes_in.write(index, entered + meta.charge);
-        }
-    }
-}
 
 control Admission(in headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     // Charged to the queue that took the packet.
@@ -36,15 +18,19 @@ control Admission(in headers_t hdr, inout metadata_t meta, inout standard_metada
     counter(QUEUES, CounterType.packets_and_bytes) trimmed;
     counter(QUEUES, CounterType.packets_and_bytes) trimmed_dropped;
 
-    Offer() offer;
+    // The most packets that a queue has held. P4Runtime cannot read a register, but a depth
+    // grows by one at a time, so a counter of the new records is the record.
+    register<bit<32>>(QUEUES) record_depth;
+    counter(QUEUES, CounterType.packets) high_water;
 
-    traffic_class_t traffic_class = 0;
+    TrimCap() trim_cap;
+
     bytes_t queue_limit = 0;
     bytes_t queue_min_charge = 0;
-
-    action set_class(traffic_class_t class_id) {
-        traffic_class = class_id;
-    }
+    queue_index_t index;
+    load_t entered;
+    load_t depth;
+    bool taken;
 
     // A packet counts as at least min_charge bytes. BMv2 drains packets per second, whatever
     // their size, so without it small packets could build a backlog of many seconds.
@@ -55,37 +41,57 @@ control Admission(in headers_t hdr, inout metadata_t meta, inout standard_metada
     }
 
     // size counts from the start of the frame, without FCS.
-    action trim(bytes_t size, dscp_t dscp, queue_t queue, bytes_t limit) {
+    action trim(bytes_t size, dscp_t dscp, queue_t queue, bytes_t limit, bit<1> rewrite_length) {
         meta.trimmed = true;
         meta.trim_size = size;
         meta.trim_dscp = dscp;
+        meta.rewrite_length = rewrite_length == 1;
         meta.queue = queue;
         queue_limit = limit;
     }
 
-    table classes {
-        key = { hdr.ipv6.dscp: exact @name("dscp"); }
-        actions = { set_class; }
-        const default_action = set_class(0);
-        size = DSCPS;
+    action never_trim() {}
+
+    // Would meta.queue stay within its limit with this many more bytes?
+    action offer(bytes_t charge) {
+        load_t left;
+        index = queue_index(meta.port, meta.queue);
+        total_in.read(entered, index);
+        total_out.read(left, index);
+        meta.charge = charge;
+        depth = entered - left + load_of(charge);
+        taken = (bytes_t)depth <= queue_limit;
     }
 
     // Classes may share a queue and still have different limits.
     table queues {
         key = {
             meta.port: exact @name("port");
-            traffic_class: exact @name("class_id");
+            meta.traffic_class: exact @name("class_id");
         }
         actions = { set_queue; }
         const default_action = set_queue(0, 0, 0);
         size = PORT_CLASSES;
     }
 
+    // A match is dropped where it would have been trimmed. With no inner header, that key is 0.
+    @noWarn("invalid-header")
+    table trim_opt_outs {
+        key = {
+            hdr.ipv6.source: ternary @name("source");
+            hdr.inner.destination: ternary @name("inner_destination");
+            hdr.ipv6.dscp: ternary @name("dscp");
+        }
+        actions = { never_trim; @defaultonly NoAction; }
+        const default_action = NoAction();
+        size = OPT_OUTS;
+    }
+
     // Control and already trimmed packets have no entry here, so they are never cut.
     table trimming {
         key = {
             meta.port: exact @name("port");
-            traffic_class: exact @name("class_id");
+            meta.traffic_class: exact @name("class_id");
         }
         actions = { trim; @defaultonly NoAction; }
         const default_action = NoAction();
@@ -93,29 +99,39 @@ control Admission(in headers_t hdr, inout metadata_t meta, inout standard_metada
     }
 
     apply {
-        bool taken;
-        classes.apply();
         queues.apply();
-        offer.apply(meta, std.packet_length, queue_min_charge, queue_limit, taken);
+        offer(std.packet_length > queue_min_charge ? std.packet_length : queue_min_charge);
+        queue_index_t first_choice = index;
 
         if (!taken) {
             meta.refused_by = meta.queue;
-            queue_index_t refuser = queue_index(meta.port, meta.refused_by);
-            if (trimming.apply().hit) {
-                trimmed.count(refuser);
-                offer.apply(meta, meta.trim_size, 0, queue_limit, taken);
-                if (!taken) {
-                    trimmed_dropped.count(refuser);
+            if (trim_opt_outs.apply().miss) {
+                if (trimming.apply().hit) {
+                    trimmed.count(first_choice);
+                    offer(meta.trim_size);
                 }
-            } else {
-                dropped.count(refuser);
             }
+        }
+        if (taken && (meta.trimmed || meta.traffic_class == CLASS_TRIMMED)) {
+            trim_cap.apply(meta, std, meta.charge, taken);
         }
 
         if (taken) {
-            admitted.count(queue_index(meta.port, meta.queue));
+            total_in.write(index, entered + load_of(meta.charge));
+            admitted.count(index);
             std.egress_spec = meta.port;
             std.priority = meta.queue;
+
+            bit<32> record;
+            record_depth.read(record, index);
+            if (depth[63:32] > record) {
+                record_depth.write(index, depth[63:32]);
+                high_water.count(index);
+            }
+        } else if (meta.trimmed) {
+            trimmed_dropped.count(first_choice);
+        } else {
+            dropped.count(first_choice);
         }
     }
 }

@@ -1,5 +1,6 @@
 // Carries out a trim that admission decided. Only the outer DSCP and length change: the inner
-// UDP length stays, and tells the receiver how long the packet was.
+// UDP length stays, and tells the receiver how long the packet was. A packet that is short
+// enough already is marked and not cut.
 
 control Cut(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std) {
     // Charged to the queue that refused the packet, so trimmed = sent + dropped for each queue.
@@ -8,8 +9,10 @@ control Cut(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std)
     apply {
         hdr.ipv6.dscp = meta.trim_dscp;
         if (std.packet_length > meta.trim_size) {
-            hdr.ipv6.payload_length = (bit<16>)(meta.trim_size - ETHERNET_AND_IPV6_BYTES);
             truncate(meta.trim_size);
+            if (meta.rewrite_length) {
+                hdr.ipv6.payload_length = (bit<16>)(meta.trim_size - ETHERNET_AND_IPV6_BYTES);
+            }
         }
         trimmed_sent.count(queue_index(meta.port, meta.refused_by));
     }

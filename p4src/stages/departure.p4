@@ -5,13 +5,13 @@ control Departure(inout metadata_t meta) {
 
     apply {
         queue_index_t index = queue_index(meta.port, meta.queue);
-        bytes_t entered;
-        bytes_t left;
-        bytes_in.read(entered, index);
-        bytes_out.read(left, index);
+        load_t entered;
+        load_t left;
+        total_in.read(entered, index);
+        total_out.read(left, index);
 
-        meta.depth = entered - left;
-        bytes_out.write(index, left + meta.charge);
+        meta.depth = (bytes_t)(entered - left);
+        total_out.write(index, left + load_of(meta.charge));
         sent.count(index);
     }
 }

@@ -1,10 +1,8 @@
 // Static routes. Nothing here reacts to a failure: the hosts stop using the path.
 
 control Routing(inout headers_t hdr, inout metadata_t meta) {
-    logical_port_t logical_port = 0;
-
     action forward(logical_port_t port) {
-        logical_port = port;
+        meta.logical_port = port;
     }
 
     action attach(port_t port, mac_t source_mac, mac_t neighbor_mac) {
@@ -27,14 +25,19 @@ control Routing(inout headers_t hdr, inout metadata_t meta) {
 
     // The port may be the one that the packet came in on.
     table ports {
-        key = { logical_port: exact @name("logical_port"); }
+        key = { meta.logical_port: exact @name("logical_port"); }
         actions = { attach; @defaultonly discard; }
         const default_action = discard(drop_reason_t.NO_PORT);
         size = PORTS;
     }
 
     apply {
-        if (routes.apply().hit) {
+        if (hdr.ipv6.hop_limit <= 1) {
+            meta.drop_reason = drop_reason_t.HOP_LIMIT;
+        } else if (!meta.has_adjacency) {
+            routes.apply();
+        }
+        if (meta.drop_reason == drop_reason_t.NONE) {
             ports.apply();
         }
     }

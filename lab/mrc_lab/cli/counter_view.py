@@ -1,46 +1,99 @@
-"""Counters, laid out for reading."""
+"""Counters, laid out for reading, once or again and again."""
 
-from collections.abc import Mapping
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from mrc_controller.counters import QUEUE_COUNTERS, SwitchCounters
 from mrc_fabric import Fabric, topology
-from mrc_lab.cli.output import print_table
+from mrc_lab import Lab
+from mrc_lab.cli.output import notice, print_json, print_table, printable
+
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_FIGURES = (*QUEUE_COUNTERS, "depth", "high_water")
+
+_Switches = Mapping[str, SwitchCounters]
 
 
-def print_counters(
-    fabric: Fabric, switches: Mapping[str, SwitchCounters], *, by_queue: bool
-) -> None:
+def show_counters(lab: Lab, chosen: list[str], interval: float | None, as_json: bool) -> bool:
+    """Returns whether every switch could be read. With an interval, runs until Ctrl-C."""
+    switches = [topology.find_switch(lab.fabric, name) for name in chosen] or topology.switches(
+        lab.fabric
+    )
+
+    def show() -> bool:
+        outcome = lab.request(
+            "controller", "counters", switches=[s.name for s in switches], others=True
+        )
+        reading = {"switches": outcome["results"], "problems": outcome["problems"]}
+        if not as_json:
+            if interval:
+                print(f"{_CLEAR_SCREEN if sys.stdout.isatty() else ''}{time.strftime('%X')}")
+            _print_counters(lab.fabric, reading["switches"], by_queue=bool(chosen))
+        elif interval:
+            print(json.dumps({"time": time.time(), **reading}))
+        else:
+            print_json(reading)
+        sys.stdout.flush()
+        for problem in reading["problems"].values():
+            notice(f"mrc: {problem}")
+        return not reading["problems"]
+
+    if interval is None:
+        return show()
+    with suppress(KeyboardInterrupt):
+        while True:
+            next_at = time.monotonic() + interval
+            show()
+            time.sleep(max(0, next_at - time.monotonic()))
+    return True
+
+
+def _print_counters(fabric: Fabric, switches: _Switches, *, by_queue: bool) -> None:
     if by_queue:
         print_table(
-            ("switch", "port", "to", "queue", *QUEUE_COUNTERS),
-            _queue_rows(fabric, switches),
-            labels=4,
+            ("switch", "port", "to", "queue", *_FIGURES), _queue_rows(fabric, switches), labels=4
         )
     else:
-        rows = [(name, *counters["totals"].values()) for name, counters in switches.items()]
-        total = (
-            "all",
-            *(sum(c["totals"][name] for c in switches.values()) for name in QUEUE_COUNTERS),
-        )
-        print_table(("switch", *QUEUE_COUNTERS), [*rows, total])
+        rows = [(name, *_figures({name: counters})) for name, counters in switches.items()]
+        print_table(("switch", *_FIGURES), [*rows, ("all", *_figures(switches))])
     for name, counters in switches.items():
         if drops := [f"{count} {reason}" for reason, count in counters["drops"].items() if count]:
             print(f"{name} discarded before any queue: {', '.join(drops)}")
+    # Every switch has a SID counter, which would only repeat the summary.
+    others = [
+        (name, printable(cell["counter"]), cell["cell"], cell["packets"], cell["bytes"])
+        for name, counters in switches.items()
+        for cell in counters.get("others", [])
+        if by_queue or cell["counter"] != "sid_hits"
+    ]
+    if others:
+        print()
+        print_table(("switch", "counter", "cell", "packets", "bytes"), others, labels=3)
 
 
-def _queue_rows(fabric: Fabric, switches: Mapping[str, SwitchCounters]) -> list[tuple[object, ...]]:
-    rows: list[tuple[object, ...]] = []
+def _figures(switches: _Switches) -> list[int]:
+    queues = [queue for counters in switches.values() for queue in counters["queues"]]
+    sums = [sum(queue["packets"][name] for queue in queues) for name in QUEUE_COUNTERS]
+    return [
+        *sums,
+        sum(q["depth"] for q in queues),
+        max((q["high_water"] for q in queues), default=0),
+    ]
+
+
+def _queue_rows(fabric: Fabric, switches: _Switches) -> Iterator[tuple[object, ...]]:
     for name, counters in switches.items():
         ports = topology.ports(fabric, topology.find_switch(fabric, name))
         neighbors = {port.number: port.neighbor.node for port in ports}
-        rows += [
-            (
+        for queue in counters["queues"]:
+            place = (
                 name,
                 queue["port"],
                 neighbors[queue["port"]],
-                queue["queue"],
-                *queue["packets"].values(),
+                f"{queue['queue']} {queue['carries']}",
             )
-            for queue in counters["queues"]
-        ]
-    return rows
+            yield *place, *queue["packets"].values(), queue["depth"], queue["high_water"]
+        yield name, "all", "", "", *_figures({name: counters})

@@ -1,22 +1,59 @@
 """The values in force, laid out for reading."""
 
 from mrc_fabric import Fabric, Timing
+from mrc_fabric.depths import Depths
+from mrc_fabric.schema import Section
 from mrc_fabric.units import format_duration, format_rate, format_size
 
 
+def depths(fabric: Fabric) -> Depths:
+    return Depths.of(fabric, Timing.of(fabric, real_time=True))
+
+
 def settings(fabric: Fabric, timing: Timing) -> dict[str, str]:
-    trimming = (
-        f"to {fabric.trimming.size} B, at a depth of {format_size(timing.trim_depth)} "
-        f"({format_size(timing.retransmit_trim_depth)} for retransmissions)"
-    )
-    if not fabric.trimming.enabled:
-        trimming = f"off; queues drop at {format_size(timing.drop_depth)}"
+    external = {"external": ", ".join(fabric.external)} if fabric.external else {}
     return {
         "fabric": f"{fabric.planes} planes of {fabric.t0_per_plane} T0s and "
         f"{fabric.t1_per_plane} T1s; hosts h0 to h{fabric.host_count - 1}",
+        **external,
         "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
-        "trimming": trimming,
-        "ECN": "from {} to {}; off on the last hop".format(*map(format_size, timing.ecn_ramp)),
+        "trimming": _trimming(fabric),
+        "ECN": _ecn(fabric),
         "transport": f"base round trip {format_duration(timing.base_rtt)}, window "
         f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more",
     }
+
+
+def trimming_in_full(fabric: Fabric) -> list[tuple[str, str]]:
+    trimming, dscp = fabric.trimming, fabric.dscp
+    mark = f"{dscp.trimmed}, or {dscp.trimmed_lasthop} on the last hop"
+    cap = f"at most {trimming.max_share * 100:g}% of a port" if trimming.max_share < 1 else "no cap"
+    return [
+        ("trimming", _trimming(fabric)),
+        ("classes", ", ".join(trimming.classes) or "none"),
+        ("DSCP", mark if trimming.dscp is None else str(trimming.dscp)),
+        ("queue", f"{trimming.queue}, {cap}"),
+        ("IP length", "rewritten" if trimming.rewrite_length else "kept"),
+        ("ECN", _ecn(fabric)),
+        *(("ports", _inline(rule)) for rule in trimming.ports),
+        *(("opt out", _inline(rule)) for rule in trimming.opt_out),
+    ]
+
+
+def _trimming(fabric: Fabric) -> str:
+    in_force = depths(fabric)
+    if not fabric.trimming.enabled:
+        return f"off; queues drop at {format_size(in_force.drop)}"
+    return (
+        f"to {fabric.trimming.size} B, at a depth of {format_size(in_force.trim)} "
+        f"({format_size(in_force.retransmit_trim)} for retransmissions)"
+    )
+
+
+def _ecn(fabric: Fabric) -> str:
+    ramp = depths(fabric).ecn_ramp
+    return "from {} to {}; off on the last hop".format(*map(format_size, ramp)) if ramp else "off"
+
+
+def _inline(rule: Section) -> str:
+    return ", ".join(f"{key}: {value}" for key, value in rule.to_json().items() if value != "*")

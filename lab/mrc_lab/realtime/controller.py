@@ -1,15 +1,16 @@
-"""The lab's controller process: keeps every switch filled, and reads counters on request."""
+"""The lab's controller process. It owns the desired state, and keeps every switch in it."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NoReturn
 
 from mrc_bmv2.queue_setup import set_queues
-from mrc_controller import Schema, SwitchAddress, build_entries, read_counters
+from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
 from mrc_controller.keeper import Keeper
-from mrc_controller.tables import queue_rates
-from mrc_fabric import MrcError, Timing, topology
+from mrc_controller.tables import mark_entries, queue_rates
+from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.naming import switch_options
 from mrc_lab.realtime.service import Service
@@ -18,22 +19,30 @@ from mrc_lab.realtime.service import Service
 class Controller:
     def __init__(self, folder: LabFolder) -> None:
         self._folder = folder
-        fabric, pipeline = folder.spec.fabric, folder.pipeline
-        timing = Timing.of(fabric, real_time=True)
-        schema, device_config = Schema(pipeline.p4info), pipeline.device_config
+        self._fabric = fabric = folder.spec.fabric
+        self._timing = Timing.of(fabric, real_time=True)
+        # Marks and queues outlive their use: packets in flight bear the one, and counts stay in
+        # the other. They are kept on disk so that a restarted controller knows them too.
+        self._history = folder.path / "controller.json"
+        past = json.loads(self._history.read_text()) if self._history.exists() else {}
+        self._marks = {*past.get("marks", ()), *fabric.trim_marks}
+        self._queues = {*past.get("queues", ()), *queue_rates(fabric)}
+
+        schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
         self._keepers: dict[str, Keeper] = {}
         self._ports: dict[str, list[int]] = {}
         for switch in topology.switches(fabric):
-            options = switch_options(fabric, switch)
-            ports = self._ports[switch.name] = list(options.interfaces)
-            self._keepers[switch.name] = Keeper(
-                SwitchAddress(switch.name, options.grpc_address, options.device_id),
-                schema,
-                device_config,
-                build_entries(fabric, timing, switch),
-                partial(set_queues, switch.name, options.thrift_port, ports, queue_rates(fabric)),
-            )
-        self._pool = ThreadPoolExecutor(len(self._keepers))
+            if switch.name not in fabric.external:
+                options = switch_options(fabric, switch)
+                self._ports[switch.name] = list(options.interfaces)
+                self._keepers[switch.name] = Keeper(
+                    SwitchAddress(switch.name, options.grpc_address, options.device_id),
+                    schema,
+                    device_config,
+                    partial(self._entries, switch),
+                    partial(self._set_queues, switch.name, options.thrift_port),
+                )
+        self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
 
     def run(self) -> NoReturn:
         for keeper in self._keepers.values():
@@ -42,8 +51,15 @@ class Controller:
             "status": self._status,
             "apply": self._apply,
             "counters": self._counters,
+            "tune": self._tune,
         }
         Service().serve(self._folder.socket("controller"), operations)
+
+    def _entries(self, switch: Switch) -> list[Entry]:
+        return mark_entries(self._marks) + build_entries(self._fabric, self._timing, switch)
+
+    def _set_queues(self, name: str, thrift_port: int) -> None:
+        set_queues(name, thrift_port, self._ports[name], queue_rates(self._fabric))
 
     def _status(self) -> dict[str, Any]:
         return {
@@ -56,16 +72,40 @@ class Controller:
             with keeper.connect() as client:
                 return keeper.apply(client).writes
 
-        return self._on_each(list(self._keepers), apply)
+        return self._on_each(self._keepers, apply)
 
-    def _counters(self, switches: list[str]) -> dict[str, Any]:
+    def _tune(self, trimming: dict[str, Any], ecn: dict[str, Any]) -> dict[str, Any]:
+        fabric = Fabric.from_values(self._fabric.to_json() | {"trimming": trimming, "ecn": ecn})
+        new_marks = fabric.trim_marks - self._marks
+        self._marks = self._marks | new_marks
+        self._queues = self._queues | set(queue_rates(fabric))
+        self._save(
+            self._history.name,
+            json.dumps({"marks": sorted(self._marks), "queues": sorted(self._queues)}),
+        )
+        if new_marks:
+            self._apply()  # Every switch must know a mark before any sets it.
+        spec = self._folder.spec.model_copy(update={"fabric": fabric})
+        self._save("lab.json", spec.model_dump_json(by_alias=True))
+        self._fabric = fabric
+        return self._apply()
+
+    def _counters(self, switches: list[str], others: bool = False) -> dict[str, Any]:
         def read(keeper: Keeper) -> object:
             with keeper.connect() as client:
-                return read_counters(client.read_counters, self._ports[keeper.address.name])
+                counters = read_counters(
+                    client.read_counters, self._ports[keeper.address.name], self._queues
+                )
+                if others:
+                    counters["others"] = client.read_other_counters()
+                return counters
 
-        return self._on_each(switches, read)
+        own = [name for name in switches if name in self._keepers]
+        if switches and not own:
+            raise InputError(f"{switches[0]} is external, so the lab cannot read its counters")
+        return self._on_each(own, read)
 
-    def _on_each(self, switches: list[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
+    def _on_each(self, switches: Iterable[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
         """Results and problems by switch. One that is down does not hide the others."""
         attempts = {name: self._pool.submit(work, self._keepers[name]) for name in switches}
         outcome: dict[str, Any] = {"results": {}, "problems": {}}
@@ -75,3 +115,8 @@ class Controller:
             except MrcError as error:
                 outcome["problems"][name] = str(error)
         return outcome
+
+    def _save(self, name: str, text: str) -> None:
+        draft = self._folder.path / f"{name}.new"
+        draft.write_text(text)
+        draft.replace(self._folder.path / name)

@@ -15,6 +15,7 @@ from mrc_fabric import MrcError, Switch, topology
 from mrc_host.agent import Agent
 from mrc_lab.realtime import namespace
 from mrc_lab.realtime.controller import Controller
+from mrc_lab.realtime.external import Patch, open_patches
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.naming import host_interfaces, switch_options
 from mrc_lab.realtime.processes import Processes, prepare_process, run_switch
@@ -23,17 +24,21 @@ from mrc_lab.realtime.wires import Wires
 
 
 class Supervisor:
-    def __init__(self, folder: LabFolder) -> None:
+    def __init__(self, folder: LabFolder, patches: list[Patch]) -> None:
         self._folder = folder
         self._spec = folder.spec
+        self._patches = patches
         self._service = Service()
         self._processes = Processes(folder.log)
 
     def run(self) -> NoReturn:
         fabric = self._spec.fabric
         wires = Wires(fabric, self._service, self._set_power)
+        for patch in self._patches:
+            patch.connect(self._service)
         for switch in topology.switches(fabric):
-            self._set_power(switch, True)
+            if switch.name not in fabric.external:
+                self._set_power(switch, True)
         for host in range(fabric.host_count):
             self._processes.start(topology.host_name(host), partial(self._run_agent, host))
         self._processes.start("controller", lambda: Controller(self._folder).run())
@@ -63,9 +68,11 @@ class Supervisor:
 
 if __name__ == "__main__":
     try:
+        folder = LabFolder(Path(sys.argv[1]))
+        patches = open_patches(folder.spec.fabric)
         namespace.isolate()
         namespace.contain()
         prepare_process()
-        Supervisor(LabFolder(Path(sys.argv[1]))).run()
+        Supervisor(folder, patches).run()
     except (MrcError, OSError) as error:
         sys.exit(str(error))

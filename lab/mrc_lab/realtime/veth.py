@@ -16,8 +16,9 @@ from pyroute2.netlink.rtnl.tcmsg import tcmsg
 from mrc_fabric import MrcError
 
 JUMBO_MTU = 9500
+ETHERNET_HEADER = 14
 
-_ETHTOOL = 0x8946
+_GET_MTU, _ETHTOOL = 0x8921, 0x8946
 _SET_TSO, _SET_GSO, _SET_GRO = 0x1F, 0x24, 0x2C
 _CLSACT_EGRESS = 0xFFFFFFF3
 _FILTER_INFO = 1 << 16 | socket.htons(3)  # Priority 1, all protocols.
@@ -78,6 +79,12 @@ class Veths:
                 f"cannot inject a fault on {name}: {error.args[1]}; "
                 "the kernel needs the sch_ingress and cls_bpf modules"
             ) from None
+
+
+def read_mtu(name: str) -> int:
+    with socket.socket() as probe:
+        reply = fcntl.ioctl(probe, _GET_MTU, struct.pack("40s", name.encode()))
+    return int(struct.unpack_from("i", reply, 16)[0])
 
 
 def _loss_filter(share: float) -> bytes:

@@ -55,7 +55,12 @@ class Wires:
         self._set_power(switch, on)
 
     def _add_faults(self, faults: list[dict[str, Any]]) -> list[int]:
-        return [self._board.add(Fault.model_validate(fault)) for fault in faults]
+        parsed = [Fault.model_validate(fault) for fault in faults]
+        for fault in parsed:
+            names = {switch.name for switch in fault.switches(self._fabric)}
+            if fault.action == "reboot" and (external := names & set(self._fabric.external)):
+                raise InputError(f"{min(external)} is external, so the lab cannot reboot it")
+        return [self._board.add(fault) for fault in parsed]
 
     def _clear_faults(self, numbers: list[int]) -> list[int]:
         present = self._board.faults

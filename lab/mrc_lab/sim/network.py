@@ -95,10 +95,12 @@ class Network:
 
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
-        for entry in map(self._schema.bind, build_entries(self._fabric, self.timing, switch)):
-            datapath.tables[entry.table].insert(
-                entry.match, entry.action, entry.params, entry.priority
-            )
+        for entry in self._schema.bind_all(build_entries(self._fabric, self.timing, switch)):
+            table = datapath.tables[entry.table]
+            if entry.is_default:
+                table.set_default(entry.action, entry.params)
+            else:
+                table.insert(entry.match, entry.action, entry.params, entry.priority)
         return datapath
 
     def _wire(self, node: str, port: int) -> Wire:

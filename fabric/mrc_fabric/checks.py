@@ -1,0 +1,62 @@
+"""Checks of a fabric file that need its topology."""
+
+from fnmatch import fnmatchcase
+from ipaddress import IPv6Network
+
+from mrc_fabric import addresses, topology
+from mrc_fabric.errors import InputError
+from mrc_fabric.fabric import Fabric
+from mrc_fabric.schema import KeyProblem
+
+
+def check_names(fabric: Fabric) -> None:
+    """A name or glob that selects nothing is a mistake, and would otherwise pass in silence."""
+    switches = topology.switches(fabric)
+    known = f"this fabric has {switches[0].name} to {switches[-1].name}"
+    for number, rule in enumerate(fabric.trimming.ports):
+        ports = ((s, port) for s in switches for port in topology.ports(fabric, s))
+        if not any(rule.selects(s.name, port.number, port.neighbor.node) for s, port in ports):
+            raise KeyProblem(f"this selects no port; {known}", "trimming", "ports", number)
+    for number, opt_out in enumerate(fabric.trimming.opt_out):
+        for key, name in (("from", opt_out.source), ("to", opt_out.to)):
+            try:
+                network_of(fabric, "::/0" if name is None else name)
+            except (InputError, ValueError) as error:
+                problem = f"expected a host or an IPv6 prefix: {error}"
+                raise KeyProblem(problem, "trimming", "opt_out", number, key) from None
+    for number, entry in enumerate(fabric.entries):
+        if not any(fnmatchcase(switch.name, entry.switch) for switch in switches):
+            raise KeyProblem(
+                f"no switch matches {entry.switch!r}; {known}", "entries", number, "switch"
+            )
+    for name in fabric.external:
+        _check_external(fabric, name)
+    cabled = [
+        interface for switch in fabric.external.values() for interface in switch.ports.values()
+    ]
+    if len(set(cabled)) < len(cabled):
+        raise KeyProblem("an interface can serve only one port", "external")
+
+
+def network_of(fabric: Fabric, name: str) -> IPv6Network:
+    if ":" in name:
+        return IPv6Network(name)
+    return IPv6Network(addresses.host_address(topology.find_host(fabric, name)))
+
+
+def _check_external(fabric: Fabric, name: str) -> None:
+    try:
+        switch = topology.find_switch(fabric, name)
+    except InputError as error:
+        raise KeyProblem(str(error), "external", name) from None
+    # Two external switches are cabled to each other, with nothing of the lab between.
+    needed = {
+        p.number: p.neighbor.node
+        for p in topology.ports(fabric, switch)
+        if p.neighbor.node not in fabric.external
+    }
+    if set(fabric.external[name].ports) != set(needed):
+        wanted = ", ".join(f"{port} (to {neighbor})" for port, neighbor in needed.items())
+        raise KeyProblem(
+            f"expected an interface for each of these ports: {wanted}", "external", name, "ports"
+        )
