@@ -1,9 +1,6 @@
 """The demo's two experiments, and the file that it carries."""
 
 import hashlib
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 
@@ -47,14 +44,10 @@ def ordeal(fabric: Fabric, file_size: int) -> Scenario:
 
 
 class Cargo:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            if not path.is_file() or path.stat().st_size > MAX_MESSAGE:
-                raise InputError(f"{path}: expected a file, of up to {format_size(MAX_MESSAGE)}")
-            self.content = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+    def __init__(self, path: Path | None) -> None:
+        """The user's file, or else random bytes, which are never on disk to be left behind."""
+        self.name = repr(path.name) if path else "a sample file"
+        self.content = _read(path) if path else Random().randbytes(_SAMPLE_BYTES)
         self.sha256 = hashlib.sha256(self.content).hexdigest()
 
     def fill(self, number: int, memory: memoryview) -> None:
@@ -64,14 +57,13 @@ class Cargo:
             payloads.seeded(0)(number, memory)
 
 
-@contextmanager
-def open_cargo(path: Path | None) -> Iterator[Cargo]:
-    """The user's file, or else a new one of random bytes."""
-    with tempfile.TemporaryDirectory(prefix="mrc-demo-") as scratch:
-        if path is None:
-            path = Path(scratch, "sample.bin")
-            path.write_bytes(Random().randbytes(_SAMPLE_BYTES))
-        yield Cargo(path)
+def _read(path: Path) -> bytes:
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_MESSAGE:
+            raise InputError(f"{path}: expected a file, of up to {format_size(MAX_MESSAGE)}")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _ends(fabric: Fabric) -> tuple[str, str]:

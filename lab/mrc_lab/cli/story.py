@@ -24,7 +24,8 @@ def tell_story(
 ) -> bool:
     say: _Say = output.notice if as_json else partial(print, flush=True)
     stage = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
-    with demo.open_cargo(file) as cargo, stage as (fabric, run):
+    cargo = demo.Cargo(file)
+    with stage as (fabric, run):
         sprayed = _spray(run, demo.spray(fabric), say)
         carried = _ordeal(run, demo.ordeal(fabric, len(cargo.content)), cargo, say)
 
@@ -91,7 +92,7 @@ def _spray(run: Runner, scenario: Scenario, say: _Say) -> Result:
 def _ordeal(run: Runner, scenario: Scenario, cargo: demo.Cargo, say: _Say) -> Result:
     traffic, fault = scenario.traffic[0], scenario.faults[0]
     say(
-        f"\n3. Incast and a cut link: {traffic.senders[0]} sends {cargo.path.name!r} "
+        f"\n3. Incast and a cut link: {traffic.senders[0]} sends {cargo.name} "
         f"({format_size(traffic.size)}) to {traffic.to},\n   {len(scenario.flows) - 1} more hosts "
         f"send there too, and at {format_duration(fault.at)}: {fault}"
     )

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import secrets
 import shutil
 import stat
 import tempfile
@@ -40,6 +41,14 @@ class LabFolder:
                 f"a lab's name is up to 64 letters, digits, '-', '_' and '.', not {name!r}"
             )
         return cls(state_root() / name)
+
+    @classmethod
+    def unnamed(cls) -> "LabFolder":
+        """Also clears away such folders of crashed labs, which nobody would name to `mrc down`."""
+        for old in map(cls, state_root().glob("run-" + "[0-9a-f]" * 8)):
+            if old.pid_file.exists() and not old.is_running():
+                old.remove()
+        return cls.named(f"run-{secrets.token_hex(4)}")
 
     @property
     def spec(self) -> LabSpec:

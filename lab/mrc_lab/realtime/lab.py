@@ -1,7 +1,6 @@
 """A running lab, as seen from outside it."""
 
 import os
-import secrets
 import signal
 import subprocess
 import sys
@@ -56,7 +55,7 @@ class Lab:
     ) -> "Lab":
         """Returns once every switch is filled. The lab ends with this process, unless detached."""
         engine = choose_engine(engine, fabric, real_time=True).engine
-        folder = LabFolder.named(f"run-{secrets.token_hex(4)}" if name is None else name)
+        folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
         with open_pipeline(p4, engine, fabric) as pipeline, folder.claim() as lock:
             folder.describe(LabSpec(fabric=fabric, engine=engine), pipeline)
             with folder.log("wires").open("ab") as log:

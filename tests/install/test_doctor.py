@@ -1,0 +1,65 @@
+"""Each thing that `mrc doctor` finds missing comes with its cure."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from mrc_lab import doctor, engines
+
+
+def check(name, checks):
+    return next(check for check in checks if check["name"] == name)
+
+
+def examine_with(monkeypatch, settings):
+    monkeypatch.setattr(doctor, "_sysctl", settings.get)
+    return [check._asdict() for check in doctor.examine()]
+
+
+def test_no_bmv2(mrc, tmp_path):
+    environment = os.environ | {"PATH": str(tmp_path)}
+    report = json.loads(mrc("doctor", "--json", env=environment).stdout)
+    assert check("bmv2", report["checks"])["finding"] == "simple_switch_grpc is not on PATH"
+    assert not report["engines"]["bmv2"]
+    assert report["auto"] != "bmv2"
+    text = mrc("doctor", env=environment).stdout
+    assert "NO  bmv2" in text
+    assert "p4lang-bmv2" in text
+
+
+@pytest.mark.parametrize(("version", "ok"), [("1.15.0-abc", False), ("1.15.1-abc", True)])
+def test_an_old_bmv2(monkeypatch, tmp_path, version, ok):
+    stand_in = tmp_path / "simple_switch_grpc"
+    stand_in.write_text(f"#!/bin/sh\necho {version}\n")
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found = check("bmv2", examine_with(monkeypatch, {}))
+    assert (found["ok"], found["cure"] is None) == (ok, ok)
+    assert ("no priority queues" in found["finding"]) != ok
+
+
+@pytest.mark.parametrize(
+    ("platform", "settings", "cure"),
+    [
+        ("linux", {"kernel.apparmor_restrict_unprivileged_userns": "1"}, "unprivileged_userns=0"),
+        ("linux", {"kernel.unprivileged_userns_clone": "0"}, "userns_clone=1"),
+        ("linux", {"kernel.unprivileged_userns_clone": "1"}, "Docker's default profile"),
+        ("darwin", {}, "Use a Linux machine"),
+    ],
+)
+def test_forbidden_namespaces(monkeypatch, platform, settings, cure):
+    monkeypatch.setattr(engines, "obstacle", lambda engine: "forbidden")
+    monkeypatch.setattr(sys, "platform", platform)
+    monkeypatch.setenv("PATH", "")
+    found = check("namespaces", examine_with(monkeypatch, settings))
+    assert not found["ok"]
+    assert cure in found["cure"]
+
+
+def test_the_cure_for_small_socket_buffers_cures_them(monkeypatch):
+    small = check("socket buffers", examine_with(monkeypatch, {"net.core.rmem_max": "212992"}))
+    assert not small["ok"]
+    setting, value = small["cure"].split("sysctl -w ")[1].rstrip("`.").split("=")
+    assert check("socket buffers", examine_with(monkeypatch, {setting: value}))["ok"]
