@@ -1,5 +1,7 @@
 """Frames of every kind, in every encapsulation, with a different value in each field."""
 
+import struct
+
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
 from scapy.layers.l2 import Ether
@@ -87,3 +89,13 @@ def flip(whole, offset, bits=1):
     changed = bytearray(whole)
     changed[offset] ^= bits
     return bytes(changed)
+
+
+def pcap(frames, snap=None, order="<", link_type=1):
+    """Frame n is at 100 + n/4 seconds."""
+    file = struct.pack(f"{order}IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap or 65535, link_type)
+    for n, whole in enumerate(frames):
+        kept = whole[:snap]
+        file += struct.pack(f"{order}4I", 100 + n // 4, n % 4 * 250000, len(kept), len(whole))
+        file += kept
+    return file

@@ -13,6 +13,8 @@ _MODULES = (
     "status",
     "switches",
     "faults",
+    "trace",
+    "decode",
     "standalone",
     "containers",
     "machine",

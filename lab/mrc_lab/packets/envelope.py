@@ -40,7 +40,7 @@ class Ip:
     dscp: int
     ecn: int
     hop_limit: int
-    protocol: int
+    protocol: int  # Of what follows any extension headers.
     flow_label: int | None = None
     srh: Srh | None = None
 
@@ -131,7 +131,7 @@ class _Reader:
             body = self._take(name, 8 * words)
             if protocol == _ROUTING and kind == _SEGMENT_ROUTING:
                 ip.srh = self._srh(left, last, body)
-            protocol = following
+            protocol = ip.protocol = following
         return int(protocol)
 
     def udp(self) -> None:

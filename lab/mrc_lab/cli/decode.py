@@ -1,0 +1,125 @@
+"""`mrc decode`: the packets of a capture, field by field."""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mrc_lab.cli.options import AsJson
+
+if TYPE_CHECKING:
+    from mrc_lab.packets.decode import Decoded
+
+commands = typer.Typer()
+
+
+def _print_dissector(asked: bool) -> None:
+    if asked:
+        print(Path(__file__).parents[1] / "packets" / "mrc.lua")
+        raise typer.Exit
+
+
+@commands.command()
+def decode(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A pcap or pcapng file, or - for standard input.")
+    ],
+    brief: Annotated[bool, typer.Option("--brief", help="One line for each packet.")] = False,
+    fabric: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the UDP port and the DSCPs from a fabric file."),
+    ] = None,
+    port: Annotated[
+        list[int] | None,
+        typer.Option(
+            metavar="N", min=1, max=65535, help="MRC's UDP port, if not 4791. Repeatable."
+        ),
+    ] = None,
+    trimmed_dscp: Annotated[
+        list[int] | None,
+        typer.Option(
+            metavar="N", min=0, max=63, help="A trimmed DSCP, if not 32 and 34. Repeatable."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    dissector: Annotated[
+        bool,
+        typer.Option(
+            "--dissector",
+            callback=_print_dissector,
+            is_eager=True,
+            help="Print the path of the Wireshark dissector, and exit.",
+        ),
+    ] = False,
+) -> None:
+    """Show the MRC packets in a capture, field by field."""
+    from mrc_fabric import InputError, load_fabric
+    from mrc_fabric.fabric import Dscps
+    from mrc_lab.packets import headers, pcap, views
+    from mrc_lab.packets.decode import decode as decode_frame
+
+    if brief and as_json:
+        raise InputError("choose one of --brief and --json")
+    settings = load_fabric(fabric) if fabric else None
+    ports = port or [settings.udp_port if settings else headers.UDP_PORT]
+    dscps = settings.dscp if settings else Dscps()
+    trimmed = trimmed_dscp or [dscps.trimmed, dscps.trimmed_lasthop]
+    # Other trimmed DSCPs mean another network, where the lab's names would mislead.
+    names = dict.fromkeys(trimmed, "trimmed") if trimmed_dscp else {n: name for name, n in dscps}
+
+    is_piped = str(file) == "-"
+    frames = (
+        pcap.read_stream(open(0, "rb", closefd=False), "standard input")  # noqa: SIM115
+        if is_piped
+        else pcap.read_file(file)
+    )
+    tally = _Tally()
+    try:
+        try:
+            for number, frame in enumerate(frames, 1):
+                packet = decode_frame(frame, ports, trimmed)
+                tally.add(packet)
+                if as_json:
+                    text = json.dumps(views.as_json(number, packet))
+                elif brief:
+                    text = views.as_line(number, packet)
+                else:
+                    text = views.as_text(number, packet, names) + "\n"
+                print(text, flush=is_piped)
+        finally:
+            sys.stdout.flush()  # What could be read comes before any message about the rest.
+    except BrokenPipeError:
+        # The reader has seen enough. Python would otherwise try the pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    for line in [*([] if as_json else [tally.summary()]), *tally.hints()]:
+        print(line, file=sys.stderr)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._kinds: Counter[str] = Counter()
+        self._other_ports: Counter[int] = Counter()
+
+    def add(self, packet: "Decoded") -> None:
+        self._kinds["frames"] += 1
+        self._kinds["MRC"] += packet.is_mrc
+        self._kinds["trimmed"] += packet.trimmed
+        self._kinds["damaged"] += packet.problem is not None
+        if packet.envelope.udp and not packet.is_on_port:
+            self._other_ports[packet.envelope.udp.dport] += 1
+
+    def summary(self) -> str:
+        frames = self._kinds["frames"]
+        kinds = ", ".join(f"{self._kinds[kind]} {kind}" for kind in ("MRC", "trimmed", "damaged"))
+        return f"{frames} frame{'' if frames == 1 else 's'}: {kinds}"
+
+    def hints(self) -> Iterable[str]:
+        if self._other_ports and not self._kinds["MRC"]:
+            [(port, _)] = self._other_ports.most_common(1)
+            yield f"note: no frame is MRC; if it uses UDP port {port} here, add --port {port}"

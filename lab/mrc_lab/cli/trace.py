@@ -1,0 +1,126 @@
+"""`mrc trace`: a real packet's address at each hop."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mrc_lab.cli.lifecycle import attach
+from mrc_lab.cli.options import AsJson, LabName
+
+if TYPE_CHECKING:
+    from mrc_fabric import Fabric
+    from mrc_lab.packets.journeys import Journey, Trace
+
+commands = typer.Typer()
+
+_LONGEST_TIMEOUT = 600
+
+
+@commands.command()
+def trace(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A host, such as h0.")],
+    target: Annotated[str, typer.Argument(metavar="DST")],
+    paths: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Show this many paths. By default, 1.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Show every path.")] = False,
+    plane: Annotated[int | None, typer.Option(metavar="N", help="Only this plane's paths.")] = None,
+    size: Annotated[
+        str | None,
+        typer.Option("--size", metavar="SIZE", help="The payload. By default, the fabric's mtu."),
+    ] = None,
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long to wait for a write, or a new path.")
+    ] = "3s",
+    name: LabName = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Send a packet, and show its address at each hop, as captured on the links."""
+    from mrc_fabric import InputError, units
+    from mrc_lab.cli import output
+
+    if every and paths:
+        raise InputError("choose one of --paths and --all")
+    try:
+        payload = None if size is None else units.parse_size(size)
+    except ValueError as error:
+        raise InputError(f"--size: {error}") from None
+    try:
+        seconds = units.parse_duration(timeout)
+        if not 0 < seconds <= _LONGEST_TIMEOUT:
+            raise ValueError(f"expected more than 0s and at most {_LONGEST_TIMEOUT}s")
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+    lab = attach(name)
+
+    from mrc_lab.packets import tracing
+
+    wanted = None if every else paths or 1
+    found = tracing.trace(
+        lab, source, target, wanted=wanted, plane=plane, size=payload, timeout=seconds
+    )
+    if as_json:
+        output.print_json(found.to_json())
+    else:
+        _print_trace(found, lab.fabric)
+    if found.frames_missed:
+        output.notice(
+            f"note: the capture missed {found.frames_missed} frames, so a hop may be absent"
+        )
+    raise typer.Exit(0 if found.ok else 1)
+
+
+def _print_trace(found: "Trace", fabric: "Fabric") -> None:
+    blocks = sorted(found.journeys, key=lambda journey: (journey.plane, journey.ev or 0))
+    for position, journey in enumerate(blocks):
+        ev = "" if journey.ev is None else f", EV {journey.ev:#010x}"
+        again = ", a retransmission" if journey.retransmission else ""
+        print("\n" if position else "", end="")
+        print(f"{found.source} to {found.target} on plane {journey.plane}{ev}{again}")
+        if journey.hops:
+            _print_hops(journey, fabric)
+        print(_outcome(found, journey))
+    if found.paths_wanted > 1:
+        arrived = sum(map(found.arrived, found.journeys))
+        print(f"\nPackets arrived by {arrived} of {found.paths_wanted} paths.")
+    if unused := found.paths_wanted - len(found.journeys):
+        print(
+            f"No packet was seen on {unused} of the {found.paths_wanted} asked for. "
+            f"{found.source} avoids a path that it takes for bad, and a port with no carrier."
+        )
+
+
+def _print_hops(journey: "Journey", fabric: "Fabric") -> None:
+    from mrc_lab.cli import output
+    from mrc_lab.packets.views import ECN_NAMES
+
+    dscp_names = {number: name for name, number in fabric.dscp}
+    output.print_table(
+        ("from", "to", "outer destination", "DSCP", "ECN", "hop limit", "bytes", "ms"),
+        [
+            (
+                hop.sender,
+                hop.receiver,
+                hop.destination,
+                f"{hop.dscp} {dscp_names.get(hop.dscp, '')}",
+                ECN_NAMES[hop.ecn],
+                hop.hop_limit,
+                hop.length,
+                f"{(hop.time - journey.hops[0].time) * 1000:.2f}",
+            )
+            for hop in journey.hops
+        ],
+        labels=5,
+    )
+
+
+def _outcome(found: "Trace", journey: "Journey") -> str:
+    if not journey.hops:
+        return f"LOST: {found.source} sent it, and its link to this plane did not carry it."
+    if not found.arrived(journey):
+        return (
+            f"LOST: last seen entering {journey.last_seen}. "
+            "That switch dropped it, or the next link did."
+        )
+    trimmer = next((hop.sender for hop in journey.hops if hop.trimmed), None)
+    return f"Arrived, trimmed by {trimmer}." if trimmer else "Arrived."
