@@ -202,7 +202,7 @@ def test_another_networks_port_and_dscp(mrc, tmp_path):
     file.write_bytes(pcap([trim(frame(dport=4971), 128, 12)]))
     fabric.write_text(
         "{planes: 1, t0_per_plane: 1, t1_per_plane: 1, hosts_per_t0: 2,"
-        " udp_port: 4971, dscp: {trimmed: 12}}"
+        " udp_port: 4971, trimming: {dscp: 12}}"
     )
     assert "add --port 4971" in mrc("decode", file).stderr
     for options in (("--port", 4971, "--trimmed-dscp", 12), ("--fabric", fabric)):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from scapy.layers.inet import UDP
@@ -121,3 +122,10 @@ def test_the_import_is_light_and_quiet():
     script = "import sys, mrc_lab.packets.layers; print('scapy.all' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+def test_the_example_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "packets.md").read_text()
+    names = {}
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    assert names["seen"][RETH].r_key == 7

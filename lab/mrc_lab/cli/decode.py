@@ -59,7 +59,7 @@ def decode(
 ) -> None:
     """Show the MRC packets in a capture, field by field."""
     from mrc_fabric import InputError, load_fabric
-    from mrc_fabric.fabric import Dscps
+    from mrc_fabric.queueing import Dscps
     from mrc_lab.packets import headers, pcap, views
     from mrc_lab.packets.decode import decode as decode_frame
 
@@ -68,9 +68,11 @@ def decode(
     settings = load_fabric(fabric) if fabric else None
     ports = port or [settings.udp_port if settings else headers.UDP_PORT]
     dscps = settings.dscp if settings else Dscps()
-    trimmed = trimmed_dscp or [dscps.trimmed, dscps.trimmed_lasthop]
-    # Other trimmed DSCPs mean another network, where the lab's names would mislead.
-    names = dict.fromkeys(trimmed, "trimmed") if trimmed_dscp else {n: name for name, n in dscps}
+    marks = settings.trim_marks if settings else (dscps.trimmed, dscps.trimmed_lasthop)
+    trimmed = trimmed_dscp or marks
+    names = dict.fromkeys(trimmed, "trimmed")
+    if not trimmed_dscp:  # Other marks mean another network, where the lab's names would mislead.
+        names |= {number: name for name, number in dscps}
 
     is_piped = str(file) == "-"
     frames = (

@@ -111,7 +111,7 @@ def first_on_each_path(journeys: Iterable[Journey]) -> list[Journey]:
 def _sightings(
     folder: Path, fabric: Fabric, address: bytes, qpn: int
 ) -> Iterator[tuple[Hop, int, Decoded]]:
-    trimmed_dscps = (fabric.dscp.trimmed, fabric.dscp.trimmed_lasthop)
+    trimmed_dscps = fabric.trim_marks
     for link in topology.links(fabric):
         ends = link.lower.node, link.upper.node
         for sender, receiver in (ends, ends[::-1]):
@@ -127,6 +127,7 @@ def _sightings(
 
 def _hop(sender: str, receiver: str, packet: Decoded) -> Hop:
     outer, frame = packet.envelope.ips[0], packet.frame
+    is_cut = packet.envelope.ips[-1].end > frame.length  # The marks may have changed since `up`.
     return Hop(
         sender,
         receiver,
@@ -136,7 +137,7 @@ def _hop(sender: str, receiver: str, packet: Decoded) -> Hop:
         outer.dscp,
         outer.ecn,
         frame.length,
-        packet.trimmed,
+        packet.trimmed or is_cut,
     )
 
 
