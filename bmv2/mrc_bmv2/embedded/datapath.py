@@ -19,7 +19,7 @@ from mrc_bmv2.launch import DROP_PORT
 State = Sequence[Any]
 Queued = tuple[int, int, State]  # Port, priority, packet.
 
-_CUT, _CLONE, _AGAIN = map(PACKET_VARIABLES.index, ("cut", "clone", "again"))
+_ARRIVAL, _CUT, _CLONE, _AGAIN = map(PACKET_VARIABLES.index, ("arrival", "cut", "clone", "again"))
 _NORMAL, _INGRESS_CLONE, _EGRESS_CLONE, _RECIRCULATED, _REPLICATED, _RESUBMITTED = 0, 1, 2, 4, 5, 6
 _MAX_RESUBMITS = 10_000  # BMv2 would go on for ever.
 # A stack index out of range, or a division by zero. Either would crash BMv2.
@@ -52,11 +52,11 @@ class Datapath:
         self._metadata = slice(
             len(PACKET_VARIABLES), len(PACKET_VARIABLES) + len(program.layout.metadata)
         )
-        self._egress_spec = program.standard_slot("egress_spec")
-        self._priority = program.standard_slot("priority")
-        self._group = program.standard_slot("mcast_grp")
-        self._instance_type = program.standard_slot("instance_type")
-        self._replica_id = program.standard_slot("egress_rid")
+        self._egress_spec = program.standard_slots["egress_spec"]
+        self._priority = program.standard_slots["priority"]
+        self._group = program.standard_slots["mcast_grp"]
+        self._instance_type = program.standard_slots["instance_type"]
+        self._replica_id = program.standard_slots["egress_rid"]
 
     def ingress(
         self, frame: bytes, port: int, now: float, metadata: State | None = None
@@ -101,7 +101,7 @@ class Datapath:
         if not recirculated:
             return frame, queued
         copy = self._copy(recirculated, recirculated, recirculated[_AGAIN], _RECIRCULATED)
-        return None, queued + self.ingress(frame, port, now, copy[self._metadata])
+        return None, queued + self.ingress(frame, state[_ARRIVAL], now, copy[self._metadata])
 
     def _clones(self, packet: State, original: State, instance_type: int) -> list[Queued]:
         session, field_list = original[_CLONE]

@@ -11,6 +11,7 @@ from mrc_bmv2.embedded.table_messages import TableCodec, invalid
 from mrc_bmv2.embedded.tables import Refusal, Row
 
 _Update = p4runtime_pb2.Update
+_HIGHEST_GROUP = 2**15 - 1
 
 
 class Entities:
@@ -19,15 +20,14 @@ class Entities:
     def __init__(self, p4info: Any, datapath: Datapath) -> None:
         self._datapath = datapath
         actions = {action.preamble.id: action for action in p4info.actions}
-        try:
-            self._tables = {
-                info.preamble.id: TableCodec(info, actions, datapath.tables[info.preamble.name])
-                for info in p4info.tables
-            }
-            self._counters = _arrays(p4info.counters, datapath.counters)
-            self._meters = _arrays(p4info.meters, datapath.meters)
-        except KeyError as name:
-            raise invalid(f"the P4Info names {name}, which the program does not have") from None
+        # p4c may list an object in the P4Info and then remove it from the program as dead code.
+        self._tables = {
+            info.preamble.id: TableCodec(info, actions, datapath.tables[info.preamble.name])
+            for info in p4info.tables
+            if info.preamble.name in datapath.tables
+        }
+        self._counters = _arrays(p4info.counters, datapath.counters)
+        self._meters = _arrays(p4info.meters, datapath.meters)
         self._counted = {counter.direct_table_id for counter in p4info.direct_counters}
         self._metered = {meter.direct_table_id for meter in p4info.direct_meters}
 
@@ -48,7 +48,13 @@ class Entities:
         return getattr(self, f"_{verb}_{kind}")
 
     def _read_table_entry(self, wanted: Any) -> Iterator[Any]:
-        for codec, row in self._rows(wanted, self._tables):
+        try:
+            rows = list(self._rows(wanted, self._tables))
+        except Refusal as refusal:
+            if refusal.code != "NOT_FOUND":
+                raise
+            rows = []  # The match is a filter, and may leave nothing.
+        for codec, row in rows:
             entry = codec.message(row)
             entry.is_default_action = wanted.is_default_action
             if wanted.HasField("counter_data") and entry.table_id in self._counted:
@@ -59,9 +65,14 @@ class Entities:
 
     def _write_table_entry(self, entry: Any, kind: int) -> None:
         codec = _lookup(self._tables, entry.table_id, "table")
+        if entry.idle_timeout_ns:
+            raise invalid("the table has no idle timeout")
+        for field, tables in (("counter_data", self._counted), ("meter_config", self._metered)):
+            if entry.HasField(field) and entry.table_id not in tables:
+                raise invalid(f"the table has nothing to take a {field}")
         if entry.is_default_action:
-            if kind != _Update.MODIFY or entry.match:
-                raise invalid("a default entry has no match, and can only be modified")
+            if kind != _Update.MODIFY or entry.match or entry.priority:
+                raise invalid("a default entry has no match or priority, and can only be modified")
             if codec.info.const_default_action_id:
                 raise Refusal("PERMISSION_DENIED", "the default action is constant")
             codec.table.set_default(
@@ -75,13 +86,14 @@ class Entities:
         if kind == _Update.DELETE:
             codec.table.delete(codec.match(entry), entry.priority)
             return
+        config = _checked_config(entry, "meter_config")
         change = codec.table.insert if kind == _Update.INSERT else codec.table.modify
         change(codec.match(entry), *codec.action(entry), entry.priority)
         row = codec.find(entry)
         if entry.HasField("counter_data"):
             row.packets, row.bytes = entry.counter_data.packet_count, entry.counter_data.byte_count
-        if entry.HasField("meter_config"):
-            _configure(row.meter, entry, "meter_config")
+        if config:
+            row.meter.configure(config)
 
     def _read_direct_counter_entry(self, wanted: Any) -> Iterator[Any]:
         for codec, row in self._rows(wanted.table_entry, self._counted):
@@ -100,7 +112,7 @@ class Entities:
     def _write_direct_meter_entry(self, entry: Any, kind: int) -> None:
         _require_modify(kind)
         for _, row in self._rows(entry.table_entry, self._metered):
-            _configure(row.meter, entry, "config")
+            row.meter.configure(_checked_config(entry, "config"))
 
     def _read_counter_entry(self, wanted: Any) -> Iterator[Any]:
         for array_id, cells, index in _cells(self._counters, wanted.counter_id, wanted):
@@ -119,7 +131,7 @@ class Entities:
     def _write_meter_entry(self, entry: Any, kind: int) -> None:
         _require_modify(kind)
         for _, cells, index in _cells(self._meters, entry.meter_id, entry):
-            _configure(cells[index], entry, "config")
+            cells[index].configure(_checked_config(entry, "config"))
 
     def _read_packet_replication_engine_entry(self, wanted: Any) -> Iterator[Any]:
         kind, id_field, groups = self._replication(wanted)
@@ -134,8 +146,13 @@ class Entities:
         kind, id_field, groups = self._replication(entry)
         group = getattr(entry, kind)
         number = getattr(group, id_field)
-        if number == 0:
-            raise invalid(f"{id_field} cannot be 0")
+        if not 0 < number <= _HIGHEST_GROUP:
+            too_high = number and kind == "multicast_group_entry"
+            code = "OUT_OF_RANGE" if too_high else "INVALID_ARGUMENT"
+            raise Refusal(code, f"{id_field} must be from 1 to {_HIGHEST_GROUP}")
+        replicas = [Replica(copy.egress_port, copy.instance) for copy in group.replicas]
+        if len(set(replicas)) < len(replicas):
+            raise invalid("a replica is given twice")
         if getattr(group, "packet_length_bytes", 0) or getattr(group, "class_of_service", 0):
             raise Refusal(
                 "UNIMPLEMENTED", "as in BMv2, a clone session has no length limit or class"
@@ -147,7 +164,7 @@ class Entities:
         if update_kind == _Update.DELETE:
             del groups[number]
         else:
-            groups[number] = [Replica(copy.egress_port, copy.instance) for copy in group.replicas]
+            groups[number] = replicas
 
     def _replication(self, entry: Any) -> tuple[str, str, dict[int, list[Replica]]]:
         if entry.HasField("clone_session_entry"):
@@ -156,7 +173,9 @@ class Entities:
 
     def _rows(self, wanted: Any, among: Iterable[int]) -> Iterator[tuple[TableCodec, Row]]:
         """An id of 0 stands for every table, and an empty match for every entry."""
-        tables = {table_id: self._tables[table_id] for table_id in among}
+        tables = {
+            table_id: self._tables[table_id] for table_id in among if table_id in self._tables
+        }
         for codec in (
             [_lookup(tables, wanted.table_id, "table")] if wanted.table_id else tables.values()
         ):
@@ -168,21 +187,23 @@ class Entities:
 
 
 def _arrays(infos: Any, storage: dict[str, Any]) -> dict[int, tuple[int, Any]]:
-    return {info.preamble.id: (info.size, storage[info.preamble.name]) for info in infos}
+    kept = (info for info in infos if info.preamble.name in storage)
+    return {info.preamble.id: (info.size, storage[info.preamble.name]) for info in kept}
 
 
 def _cells(arrays: dict[int, Any], wanted_id: int, wanted: Any) -> Iterator[tuple[int, Any, int]]:
     for array_id in [wanted_id] if wanted_id else arrays:
         size, cells = _lookup(arrays, array_id, "array")
         if wanted.HasField("index") and not 0 <= wanted.index.index < size:
-            raise Refusal("OUT_OF_RANGE", f"the index must be from 0 to {size - 1}")
+            code = "INVALID_ARGUMENT" if wanted.index.index < 0 else "OUT_OF_RANGE"
+            raise Refusal(code, f"the index must be from 0 to {size - 1}")
         for index in [wanted.index.index] if wanted.HasField("index") else range(size):
             yield array_id, cells, index
 
 
 def _lookup(items: dict[int, Any], item_id: int, what: str) -> Any:
     if item_id not in items:
-        raise Refusal("NOT_FOUND", f"no such {what} has the id {item_id}")
+        raise invalid(f"no such {what} has the id {item_id}")
     return items[item_id]
 
 
@@ -199,9 +220,9 @@ def _meter_config(meter: Meter) -> dict[str, Any]:
     return {"config": meter.config._asdict()} if meter.config else {}
 
 
-def _configure(meter: Meter, message: Any, field: str) -> None:
+def _checked_config(message: Any, field: str) -> MeterConfig | None:
     given = getattr(message, field)
     config = MeterConfig(given.cir, given.cburst, given.pir, given.pburst)
     if min(config) < 0 or config.cir > config.pir:
         raise invalid("a meter's figures cannot be negative, nor its CIR above its PIR")
-    meter.configure(config if message.HasField(field) else None)
+    return config if message.HasField(field) else None

@@ -13,6 +13,11 @@ def two_comp_mod(value: int, width: int) -> int:
     return (value + half) % (2 * half) - half
 
 
+def signed_field(value: int, width: int) -> int:
+    """BMv2 wraps only what has too many bits, so an int<8> given 244 reads back as 244, not -12."""
+    return value if -(1 << width - 1) <= value < 1 << width else two_comp_mod(value, width)
+
+
 def sat_cast(value: int, width: int) -> int:
     half = 1 << (width - 1)
     return max(-half, min(value, half - 1))

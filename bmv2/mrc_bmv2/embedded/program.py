@@ -22,6 +22,7 @@ _SIGNS_OF_DAMAGE = (
     TypeError,
     ValueError,
 )
+_READ_BY_THE_DATAPATH = ("egress_spec", "priority", "mcast_grp", "instance_type", "egress_rid")
 
 _log = logging.getLogger(__name__)
 
@@ -47,18 +48,20 @@ class Program:
             self.meters_count_bytes = {
                 item["name"]: item["type"] == "bytes" for item in definition.get("meter_arrays", [])
             }
+            self.standard_slots = {
+                name: self.slots[self.layout.standard(name)] for name in _READ_BY_THE_DATAPATH
+            }
             self.new_tables()
         except _SIGNS_OF_DAMAGE as error:
-            raise InputError(f"this is not a BMv2 program as p4c writes it ({error!r})") from None
+            raise InputError(
+                f"this is not a BMv2 program as p4c writes it ({_describe(error)})"
+            ) from None
 
     def new_tables(self) -> dict[str, Table]:
         pipelines = self.layout.program["pipelines"]
         return {
             t["name"]: Table(t, self.layout) for pipeline in pipelines for t in pipeline["tables"]
         }
-
-    def standard_slot(self, name: str) -> int:
-        return self.slots[self.layout.standard(name)]
 
     def _define(self) -> Callable[..., Any]:
         names: dict[str, Any] = {
@@ -68,6 +71,7 @@ class Program:
             "pack_bits": externs.pack_bits,
             "peek": externs.peek,
             "sat_cast": externs.sat_cast,
+            "signed_field": externs.signed_field,
             "two_comp_mod": externs.two_comp_mod,
             "usat_cast": externs.usat_cast,
         }
@@ -80,3 +84,11 @@ class Program:
         for value in values:
             text = text.replace("{}", str(int(value)), 1)
         _log.info("%s", text)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{error!s:.120} is missing"
+    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+        return f"it is not JSON: {error}"
+    return f"{error!r:.120}"

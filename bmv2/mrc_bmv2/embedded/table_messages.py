@@ -5,7 +5,7 @@ from typing import Any
 from p4.config.v1 import p4info_pb2
 from p4.v1 import p4runtime_pb2
 
-from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table
+from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table, prefix_width
 
 _KINDS = {number: name.lower() for name, number in p4info_pb2.MatchField.MatchType.items()}
 
@@ -18,10 +18,12 @@ class TableCodec:
     """For one table of a P4Info."""
 
     def __init__(self, info: Any, actions: dict[int, Any], table: Table) -> None:
+        if [key.name for key in info.match_fields] != table.key_names:
+            raise invalid(f"the P4Info and the program give {table.name} different keys")
         self.info = info
         self.table = table
         self._keys = {key.id: key for key in info.match_fields}
-        self._actions = {ref.id: actions[ref.id] for ref in info.action_refs}
+        self._actions = {ref.id: actions[ref.id] for ref in info.action_refs if ref.id in actions}
         self._scopes = {ref.id: ref.scope for ref in info.action_refs}
 
     def find(self, entry: Any) -> Row:
@@ -86,7 +88,7 @@ def _match_value(key: Any, field: Any) -> int | tuple[int, int]:
     value = _number(key, getattr(field, kind).value)
     if kind == "lpm":
         length = field.lpm.prefix_len
-        if not 0 < length <= key.bitwidth or value % 2 ** (key.bitwidth - length):
+        if not 0 < length <= key.bitwidth or value % 2 ** (prefix_width(key.bitwidth) - length):
             raise invalid(f"{key.name} has a bad prefix length, or bits set beyond it")
         return value, length
     if kind == "ternary":

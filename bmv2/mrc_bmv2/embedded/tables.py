@@ -82,6 +82,10 @@ class Table:
             if (self._pairs(match), priority) not in self._rows:
                 self._add(self._from_json(definition, entry["action_entry"], match, priority))
 
+    @property
+    def key_names(self) -> list[str]:
+        return [key.name for key in self._keys]
+
     def rows(self) -> list[Row]:
         return list(self._rows.values())
 
@@ -168,15 +172,18 @@ class Table:
                 given if isinstance(given, tuple) else (given or 0, 0 if given is None else -1)
             )
             if key.kind == "lpm":
-                bits = mask(bits) << (key.width - bits)
-            pairs.append((value & bits & key.mask, bits & key.mask))
+                bits = mask(bits) << (prefix_width(key.width) - bits)
+            else:
+                bits &= key.mask
+            pairs.append((value & bits & key.mask, bits))
         return tuple(pairs)
 
     def _resolve(self, name: str, params: Mapping[str, int]) -> tuple[int, _Values]:
         for position, action in enumerate(self._actions):
-            if action["name"] == name:
-                return position, tuple(params[param["name"]] for param in action["runtime_data"])
-        raise Refusal("INVALID_ARGUMENT", f"{name} is not an action of {self.name}")
+            names = [param["name"] for param in action["runtime_data"]]
+            if action["name"] == name and set(names) == set(params):
+                return position, tuple(params[param] for param in names)
+        raise Refusal("INVALID_ARGUMENT", f"{self.name} has no action {name}({', '.join(params)})")
 
     def _row(self, action: int, arguments: _Values, match: Match, priority: int) -> Row:
         return Row(action, arguments, match, priority, Meter(self._meters_bytes))
@@ -188,6 +195,11 @@ class Table:
             hexstr(value) & mask(min(int(p["bitwidth"]), 2**16)) for value, p in pairs
         )
         return self._row(position, arguments, match, priority)
+
+
+def prefix_width(width: int) -> int:
+    """BMv2 pads a key to whole bytes on the left, and counts a prefix from there."""
+    return (width + 7) // 8 * 8
 
 
 def _key(part: Json, layout: Layout) -> _Key:

@@ -1,5 +1,7 @@
 """`mrc switch`: a switch that belongs to no lab."""
 
+import os
+
 import typer
 
 commands = typer.Typer()
@@ -11,6 +13,7 @@ commands = typer.Typer()
 )
 def switch(context: typer.Context) -> None:
     """Run one embedded switch, with simple_switch_grpc's common flags."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would repeat our errors, less clearly.
     from mrc_bmv2.embedded import command
 
     command.main(context.args)

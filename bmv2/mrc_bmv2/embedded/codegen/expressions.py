@@ -25,6 +25,7 @@ _DEREFERENCES = ("dereference_header_stack", "dereference_stack")
 class Value(NamedTuple):
     code: str
     width: int | None = None  # If known, the value lies in [0, 2**width) and needs no mask.
+    varbit: str | None = None  # A variable-length field's bytes. `code` is those as a number.
 
 
 class Element(NamedTuple):
@@ -40,9 +41,20 @@ def constant(number: int) -> Value:
 
 def store(field: Field, value: Value) -> str:
     if field.signed:
-        return f"{field.variable} = two_comp_mod({value.code}, {field.width})"
-    fits = not field.width or (value.width is not None and value.width <= field.width)
+        return f"{field.variable} = signed_field({value.code}, {field.width})"
+    if not field.width:
+        if value.varbit is None:
+            raise Unsupported("giving a number to a variable-length field")
+        return f"{field.variable} = {value.varbit}"
+    fits = value.width is not None and value.width <= field.width
     return f"{field.variable} = {value.code}" + ("" if fits else f" & {mask(field.width):#x}")
+
+
+def store_bits(field: Field, value: Value) -> str:
+    """For bits from the frame, where a sign bit always counts."""
+    if field.signed:
+        return f"{field.variable} = two_comp_mod({value.code}, {field.width})"
+    return store(field, value)
 
 
 class Expressions:
@@ -99,7 +111,7 @@ class Expressions:
 
     def _operation(self, op: str, left: Json, right: Json, node: Json) -> Value:
         if op in ("==", "!=") and _is_header(left):
-            equal = f"({self._contents(left)} == {self._contents(right)} != ())"
+            equal = f"({self._contents(left)} == {self._contents(right)} != 0)"
             return Value(equal if op == "==" else f"(not {equal})", 1)
         if op == "access_field":
             return _select(self._element(left), lambda header: _read(_nth(header, node["right"])))
@@ -145,10 +157,10 @@ class Expressions:
         return Value(f"({left.code} {_ARITHMETIC[op]} {right.code})", grown)
 
     def _contents(self, node: Json) -> str:
-        """Empty for an invalid header, which BMv2 holds equal to nothing."""
+        """0 for an invalid header, which BMv2 holds equal to nothing."""
         return _select(
             self._element(node),
-            lambda header: Value(f"({as_tuple(header.variables)} if {header.valid} else ())"),
+            lambda h: Value(f"({as_tuple(f.bits for f in h.fields.values())} if {h.valid} else 0)"),
         ).code
 
 
@@ -172,6 +184,8 @@ def _unary(op: str, operand: Value) -> Value:
 
 
 def _read(field: Field) -> Value:
+    if not field.width:
+        return Value(f"from_bytes({field.variable})", varbit=field.variable)
     return Value(field.variable, None if field.signed else field.width)
 
 
@@ -187,7 +201,9 @@ def _select(element: Element, read: Callable[[Header], Value]) -> Value:
     values = [read(header) for header in element.headers]
     if len(values) == 1:
         return values[0]
-    return Value(f"{as_tuple(value.code for value in values)}[{element.position}]", values[0].width)
+    codes, widths, varbits = zip(*values, strict=True)
+    varbit = f"{as_tuple(varbits)}[{element.position}]" if all(varbits) else None
+    return Value(f"{as_tuple(codes)}[{element.position}]", widths[0], varbit)
 
 
 def _for_element(element: Element, emit: Callable[[Header], Lines]) -> Lines:

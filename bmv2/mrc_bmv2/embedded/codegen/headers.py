@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mrc_bmv2.embedded.codegen.expressions import Value, store
+from mrc_bmv2.embedded.codegen.expressions import Value, store_bits
 from mrc_bmv2.embedded.codegen.layout import Field, Header, Layout
 from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, hexstr, mask
 from mrc_bmv2.embedded.externs import HASHES
@@ -22,7 +22,7 @@ def extract(header: Header) -> Lines:
         ]
         for field in run:
             below -= field.width
-            lines.append(store(field, Value(f"word >> {below}" if below else "word")))
+            lines.append(store_bits(field, Value(f"word >> {below}" if below else "word")))
     return [*lines, f"{header.valid} = 1"]
 
 

@@ -8,10 +8,11 @@ MAX_FIELD_BITS = 2**16
 
 # What travels with a packet besides its fields. The order is that of a packet's state tuple.
 #   frame, offset  the frame as it came in, and where its payload starts
+#   arrival        the port that it came in by, which a program cannot change
 #   length         the frame's length with headers added and removed
 #   cut            the shortest length given to truncate()
 #   clone, again   a requested (session, field list), and a resubmit's or recirculate's field list
-PACKET_VARIABLES = ("frame", "offset", "length", "cut", "clone", "again")
+PACKET_VARIABLES = ("frame", "offset", "arrival", "length", "cut", "clone", "again")
 
 # The JSON sections whose members get a variable, and that variable's prefix.
 _OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}

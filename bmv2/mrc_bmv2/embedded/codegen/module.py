@@ -14,6 +14,7 @@ _UNSUPPORTED_SECTIONS = {
     "learn_lists": "digests",
     "extern_instances": "extern objects",
 }
+_NEWER_STANDARD_FIELDS = ("ingress_global_timestamp", "parser_error", "priority")
 
 
 def refuse_unsupported(program: Json) -> None:
@@ -30,6 +31,14 @@ def refuse_unsupported(program: Json) -> None:
                 raise Unsupported(f"action profiles and selectors (table {table['name']})")
             if table.get("support_timeout"):
                 raise Unsupported(f"idle timeouts (table {table['name']})")
+    [kind] = (h["header_type"] for h in program["headers"] if h["name"] == "standard_metadata")
+    fields = {f[0] for t in program["header_types"] if t["name"] == kind for f in t["fields"]}
+    for name in _NEWER_STANDARD_FIELDS:
+        if name not in fields:
+            raise Unsupported(
+                f"the output of old compilers, with no standard_metadata.{name}; "
+                "compile the program again with p4c-bm2-ss"
+            )
 
 
 def generate(layout: Layout) -> str:
@@ -84,6 +93,7 @@ def _start(layout: Layout) -> Lines:
     return [
         " = ".join([*layout.metadata, *layout.parsed, "offset", "0"]),
         *(f"{variable} = b''" for variable in varbits),
+        "arrival = port",
         "clone = again = None",
         f"cut = {NOT_CUT}",
         *block("if metadata", [f"{as_tuple(layout.metadata)} = metadata"]),

@@ -1,7 +1,7 @@
 """The parser, the deparser, and the checksums that run beside them."""
 
 from mrc_bmv2.embedded.codegen import headers
-from mrc_bmv2.embedded.codegen.expressions import Expressions, Value
+from mrc_bmv2.embedded.codegen.expressions import Expressions, Value, store, store_bits
 from mrc_bmv2.embedded.codegen.layout import Header, Layout
 from mrc_bmv2.embedded.codegen.primitives import statements
 from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, block, branches, hexstr, mask
@@ -34,8 +34,9 @@ class Parser:
             return self._extract(*parameters)
         if op == "set" and parameters[1]["type"] == "lookahead":
             start, width = map(int, parameters[1]["value"])
-            lookahead = self._scope.assign(parameters[0], _lookahead(start, width))
-            return self._need(str((width + 7) // 8)) + lookahead
+            field = self._layout.field(parameters[0]["value"])
+            keep = store_bits if field.width == width else store
+            return [*self._need(str((width + 7) // 8)), keep(field, _lookahead(start, width))]
         if op == "set":
             return self._scope.assign(parameters[0], self._scope.value(parameters[1]))
         if op == "verify":

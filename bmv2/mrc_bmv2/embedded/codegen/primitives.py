@@ -57,9 +57,10 @@ def _exit(scope: Expressions) -> Lines:
 
 
 @_primitive("mark_to_drop", "drop")
-def _drop(scope: Expressions, *_: Json) -> Lines:
-    standard = scope.layout.standard
-    return [f"{standard('egress_spec')} = drop_port", f"{standard('mcast_grp')} = 0"]
+def _drop(scope: Expressions, node: Json | None = None) -> Lines:
+    """An action with standard_metadata as a parameter marks a copy, and p4c copies that back."""
+    fields = scope.layout.headers[node["value"] if node else "standard_metadata"].fields
+    return [f"{fields['egress_spec'].variable} = drop_port", f"{fields['mcast_grp'].variable} = 0"]
 
 
 @_primitive("truncate")
@@ -71,6 +72,8 @@ def _truncate(scope: Expressions, length: Json) -> Lines:
 def _add_header(scope: Expressions, node: Json) -> Lines:
     def add(header: Header) -> Lines:
         zeros = [f"{field.variable} = 0" for field in header.fields.values() if field.width]
+        if varbit := header.varbit:
+            zeros.append(f"{varbit.variable} = bytes(len({varbit.variable}))")
         return block(
             f"if not {header.valid}", [*zeros, f"{header.valid} = 1", f"length += {header.size}"]
         )

@@ -11,7 +11,8 @@ Lines = list[str]
 
 class Unsupported(InputError):
     def __init__(self, what: str) -> None:
-        super().__init__(f"the embedded switch does not support {what}")
+        printable = what if what.isprintable() else ascii(what)
+        super().__init__(f"the embedded switch does not support {printable}")
 
 
 def block(heading: str, body: Iterable[str]) -> Lines:
