@@ -1,0 +1,18 @@
+import pytest
+
+from tests.conftest import require_engine
+from tests.switch.process import running
+
+
+@pytest.fixture
+def bmv2():
+    """A new one each time: BMv2 keeps multicast replicas from one program to the next."""
+    with running(require_engine("bmv2")) as switch:
+        yield switch
+
+
+@pytest.fixture(scope="module", params=("bmv2", "embedded"))
+def switch(request):
+    """Each server in turn. With no interfaces, the embedded one needs no namespace."""
+    with running(require_engine("bmv2") if request.param == "bmv2" else "embedded") as process:
+        yield process
