@@ -50,6 +50,14 @@ def test_every_node_and_setting_is_carried(mrc, tmp_path):
     assert (out / "files").is_dir()
 
 
+def test_entries_are_carried_as_text():
+    entry = {"table": "it's ${HOME}", "action": 'a "b"', "params": {"c": "0x10"}}
+    fabric = Fabric.from_values(DEFAULT_FABRIC.to_json() | {"entries": [entry]})
+    main = render(fabric, ".")[MAIN]
+    assert "$${HOME}" in main
+    assert carried_fabric(main) == fabric
+
+
 def test_a_long_fabric_is_split_into_arguments(monkeypatch):
     monkeypatch.setattr(rendering, "_LONGEST_ARGUMENT", 7)
     main = render(DEFAULT_FABRIC, ".")[MAIN]

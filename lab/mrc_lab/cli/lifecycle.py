@@ -152,10 +152,14 @@ def shell(
 ) -> None:
     """Open p4runtime-shell on a switch."""
     fabric = attach(name).fabric
+    from mrc_fabric import InputError
     from mrc_fabric.topology import find_switch
     from mrc_lab.realtime.naming import switch_options
 
-    options = switch_options(fabric, find_switch(fabric, switch))
+    found = find_switch(fabric, switch)
+    if found.name in fabric.external:
+        raise InputError(f"{found.name} is external, so the lab has no P4Runtime address for it")
+    options = switch_options(fabric, found)
     address = ["--grpc-addr", options.grpc_address, "--device-id", str(options.device_id)]
     _exec_inside(name, [sys.executable, "-Pm", "p4runtime_sh", *address])
 

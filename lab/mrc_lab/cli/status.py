@@ -26,7 +26,11 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
     faults = {} if "wires" in problems else lab.faults()
     load = lab.load()
     warnings = [_cpu_warning(load)] if load.limit == "cpu" else []
-    switches = {s.name: switch_options(fabric, s) for s in topology.switches(fabric)}
+    switches = {
+        switch.name: switch_options(fabric, switch)
+        for switch in topology.switches(fabric)
+        if switch.name not in fabric.external
+    }
     if as_json:
         depths = {key: getattr(timing, key) for key in ("trim_depth", "retransmit_trim_depth")}
         output.print_json(
@@ -51,11 +55,11 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
             }
         )
     else:
-        first, *_, last = switches.values()
+        addresses = [options.grpc_address for options in switches.values()]
         lines = [
             ("lab", f"{name}, on {lab.engine}: {'NOT WELL' if problems else 'healthy'}"),
             *status_view.settings(fabric, timing).items(),
-            ("P4Runtime", f"{first.grpc_address} to :{last.grpc_port}, inside `mrc exec`"),
+            ("P4Runtime", _span(addresses)),
             ("load", _describe(load)),
             *(("warning", warning) for warning in warnings),
             *((f"fault {number}", str(fault)) for number, fault in faults.items()),
@@ -63,6 +67,12 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
         ]
         print("\n".join(f"{label:<11}{text}" for label, text in lines))
     raise typer.Exit(1 if problems else 0)
+
+
+def _span(addresses: list[str]) -> str:
+    if not addresses:
+        return "none; every switch is external"
+    return f"{' to '.join(dict.fromkeys((addresses[0], addresses[-1])))}, inside `mrc exec`"
 
 
 def _describe(load: "Load") -> str:

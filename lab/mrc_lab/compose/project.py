@@ -36,7 +36,7 @@ def write_project(fabric: Fabric, directory: Path, p4: Path | None = None) -> li
 
 
 def _check(fabric: Fabric, directory: Path) -> None:
-    if getattr(fabric, "external", None):
+    if fabric.external:
         raise InputError(
             "external: nothing outside the containers can be reached from a compose lab; "
             "use `mrc up` for this fabric"
