@@ -120,12 +120,14 @@ def test_shell(project):
 
 
 def test_captures_reach_the_folder(project):
-    control = "from pathlib import Path; from mrc_lab import Lab; Lab.attach('compose').{}"
-    project.mrc("exec", "--", "python", "-c", control.format("start_capture(Path())"))
+    project.mrc("capture", "start", ".")
     with transfer(project):
         pass
-    project.mrc("exec", "--", "python", "-c", control.format("stop_capture()"))
+    project.mrc("capture", "stop")
     assert (project.files / "h0--p0-t0-0.pcap").stat().st_size > 2**20
+    decoded = project.mrc("decode", "--json", "h2--p0-t0-1.pcap").stdout
+    assert json.loads(decoded.splitlines()[0])["icrc_ok"]
+    assert T1 in project.mrc("trace", "h0", "h2", "--all").stdout
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ _MODULES = (
     "trace",
     "decode",
     "standalone",
+    "recording",
     "containers",
     "machine",
 )
