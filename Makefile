@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint p4 clean
+.PHONY: demo test lint p4 mutants clean
 
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
@@ -18,6 +18,10 @@ lint: $(VENV)/.installed-dev
 
 p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
 	$(BIN)/python -m mrc_bmv2.p4c p4src/mrc.p4 bmv2/mrc_bmv2/compiled
+	$(BIN)/python -m mrc_bmv2.p4c examples/naive_switch/naive.p4 examples/naive_switch/compiled
+
+mutants: $(VENV)/.installed  ## Plant faults in the P4, and see the PTF suite catch each. Needs p4c.
+	$(BIN)/python -m tests.suite.mutants
 
 clean:
 	rm -rf $(VENV) .hypothesis .*_cache

@@ -19,15 +19,21 @@ _OUT_OF_REACH_DEPTH = 2**30
 _TIMEOUT_MS = 10_000
 
 
-def set_queues(name: str, thrift_port: int, ports: Iterable[int], rates: Mapping[int, int]) -> None:
-    """Gives each port's queues these rates, in packets per second. A rate of 0 is no limit."""
+def set_queues(
+    name: str,
+    thrift_port: int,
+    ports: Iterable[int],
+    rates: Mapping[int, int],
+    depth: int = _OUT_OF_REACH_DEPTH,
+) -> None:
+    """Sets rates, in packets a second (0 for no limit), by queue; and the depth of every queue."""
     protocol = TMultiplexedProtocolFactory(TBinaryProtocolFactory(), SERVICE_NAME)
     try:
         client = make_client(
             SERVICE, "127.0.0.1", thrift_port, proto_factory=protocol, timeout=_TIMEOUT_MS
         )
         with closing(client):
-            client.set_all_egress_queue_depths(_OUT_OF_REACH_DEPTH)
+            client.set_all_egress_queue_depths(depth)
             for port in ports:
                 for queue, rate in rates.items():
                     client.set_egress_priority_queue_rate(port, int(queue), rate)

@@ -1,12 +1,21 @@
 """Writes one pcap file for each direction of each link that carries frames."""
 
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 from mrc_fabric import InputError, MrcError
 
 _NANOSECOND_PCAP = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 2**16, 1)
 _BUFFER = 2**18
+
+
+def write_pcap(path: Path, frames: Iterable[tuple[float, bytes]]) -> None:
+    path.write_bytes(_NANOSECOND_PCAP + b"".join(_record(*item) for item in sorted(frames)))
+
+
+def _record(time: float, frame: bytes) -> bytes:
+    return struct.pack("<IIII", *divmod(round(time * 1e9), 10**9), len(frame), len(frame)) + frame
 
 
 class Capture:
@@ -23,8 +32,7 @@ class Capture:
 
     def add(self, sender: str, receiver: str, time: float, frame: bytes) -> None:
         pending = self._pending.setdefault((sender, receiver), bytearray())
-        pending += struct.pack("<IIII", *divmod(round(time * 1e9), 10**9), len(frame), len(frame))
-        pending += frame
+        pending += _record(time, frame)
         if len(pending) > _BUFFER:
             self._write((sender, receiver))
 

@@ -24,14 +24,20 @@ class Choice(NamedTuple):
 
 
 def choose_engine(
-    requested: str, fabric: Fabric | None = None, *, real_time: bool = False
+    requested: str,
+    fabric: Fabric | None = None,
+    *,
+    real_time: bool = False,
+    needs_interfaces: bool = True,
 ) -> Choice:
     """`auto` takes the first engine that can run. Raises InputError if the one asked for cannot."""
     if requested not in ("auto", *ENGINES):
         raise InputError(f"no engine {requested!r}; choose from auto, {', '.join(ENGINES)}")
     obstacles: dict[str, None] = {}
     for engine in ENGINES if requested == "auto" else [requested]:
-        problem = (misfit(engine, fabric) if fabric else None) or obstacle(engine)
+        problem = misfit(engine, fabric) if fabric else None
+        if needs_interfaces or engine != "embedded":
+            problem = problem or obstacle(engine)
         if engine == "sim" and real_time:
             problem = "sim has no interfaces or processes, and serves only `run` and `demo`"
         if problem is None:

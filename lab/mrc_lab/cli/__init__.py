@@ -18,6 +18,7 @@ _MODULES = (
     "standalone",
     "recording",
     "containers",
+    "workbench",
     "machine",
 )
 

@@ -44,12 +44,16 @@ def contain() -> None:
     _libc("unshare", _PID)
     inside = os.fork()
     if inside == 0:
-        _libc("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        end_with_parent()
         return
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, lambda *_: os.kill(inside, signal.SIGKILL))
     code = os.waitstatus_to_exitcode(os.waitpid(inside, 0)[1])
     os._exit(code if code >= 0 else 128 - code)
+
+
+def end_with_parent() -> None:
+    _libc("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
 def join(pid: int) -> None:

@@ -1,0 +1,1 @@
+"""Runs the PTF suite, as a subprocess, and judges what it reports."""

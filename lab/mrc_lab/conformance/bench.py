@@ -1,0 +1,79 @@
+"""Starts a switch for the suite, and PTF beside it. Both end with this process.
+
+Usage: python -m mrc_lab.conformance.bench FOLDER ENGINE PROGRAM.json PTF_COMMAND...
+
+Frames travel over nanomsg, so the embedded switch needs no interfaces and no privilege. Where a
+namespace can be had it is used anyway, because BMv2 and gRPC listen without authentication.
+"""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from mrc_bmv2.launch import SwitchOptions, bmv2_version
+from mrc_lab.realtime import namespace
+from mrc_lab.waiting import wait_for
+
+PORTS = (1, 2, 3)
+
+_START_TIMEOUT = 60
+
+
+def packet_socket(folder: Path) -> str:
+    return f"ipc://{folder}/packets"
+
+
+def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:
+    if namespace.obstacle() is None:
+        namespace.isolate()
+        namespace.end_with_parent()  # Again, since entering a user namespace may clear it.
+        namespace.contain()
+    options = SwitchOptions({}, *_free_ports(), packet_in=packet_socket(folder))
+    command = options.bmv2_command()
+    if engine == "embedded":
+        command = [sys.executable, "-Pm", "mrc_lab", "switch", *command[1:]]
+    about = {"engine": engine} | ({"version": bmv2_version()} if engine == "bmv2" else {})
+    target = {
+        "adapter": "ptf_tests.adapters.mrc:MrcSwitch",
+        "options": {
+            "grpc": options.grpc_address,
+            "thrift_port": options.thrift_port,
+            "program": program,
+            **about,
+        },
+        "device_socket": options.packet_in,
+        "ports": PORTS,
+        "capabilities": {"host": True},
+    }
+    (folder / "target.json").write_text(json.dumps(target))
+
+    switch = subprocess.Popen(command, preexec_fn=namespace.end_with_parent)
+    try:
+        wait_for(lambda: switch.poll() is not None or _is_listening(options), _START_TIMEOUT)
+        if not _is_listening(options):
+            sys.exit(f"the {engine} switch did not start")
+        return subprocess.call(ptf, preexec_fn=namespace.end_with_parent)
+    finally:
+        switch.kill()
+
+
+def _free_ports() -> tuple[int, int]:
+    with ExitStack() as stack:
+        one, other = (stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2))
+        return one.getsockname()[1], other.getsockname()[1]
+
+
+def _is_listening(options: SwitchOptions) -> bool:
+    try:
+        for port in (options.grpc_port, options.thrift_port):
+            socket.create_connection(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))

@@ -1,0 +1,232 @@
+"""Runs the chosen cases under the real `ptf`, against the lab's switch or someone else's."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mrc_fabric import Fabric, InputError, MrcError
+from mrc_lab.conformance import catalog
+from mrc_lab.conformance.catalog import Case
+from mrc_lab.conformance.target import Target, Tolerances, load_target
+from mrc_lab.conformance.verdicts import Report, Verdict, judge, write_junit
+from mrc_lab.engines import Choice, choose_engine
+from mrc_lab.program import open_pipeline
+
+_SMALLEST_FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
+_LARGEST_FRAME = 16_384  # PTF would cut frames at 4,096 bytes, which looks like trimming.
+_QUEUE_LENGTH = 100_000  # And it would silently keep only 100 for each port.
+_GRACE_SECONDS = 60
+_TICK_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Request:
+    known: list[Case]
+    chosen: list[Case]
+    target: Path | None
+    engine: str
+    p4: Path | None
+    required: Sequence[str]
+    captures: Path
+    junit: Path | None
+    shuffle: int | None
+
+
+def run_suite(
+    request: Request, on_engine: Callable[[Choice], None], on_verdict: Callable[[Verdict], None]
+) -> Report:
+    if sys.platform != "linux":
+        raise InputError("the PTF suite needs Linux")
+    if request.junit:
+        _prepare_output(request.junit)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mrc-ptf-")))
+        if request.target:
+            target = _foreign_target(request, request.target)
+            target_file, tolerances = request.target.absolute(), target.tolerances
+            expected_failures = target.expected_failures
+            command = _ptf_command(request, folder, target.ports, target.device_socket, tolerances)
+        else:
+            from mrc_lab.conformance import bench
+
+            choice = choose_engine(request.engine, real_time=True, needs_interfaces=False)
+            on_engine(choice)
+            pipeline = stack.enter_context(
+                open_pipeline(request.p4, choice.engine, _SMALLEST_FABRIC)
+            )
+            target_file, tolerances, expected_failures = folder / "target.json", Tolerances(), {}
+            ports = dict.fromkeys(bench.PORTS, "")
+            command = [
+                sys.executable,
+                "-Pm",
+                bench.__name__,
+                str(folder),
+                choice.engine,
+                str(pipeline.json_path.absolute()),
+            ]
+            command += _ptf_command(request, folder, ports, bench.packet_socket(folder), tolerances)
+
+        about = {"mrc_lab": version("mrc-lab"), "ptf": version("ptf")}
+        waiting, verdicts = {case.name: case for case in request.chosen}, []
+        for record in _records(
+            command, folder, target_file, tolerances.case_timeout + _GRACE_SECONDS
+        ):
+            if "fatal" in record:
+                raise (InputError if record["bad_input"] else MrcError)(record["fatal"])
+            if "about" in record:
+                about = record["about"] | about
+                continue
+            seen = Verdict(waiting.pop(record.pop("case")), **record)
+            verdicts.append(
+                _keep_capture(judge(seen, request.required, expected_failures), request.captures)
+            )
+            on_verdict(verdicts[-1])
+        if waiting:
+            said = (folder / "output").read_text(errors="replace").strip().splitlines() or [
+                "no message"
+            ]
+            if not verdicts:
+                raise MrcError(f"PTF ran no case: {said[-1]}")
+            verdicts += [
+                Verdict(case, "error", detail=f"not run, because PTF ended: {said[-1]}")
+                for case in waiting.values()
+            ]
+    report = Report(about, verdicts)
+    if request.junit:
+        write_junit(report, request.junit)
+    return report
+
+
+def _prepare_output(path: Path) -> None:
+    """An earlier run's verdicts must not stand in for this one's, if this one cannot start."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _foreign_target(request: Request, path: Path) -> Target:
+    from mrc_fabric.interfaces import Interface
+
+    if request.p4 or request.engine != "auto":
+        raise InputError(
+            "--engine and --p4 choose a switch for the suite to start; --target starts none"
+        )
+    target = load_target(path)
+    catalog.check_known(
+        request.known, list(target.expected_failures), f"{path}: expected_failures: "
+    )
+    for port, name in target.ports.items():
+        if name:
+            try:
+                Interface(name).close()
+            except InputError as error:
+                raise InputError(f"{path}: ports.{port}: {error}") from None
+    return target
+
+
+def _ptf_command(
+    request: Request,
+    folder: Path,
+    ports: dict[int, str],
+    device_socket: str | None,
+    tolerances: Tolerances,
+) -> list[str]:
+    script = shutil.which(
+        "ptf", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    )
+    if script is None:
+        raise InputError("the `ptf` command is not installed beside this Python or on PATH")
+    command = [sys.executable, script, "--allow-user", "--test-dir", str(catalog.CASES_FOLDER)]
+    # PTF deletes the log file or folder that it is given, so it gets one of ours.
+    command += [
+        "--log-file",
+        str(folder / "ptf.log"),
+        "--debug",
+        "info",
+        "--qlen",
+        str(_QUEUE_LENGTH),
+    ]
+    command += [
+        "--socket-recv-size",
+        str(_LARGEST_FRAME),
+        "--test-case-timeout",
+        str(max(1, round(tolerances.case_timeout))),
+    ]
+    if device_socket:
+        command += [
+            "--platform",
+            "nn",
+            "--device-socket",
+            f"0-{{{','.join(map(str, ports))}}}@{device_socket}",
+        ]
+    else:
+        command += [f"--interface={port}@{interface}" for port, interface in ports.items()]
+    if request.shuffle is not None:
+        command += ["--test-order", "rand", f"--test-order-seed={request.shuffle}"]
+    return command + [f"{case.module}.{case.name}" for case in request.chosen]
+
+
+def _records(
+    command: list[str], folder: Path, target: Path, patience: float
+) -> Iterator[dict[str, Any]]:
+    """What the cases report, as they end. PTF is stopped if it stays silent too long."""
+    from mrc_lab.realtime.namespace import end_with_parent
+
+    journal = folder / "journal"
+    journal.touch()
+    environment = os.environ | {"MRC_PTF_TARGET": str(target), "MRC_PTF_JOURNAL": str(journal)}
+    with (folder / "output").open("wb") as output, journal.open() as lines:
+        ptf = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            preexec_fn=end_with_parent,
+        )
+        try:
+            silence, partial = 0.0, ""
+            while True:
+                ended = ptf.poll() is not None
+                *whole, partial = (partial + lines.read()).split("\n")
+                yield from map(json.loads, whole)
+                silence = 0 if whole else silence + _TICK_SECONDS
+                if silence > patience:
+                    output.write(
+                        f"\nit was stopped after {patience:g} s without a verdict\n".encode()
+                    )
+                if ended or silence > patience:
+                    return
+                with suppress(subprocess.TimeoutExpired):
+                    ptf.wait(_TICK_SECONDS)
+        finally:
+            ptf.kill()
+            ptf.wait()
+
+
+def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:
+    if verdict.capture is None or not verdict.is_bad:
+        return replace(verdict, capture=None)
+    kept = captures / f"{verdict.case.name}.pcap"
+    try:
+        captures.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(verdict.capture, kept)
+    except OSError as error:
+        return replace(
+            verdict,
+            capture=None,
+            detail=f"{verdict.detail}\n(cannot write {kept}: {error.strerror})",
+        )
+    return replace(verdict, capture=str(kept))

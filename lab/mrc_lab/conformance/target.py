@@ -1,0 +1,139 @@
+"""The target file: how to reach a switch under test, and what to expect of it."""
+
+from ipaddress import IPv6Network
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mrc_fabric.documents import Document
+from mrc_fabric.queueing import Dscp, Dscps
+from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Section, Size
+
+
+def _f3216_sid(text: object) -> IPv6Network:
+    try:
+        sid = IPv6Network(str(text))
+    except ValueError:
+        sid = None
+    if sid is None or sid.prefixlen != 48:
+        raise ValueError(f"expected a /48, such as fcbb:bbbb:1::/48, found {text!r}")
+    return sid
+
+
+_Sid = Annotated[IPv6Network, BeforeValidator(_f3216_sid)]
+
+
+class Sids(Section):
+    """For every case but the published vectors, which bring their own."""
+
+    local: _Sid = IPv6Network("fcbb:bbbb:1::/48")
+    next: _Sid = IPv6Network("fcbb:bbbb:2::/48")
+    other: _Sid = IPv6Network("fcbb:bbbb:3::/48")
+
+    @model_validator(mode="after")
+    def _check_one_block(self) -> Self:
+        sids = {self.local, self.next, self.other}
+        if len(sids) < 3 or len({sid.supernet(new_prefix=32) for sid in sids}) > 1:
+            raise ValueError("expected three different SIDs in one /32 block")
+        return self
+
+
+class Capabilities(Section):
+    """A case that needs something false here is skipped."""
+
+    trim_size: Annotated[Size, Field(ge=60, le=4096)] | None = None  # If no other can be set.
+    any_sid: bool = True
+    srh: bool = True
+    psp: bool = True
+    ua: bool = True
+    decapsulation: bool = True
+    f1616: bool = True
+    jumbo: bool = True
+    short_frames: bool = True  # The cables do not pad frames to 60 bytes.
+    trimming: bool = True
+    rewrite_length: bool = True
+    keep_length: bool = True
+    last_hop_dscp: bool = True
+    port_dscp: bool = True
+    port_enable: bool = True
+    class_enable: bool = True
+    opt_out: bool = True
+    trim_queue: bool = True
+    trim_cap: bool = True
+    retransmit_threshold: bool = True
+    ecn: bool = True
+    host: bool = False  # These cases test the lab's own host agent, and no switch.
+
+
+class Tolerances(Section):
+    trim_size: Size = 0  # Either way.
+    counted_bytes: Size = 0  # More than the frame, for each packet: 4 if the FCS is counted.
+    wait: Duration = 5.0  # For a packet or a counter that is due.
+    settle: Duration = 0.0  # After the last packet that is due, for strays.
+    max_burst: Annotated[int, Field(ge=16, le=60_000)] = 1024  # Enough to fill a congested queue.
+    case_timeout: Duration = 60.0
+
+
+class Target(Section):
+    format: FormatVersion = 1
+    adapter: str
+    options: dict[str, Any] = Field(default_factory=dict)
+    ports: dict[Annotated[int, Field(ge=0, lt=2**16)], str]
+    device_socket: str | None = None
+    router_mac: Annotated[str, Field(pattern=r"^([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}$")] = (
+        "02:00:00:00:00:01"
+    )
+    dscp: Dscps = Dscps()
+    spare_dscps: tuple[Dscp, Dscp, Dscp] = (10, 20, 63)
+    sids: Sids = Sids()
+    capabilities: Capabilities = Capabilities()
+    tolerances: Tolerances = Tolerances()
+    expected_failures: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("adapter")
+    @classmethod
+    def _check_adapter(cls, adapter: str) -> str:
+        if not adapter.rpartition(":")[0] or not adapter.rpartition(":")[2].isidentifier():
+            raise ValueError("expected FILE.py:Class or package.module:Class")
+        return adapter
+
+    @field_validator("ports", mode="before")
+    @classmethod
+    def _allow_list(cls, ports: object) -> object:
+        return dict.fromkeys(map(str, ports), "") if isinstance(ports, list) else ports
+
+    @field_validator("expected_failures", mode="before")
+    @classmethod
+    def _allow_no_reasons(cls, cases: object) -> object:
+        return dict.fromkeys(map(str, cases), "") if isinstance(cases, list) else cases or {}
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        interfaces = set(self.ports.values()) - {""}
+        if len(self.ports) < 3:
+            raise KeyProblem("expected three ports or more", "ports")
+        if len(interfaces) != (0 if self.device_socket else len(self.ports)):
+            raise KeyProblem(
+                "expected a different interface for each port; "
+                "or, with device_socket, a list of ports",
+                "ports",
+            )
+        if len({*self.spare_dscps} - {value for _, value in self.dscp}) < 3:
+            raise KeyProblem(
+                "expected three different values that `dscp` does not use", "spare_dscps"
+            )
+        return self
+
+
+def load_target(path: Path) -> Target:
+    """An adapter's file is found beside the target file, and comes back as a whole path."""
+    document = Document(path)
+    target = Target.from_document(document)
+    module, _, name = target.adapter.rpartition(":")
+    if not module.endswith(".py"):
+        return target
+    file = (path.parent / module).resolve()
+    if not file.is_file():
+        raise document.error(("adapter",), f"there is no file {module!r} beside the target file")
+    return target.model_copy(update={"adapter": f"{file}:{name}"})

@@ -1,0 +1,113 @@
+"""From what PTF saw to what the run means, and to JUnit XML."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from mrc_lab.conformance.catalog import Case
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    case: Case
+    outcome: str  # passed, failed, error, skipped or xfailed
+    seconds: float = 0.0
+    detail: str = ""
+    capture: str | None = None
+
+    @property
+    def is_bad(self) -> bool:
+        return self.outcome in ("failed", "error")
+
+
+@dataclass(frozen=True)
+class Report:
+    about: dict[str, str]  # The engine, its version and the program's hash.
+    verdicts: list[Verdict]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(verdict.outcome for verdict in self.verdicts)
+
+    @property
+    def proved_nothing(self) -> bool:
+        """The cabling check alone says nothing of the switch, unless it was all that was asked."""
+        others = [verdict for verdict in self.verdicts if verdict.case.name != "Cabling"]
+        return not any(verdict.outcome == "passed" for verdict in others or self.verdicts)
+
+    @property
+    def ok(self) -> bool:
+        return not self.proved_nothing and not any(verdict.is_bad for verdict in self.verdicts)
+
+
+def judge(seen: Verdict, required: Sequence[str], expected_failures: Mapping[str, str]) -> Verdict:
+    """An expected failure that passes is a failure, so that the list cannot go stale."""
+    excuse = next(
+        (why for name, why in expected_failures.items() if seen.case.answers_to(name)), None
+    )
+    if seen.outcome == "skipped" and any(map(seen.case.answers_to, required)):
+        return replace(seen, outcome="failed", detail=f"required, but skipped: {seen.detail}")
+    if excuse is not None and seen.outcome == "failed":
+        return replace(seen, outcome="xfailed", detail=f"{excuse or 'as expected'}\n{seen.detail}")
+    if excuse is not None and seen.outcome == "passed":
+        return replace(
+            seen,
+            outcome="failed",
+            detail="it passed, but the target lists it as an expected failure",
+        )
+    return seen
+
+
+def write_junit(report: Report, path: Path) -> None:
+    verdicts = list(report.verdicts)
+    if report.proved_nothing and not any(verdict.is_bad for verdict in verdicts):
+        nothing = Case("SomethingPassed", "suite", [], "A run must prove something.", "")
+        verdicts.append(Verdict(nothing, "failed", detail="no case of the switch passed"))
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    root = ElementTree.Element("testsuites")
+    suite = _add(
+        root,
+        "testsuite",
+        name="mrc-ptf",
+        tests=len(verdicts),
+        failures=counts["failed"],
+        errors=counts["error"],
+        skipped=counts["skipped"] + counts["xfailed"],
+        time=f"{sum(verdict.seconds for verdict in verdicts):.3f}",
+    )
+    properties = _add(suite, "properties")
+    for name, value in report.about.items():
+        _add(properties, "property", name=name, value=value)
+    for verdict in verdicts:
+        case = verdict.case
+        element = _add(
+            suite, "testcase", classname=case.module, name=case.name, time=f"{verdict.seconds:.3f}"
+        )
+        if verdict.outcome != "passed":
+            tag = {"failed": "failure", "error": "error"}.get(verdict.outcome, "skipped")
+            headline = (
+                "expected failure: " * (verdict.outcome == "xfailed")
+                + verdict.detail.partition("\n")[0]
+            )
+            _add(element, tag, message=headline).text = _clean(verdict.detail)
+        capture = f"\n[[ATTACHMENT|{verdict.capture}]]" if verdict.capture else ""
+        _add(element, "system-out").text = _clean(
+            f"Rule: {case.rule}\nSource: {case.source}{capture}"
+        )
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _add(parent: ElementTree.Element, tag: str, /, **attributes: object) -> ElementTree.Element:
+    return ElementTree.SubElement(
+        parent, tag, {key: _clean(str(value)) for key, value in attributes.items()}
+    )
+
+
+def _clean(text: str) -> str:
+    return _NOT_XML.sub("?", text)

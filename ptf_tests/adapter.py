@@ -1,0 +1,117 @@
+"""All that the cases know of a switch. Subclass `Adapter` to put yours under test."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import IPv6Network
+from typing import Literal, NamedTuple
+from unittest import SkipTest
+
+from mrc_lab.conformance.target import Target
+
+Queue = Literal["data", "trimmed", "control"]
+
+
+class NotSupported(SkipTest):
+    """Raise this from any method, with the reason, and the case is skipped."""
+
+
+class Refused(Exception):
+    """The switch would not take a setting, and has changed nothing."""
+
+
+@dataclass(frozen=True)
+class Sid:
+    prefix: IPv6Network
+    behavior: Literal["uN", "uA", "uDT6"] = "uN"
+    block_bits: int = 32
+    port: int | None = None  # The adjacency of a uA.
+    psp: bool = False
+    usd: bool = False
+    uniform_dscp: bool = False  # At decapsulation. Otherwise pipe mode.
+
+
+@dataclass(frozen=True)
+class Trim:
+    """A whole configuration. The codepoints of the classes are in the target's `dscp`."""
+
+    size: int
+    dscp: int
+    enabled: bool = True
+    rewrite_length: bool = True
+    queue: int | None = None  # None leaves the choice to the adapter.
+    host_ports: tuple[int, ...] = ()  # These use the last-hop DSCP, and never mark ECN.
+    port_dscps: Mapping[int, int] = field(default_factory=dict)
+    off_ports: tuple[int, ...] = ()
+    trim_retransmissions: bool = True
+    opt_out: tuple[IPv6Network, ...] = ()  # By source address.
+    max_share: float = 1.0  # Of a port's rate, for the trimmed class.
+    ecn: bool = False  # Mark on a ramp that ends at or below the trim threshold.
+
+
+class TrimCounters(NamedTuple):
+    """Packets. `dropped` counts those that a queue refused and that were not trimmed."""
+
+    trimmed: int
+    trimmed_sent: int
+    trimmed_dropped: int
+    dropped: int
+
+
+class Adapter(ABC):
+    """One instance serves the whole run. Each method returns once its change is in force."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Removes every SID and route, turns trimming off and ends congestion."""
+
+    @abstractmethod
+    def add_sid(self, sid: Sid) -> None: ...
+
+    @abstractmethod
+    def add_route(self, prefix: IPv6Network, port: int) -> None: ...
+
+    def describe(self) -> dict[str, str]:
+        """For the JUnit file: best with `engine`, `version` and `program_sha256`."""
+        return {"engine": type(self).__name__}
+
+    def set_trimming(self, trim: Trim) -> None:
+        """Replaces the whole configuration, or raises Refused."""
+        raise NotSupported("the adapter has no set_trimming")
+
+    def congest(self, port: int, queue: Queue) -> None:
+        """Stops the queue, or slows it far below the rate at which PTF sends. The case fills it."""
+        raise NotSupported("the adapter has no congest")
+
+    def drain(self, port: int) -> None:
+        """Gives the port's queues their rates back, and if it can, waits until they are empty."""
+        raise NotSupported("the adapter has no drain")
+
+    def counters(self, port: int | None) -> TrimCounters:
+        """Of one port, or with None of the whole switch."""
+        raise NotSupported("the adapter has no counters")
+
+    def queue_counters(self, port: int, queue: Queue) -> TrimCounters:
+        raise NotSupported("the adapter has no queue_counters")
+
+    def high_water(self, port: int) -> int:
+        """The most packets that the data queue has held."""
+        raise NotSupported("the adapter has no high_water")
+
+    def discards(self) -> int:
+        """Packets discarded before any queue: malformed, expired or without a route."""
+        raise NotSupported("the adapter has no discards")
+
+    def sid_counter(self, prefix: IPv6Network) -> tuple[int, int]:
+        """Packets and bytes."""
+        raise NotSupported("the adapter has no sid_counter")
+
+    def set_port(self, port: int, *, up: bool) -> None:
+        raise NotSupported("the adapter has no set_port")
+
+    def restart(self) -> None:
+        """Reloads the switch, and returns when the same configuration is in force again."""
+        raise NotSupported("the adapter has no restart")

@@ -1,0 +1,1 @@
+"""Adapters for the switches that come with the lab."""

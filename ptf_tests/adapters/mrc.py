@@ -1,0 +1,216 @@
+"""The lab's own P4 program, on BMv2 or the embedded switch, set up by the lab's own controller."""
+
+import hashlib
+from dataclasses import replace
+from importlib.metadata import version
+from ipaddress import IPv6Network
+from pathlib import Path
+
+from mrc_bmv2 import Pipeline
+from mrc_bmv2.queue_setup import set_queues
+from mrc_controller import Entry, Schema, SwitchAddress, SwitchClient, apply, read_counters, tables
+from mrc_controller.client import Update
+from mrc_controller.counters import QUEUES_PER_PORT, SwitchCounters
+from mrc_fabric import Fabric, InputError, MrcError, Timing
+from mrc_fabric.topology import End, Port
+from mrc_lab.conformance.target import Target
+from mrc_lab.waiting import wait_for
+from ptf_tests.adapter import Adapter, Queue, Refused, Sid, Trim, TrimCounters
+
+_SLOW_RATE = 100  # Packets a second. BMv2 cannot hold a queue and then let it go.
+_SHALLOW, _DEEP = 6, 256  # Frames, for a queue that has been congested and one that has not.
+_MTU = 8192
+_TRIM_QUEUE = 4
+_DRAIN_TIMEOUT = 30
+
+
+class MrcSwitch(Adapter):
+    """Options: `grpc`, `thrift_port`, and perhaps `device_id`, `program`, `engine`, `version`."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        options = target.options
+        if missing := {"grpc", "thrift_port"} - set(options):
+            raise InputError(
+                f"options: {min(missing)} is missing; MrcSwitch needs grpc and thrift_port"
+            )
+        pipeline = (
+            Pipeline.beside(Path(options["program"]))
+            if "program" in options
+            else Pipeline.bundled()
+        )
+        address = SwitchAddress("the switch", options["grpc"], int(options.get("device_id", 1)))
+        self._client = SwitchClient(address, Schema(pipeline.p4info))
+        self._device_config = pipeline.device_config
+        self._thrift_port = int(options["thrift_port"])
+        self._congested: dict[int, set[Queue]] = {}
+        self._queues = {tables.DATA_QUEUE, _TRIM_QUEUE, tables.CONTROL_QUEUE}
+        self._client.pipeline_cookie()
+        self._set_rates(list(target.ports), dict.fromkeys(range(QUEUES_PER_PORT), 0))
+
+    def describe(self) -> dict[str, str]:
+        engine = self.target.options.get("engine", "unknown")
+        return {
+            "engine": engine,
+            "version": self.target.options.get(
+                "version", version("mrc-lab") if engine == "embedded" else "unknown"
+            ),
+            "program_sha256": hashlib.sha256(self._device_config).hexdigest(),
+        }
+
+    def reset(self) -> None:
+        for port in self._congested:
+            self.drain(port)
+        self._congested = {}
+        self._forwarding: list[Entry] = []
+        self._ports_down: set[int] = set()
+        self.set_trimming(Trim(256, self.target.dscp.trimmed, enabled=False))
+
+    def add_sid(self, sid: Sid) -> None:
+        if sid.behavior == "uDT6":
+            entry = tables.udt6_entry(sid.prefix, uniform_dscp=sid.uniform_dscp)
+        else:
+            entry = tables.sid_entry(
+                sid.prefix,
+                block_bits=sid.block_bits,
+                adjacency=sid.port,
+                psp=sid.psp,
+                usd=sid.usd,
+                uniform_dscp=sid.uniform_dscp,
+            )
+        self._add(entry)
+
+    def add_route(self, prefix: IPv6Network, port: int) -> None:
+        self._add(tables.route_entry(prefix, port))
+
+    def set_trimming(self, trim: Trim) -> None:
+        """Goes through a fabric file's checks, as `mrc trim` does."""
+        rules: list[dict[str, object]] = [
+            {"port": port, "dscp": dscp} for port, dscp in trim.port_dscps.items()
+        ]
+        rules += [{"port": port, "enabled": False} for port in trim.off_ports]
+        trimming = {
+            "enabled": trim.enabled,
+            "size": trim.size,
+            "dscp": None if trim.host_ports else trim.dscp,
+            "queue": _TRIM_QUEUE if trim.queue is None else trim.queue,
+            "classes": ["trimmable", "trimmable_retx"][: 1 + trim.trim_retransmissions],
+            "rewrite_length": trim.rewrite_length,
+            "max_share": f"{trim.max_share * 100}%",
+            "ports": rules,
+            "opt_out": [{"from": str(source)} for source in trim.opt_out],
+        }
+        shape = {
+            "planes": 1,
+            "t0_per_plane": 1,
+            "t1_per_plane": 1,
+            "hosts_per_t0": max(self.target.ports),
+        }
+        settings = {
+            "mtu": _MTU,
+            "dscp": self.target.dscp,
+            "trimming": trimming,
+            "ecn": {"enabled": trim.ecn},
+        }
+        try:
+            self._fabric = Fabric.from_values(shape | settings)
+        except InputError as error:
+            raise Refused(str(error)) from None
+        self._host_ports = trim.host_ports
+        self._queues.add(self._fabric.trimming.queue)
+        self._apply()
+
+    def congest(self, port: int, queue: Queue) -> None:
+        """The queue also becomes shallow until the reset, so that it fills and drains quickly."""
+        if queue not in self._congested.setdefault(port, set()):
+            self._congested[port].add(queue)
+            self._apply()
+        self._set_rates([port], {self._number(queue): _SLOW_RATE})
+
+    def drain(self, port: int) -> None:
+        self._set_rates([port], dict.fromkeys(self._queues, 0))
+        if not wait_for(
+            lambda: not any(q["depth"] for q in self._read([port])["queues"]), _DRAIN_TIMEOUT
+        ):
+            raise MrcError(f"the counters of port {port} say that its queues do not empty")
+
+    def counters(self, port: int | None) -> TrimCounters:
+        totals = self._read(list(self.target.ports) if port is None else [port])["totals"]
+        return TrimCounters(*(totals[name] for name in TrimCounters._fields))
+
+    def queue_counters(self, port: int, queue: Queue) -> TrimCounters:
+        totals = read_counters(self._client.read_counters, [port], [self._number(queue)])["totals"]
+        return TrimCounters(*(totals[name] for name in TrimCounters._fields))
+
+    def high_water(self, port: int) -> int:
+        return self._read([port])["queues"][tables.DATA_QUEUE]["high_water"]
+
+    def discards(self) -> int:
+        return sum(self._read([])["drops"].values())
+
+    def sid_counter(self, prefix: IPv6Network) -> tuple[int, int]:
+        label = tables.udt6_entry(prefix).match_text
+        cell = next(
+            c
+            for c in self._client.read_other_counters()
+            if (c["counter"], c["cell"]) == ("sid_hits", label)
+        )
+        return cell["packets"], cell["bytes"]
+
+    def set_port(self, port: int, *, up: bool) -> None:
+        (self._ports_down.discard if up else self._ports_down.add)(port)
+        self._apply()
+
+    def restart(self) -> None:
+        with self._client.primary():
+            self._client.load_pipeline(self._device_config, cookie=0)
+        self._apply()
+
+    def _add(self, entry: Entry) -> None:
+        self._forwarding.append(entry)
+        with self._client.primary():
+            self._client.write([Update("insert", self._client.schema.bind(entry))])
+
+    def _apply(self) -> None:
+        fabric, mac = self._fabric, int(self.target.router_mac.replace(":", ""), 16)
+        entries = [
+            *tables.class_entries(fabric),
+            *tables.opt_out_entries(fabric),
+            *self._forwarding,
+        ]
+        for number in self.target.ports:
+            port = Port(number, End("ptf", number), 0, 0, faces_host=number in self._host_ports)
+            entries += tables.queue_entries(
+                *self._sized(self._congested.get(number, set())), "", port
+            )
+            if number not in self._ports_down:
+                entries.append(tables.port_entry(number, number, mac, mac + 1))
+        apply(self._client, self._device_config, entries)
+
+    def _sized(self, congested: set[Queue]) -> tuple[Fabric, Timing]:
+        fabric = self._fabric
+        threshold = fabric.data_frame * (_SHALLOW if "data" in congested else _DEEP)
+        high_priority = _SHALLOW * (
+            fabric.trimming.size if congested - {"data"} else fabric.data_frame
+        )
+        changes = {
+            "trimming": fabric.trimming.model_copy(update={"threshold": threshold}),
+            "ecn": fabric.ecn.model_copy(
+                update={"min_depth": fabric.data_frame, "max_depth": threshold}
+            ),
+        }
+        timing = replace(Timing.of(fabric, real_time=True), plane_bdp=high_priority)
+        return fabric.model_copy(update=changes), timing
+
+    def _number(self, queue: Queue) -> int:
+        return {
+            "data": tables.DATA_QUEUE,
+            "trimmed": self._fabric.trimming.queue,
+            "control": tables.CONTROL_QUEUE,
+        }[queue]
+
+    def _set_rates(self, ports: list[int], rates: dict[int, int]) -> None:
+        set_queues(self._client.address.name, self._thrift_port, ports, rates)
+
+    def _read(self, ports: list[int]) -> SwitchCounters:
+        return read_counters(self._client.read_counters, ports, self._queues)

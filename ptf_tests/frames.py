@@ -1,0 +1,154 @@
+"""Builds the frames that the cases send and expect, and shows how two frames differ."""
+
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv6Address, IPv6Network
+from itertools import zip_longest
+from typing import Any
+
+from scapy.layers.inet import TCP, UDP
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
+from scapy.layers.l2 import Ether
+from scapy.packet import NoPayload, Raw
+
+NOT_ECT, ECT1, ECT0, CE = range(4)
+SOURCE = "2001:db8::1"
+INNER_SOURCE, INNER_DESTINATION = "2000::1", "3000::2"
+HOP_LIMIT = 64
+ETHERNET_AND_IPV6 = 54
+
+_TESTER_MAC = "02:00:00:00:00:fe"
+_MAC_BYTES = 12
+_SHOWN_BYTES = 8
+
+
+def ipv6(
+    destination: str,
+    *,
+    source: str = SOURCE,
+    dscp: int = 0,
+    ecn: int = NOT_ECT,
+    hop_limit: int = HOP_LIMIT,
+    **more: int,
+) -> Any:
+    return IPv6(src=source, dst=destination, tc=dscp << 2 | ecn, hlim=hop_limit, **more)
+
+
+def inner(**fields: Any) -> Any:
+    return ipv6(INNER_DESTINATION, source=INNER_SOURCE, **fields) / udp()
+
+
+def udp() -> Any:
+    """The checksum is fixed, since a computed one would change with the address that is shifted."""
+    return UDP(sport=50000, dport=50001, chksum=0)
+
+
+def tcp() -> Any:
+    return TCP(sport=50000, dport=50001, flags="A", chksum=0x1234)
+
+
+def srh(segments_left: int, segments: Sequence[str], **fields: int) -> Any:
+    """`segments` starts at entry 0, which is the last to be visited."""
+    return IPv6ExtHdrSegmentRouting(addresses=list(segments), segleft=segments_left, **fields)
+
+
+def frame(packet: Any, length: int = 0, *, payload: int = 40) -> bytes:
+    """Filled to `length`, or else given this much payload. Sending fills in the router's MAC."""
+    whole = Ether(src=_TESTER_MAC, dst=_TESTER_MAC) / packet
+    size = length - len(whole) if length else payload
+    return bytes(whole / Raw(bytes(n % 251 for n in range(size))))
+
+
+def path(*sids: IPv6Network) -> str:
+    """The container that visits these F3216 SIDs in order."""
+    block = sids[0].network_address.packed[:4]
+    return str(
+        IPv6Address(
+            (block + b"".join(sid.network_address.packed[4:6] for sid in sids)).ljust(16, b"\0")
+        )
+    )
+
+
+def dscp_of(content: bytes) -> int:
+    return int.from_bytes(content[14:16]) >> 6 & 63
+
+
+def ecn_of(content: bytes) -> int:
+    return content[15] >> 4 & 3
+
+
+def serial_of(content: bytes) -> int:
+    return int.from_bytes(content[16:18])
+
+
+def numbered(content: bytes, serial: int) -> bytes:
+    """The number goes in the flow label, which outlasts a trim. A tunnelled header gets it too."""
+    copy = bytearray(content)
+    copy[16:18] = serial.to_bytes(2)
+    if content[20] == 41:
+        copy[56:58] = serial.to_bytes(2)
+    return bytes(copy)
+
+
+def remarked(content: bytes, *, dscp: int | None = None, ecn: int | None = None) -> bytes:
+    dscp, ecn = dscp_of(content) if dscp is None else dscp, ecn_of(content) if ecn is None else ecn
+    word = int.from_bytes(content[14:16]) & 0xF00F | dscp << 6 | ecn << 4
+    return content[:14] + word.to_bytes(2) + content[16:]
+
+
+def trimmed(content: bytes, size: int, dscp: int, *, rewrite_length: bool = True) -> bytes:
+    cut = remarked(content, dscp=dscp)[:size]
+    if rewrite_length and len(content) > size:
+        return cut[:18] + (size - ETHERNET_AND_IPV6).to_bytes(2) + cut[20:]
+    return cut
+
+
+def same(expected: bytes, received: bytes) -> bool:
+    """MAC addresses are the adapter's business."""
+    return expected[_MAC_BYTES:] == received[_MAC_BYTES:]
+
+
+def compare(expected: bytes | None, received: bytes | None) -> str:
+    """The two frames side by side, a field a line, with each difference marked."""
+    wanted, found = dict(_fields(expected)), dict(_fields(received))
+    rows = [("", "field", "expected", "received")]
+    for name in wanted | found:
+        one, other = wanted.get(name, "-"), found.get(name, "-")
+        if isinstance(one, bytes) or isinstance(other, bytes):
+            shown = _first_difference(one, other)
+        else:
+            shown = str(one), str(other)
+        rows.append(("*" if one != other and expected and received else "", name, *shown))
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _fields(content: bytes | None) -> Iterator[tuple[str, object]]:
+    if content is None:
+        return
+    yield "frame length", len(content)
+    layer, seen = Ether(content), set()
+    while not isinstance(layer, NoPayload):
+        name = type(layer).__name__.replace("IPv6ExtHdrSegmentRouting", "SRH")
+        name = f"inner {name}" if name in seen else name
+        seen.add(name)
+        for field in layer.fields_desc:
+            value = layer.getfieldval(field.name)
+            if isinstance(layer, IPv6) and field.name == "tc":
+                yield from ((f"{name}.dscp", value >> 2), (f"{name}.ecn", value & 3))
+            elif name != "Ether" or field.name == "type":
+                yield (
+                    f"{name}.{field.name}",
+                    value if isinstance(value, bytes) else field.i2repr(layer, value),
+                )
+        layer = layer.payload
+
+
+def _first_difference(one: object, other: object) -> tuple[str, str]:
+    first, second = (side if isinstance(side, bytes) else b"" for side in (one, other))
+    at = next((n for n, (a, b) in enumerate(zip_longest(first, second)) if a != b), 0)
+
+    def show(side: bytes) -> str:
+        sample = side[at : at + _SHOWN_BYTES].hex()
+        return f"{len(side)} bytes" + (f", at {at}: {sample}" if sample else "")
+
+    return show(first), show(second)

@@ -1,0 +1,65 @@
+"""A host agent whose ports are a nanomsg socket, so that PTF can play the fabric with no privilege.
+
+Usage: python -m ptf_tests.host_agent FOLDER
+"""
+
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from mrc_bmv2.embedded.ports import PacketSocket
+from mrc_fabric import Fabric
+from mrc_host.agent import Agent
+
+# Slow links make every timer long, so that a slow tester is not taken for a lossy fabric.
+FABRIC = Fabric.from_values(
+    {
+        "planes": 2,
+        "t0_per_plane": 2,
+        "t1_per_plane": 2,
+        "hosts_per_t0": 1,
+        "link_rate": "100kb/s",
+        "mtu": 1024,
+    }
+)
+
+
+class _Port:
+    def __init__(self, plane: int, packets: PacketSocket) -> None:
+        self.inlet, self._outlet = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._outlet.setblocking(False)
+        self._plane = plane
+        self._packets = packets
+
+    def fileno(self) -> int:
+        return self._outlet.fileno()
+
+    def receive(self) -> list[bytes]:
+        with suppress(BlockingIOError):
+            return [self._outlet.recv(2**14)]
+        return []
+
+    def send(self, frame: bytes) -> None:
+        self._packets.send(self._plane, frame)
+
+    def has_carrier(self) -> bool:
+        return True
+
+
+def main(folder: Path) -> None:
+    packets = PacketSocket(f"ipc://{folder}/packets")
+    ports = [_Port(plane, packets) for plane in range(FABRIC.planes)]
+
+    def hand_out() -> None:
+        while True:
+            for plane, frame in packets.receive(None):
+                ports[plane].inlet.send(frame)
+
+    threading.Thread(target=hand_out, daemon=True).start()
+    Agent(FABRIC, 0, ports, folder / "h0.sock").run()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,146 @@
+"""The base of the host cases. The agent is h0; PTF is the fabric, and h1 beyond it."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from ptf.dataplane import DataPlane
+from scapy.layers.inet import UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Ether
+from scapy.packet import Raw
+
+from mrc_fabric import addresses
+from mrc_host import Device, QpInfo
+from mrc_lab.packets.layers import BTH, METH, RETH, ImmDt
+from mrc_lab.realtime.namespace import end_with_parent
+from mrc_lab.waiting import wait_for
+from ptf_tests import frames, host_agent
+from ptf_tests.case import Case
+from ptf_tests.host_agent import FABRIC
+
+AGENT, PEER = (str(addresses.host_address(host)) for host in (0, 1))
+FIRST, MIDDLE, LAST, LAST_IMMEDIATE, ONLY, ONLY_IMMEDIATE = range(0xC6, 0xCC)
+ACK, SACK, NACK, PROBE = 0xD1, 0xDC, 0xDD, 0xDE
+PSN_MODULUS = 2**24
+
+_PEER_QP = QpInfo(PEER, qpn=0x123456, first_psn=PSN_MODULUS - 3)  # So that the PSN wraps.
+_START_TIMEOUT = 60
+
+
+class Sent(NamedTuple):
+    """A packet that the agent sent."""
+
+    plane: int
+    frame: bytes
+    packet: Any
+
+    @property
+    def bth(self) -> Any:
+        return self.packet[BTH]
+
+    @property
+    def entropy(self) -> int:
+        return int((self.packet[IPv6].payload.fl & 0xFFFF) << 16 | self.packet[UDP].sport)
+
+
+class HostCase(Case):
+    needs: ClassVar[tuple[str, ...]] = ("host",)
+
+    def setUp(self) -> None:
+        super().setUp()
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="mrc-host-")))
+        agent = subprocess.Popen(
+            [sys.executable, "-Pm", host_agent.__name__, folder], preexec_fn=end_with_parent
+        )
+        self.addCleanup(agent.wait)
+        self.addCleanup(agent.kill)
+        self.check(wait_for((folder / "h0.sock").exists, _START_TIMEOUT), "the agent did not start")
+
+        self._fabric = DataPlane({"platform": "nn", "qlen": 10_000})
+        self.addCleanup(self._fabric.kill)
+        for plane in range(FABRIC.planes):
+            self._fabric.port_add(f"ipc://{folder}/packets", 0, plane)
+        self.device = self.enterContext(Device(folder / "h0.sock"))
+        self.qp, self.peer = self.device.create_qp(), _PEER_QP
+        self.qp.connect(self.peer)
+
+    def to_agent(
+        self,
+        transport: Any,
+        *,
+        dscp: int = FABRIC.dscp.control,
+        entropy: int = 0x0001C000,
+        outer: bool = True,
+    ) -> bytes:
+        """As it would come off the last hop. `transport` starts with a BTH."""
+        transport.dqp = self.qp.info.qpn
+        flow_label, source_port = divmod(entropy, 2**16)
+        packet = (
+            frames.ipv6(AGENT, source=PEER, dscp=dscp, fl=flow_label)
+            / UDP(sport=source_port, dport=FABRIC.udp_port, chksum=0)
+            / transport
+        )
+        if outer:
+            packet = frames.ipv6("fcbb:bbbb:c000::", source=PEER, dscp=dscp, fl=flow_label) / packet
+        return bytes(Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / packet)
+
+    def message(
+        self, data: bytes, address: int, key: int, immediate: int | None = None, **envelope: Any
+    ) -> list[bytes]:
+        """The frames of the peer's first write."""
+        chunks = [data[start : start + FABRIC.mtu] for start in range(0, len(data), FABRIC.mtu)]
+        built = []
+        for number, chunk in enumerate(chunks):
+            is_first, is_last = number == 0, number == len(chunks) - 1
+            has_immediate = is_last and immediate is not None
+            opcode = (
+                (ONLY if is_first else LAST) + has_immediate
+                if is_last
+                else FIRST
+                if is_first
+                else MIDDLE
+            )
+            headers = BTH(opcode=opcode, psn=self.peer_psn(number), a=is_last) / METH(msn=1)
+            headers /= RETH(va=address + number * FABRIC.mtu, r_key=key, dmalen=len(data))
+            if is_last and immediate is not None:
+                headers /= ImmDt(immediate.to_bytes(4))
+            built.append(
+                self.to_agent(headers / Raw(chunk), dscp=FABRIC.dscp.trimmable, **envelope)
+            )
+        return built
+
+    def peer_psn(self, number: int) -> int:
+        return (self.peer.first_psn + number) % PSN_MODULUS
+
+    def deliver(self, content: bytes, plane: int = 0) -> None:
+        self.capture.append((time.time(), content))
+        self._fabric.send(0, plane, content)
+
+    def next_sent(self, what: str, wanted: Callable[[Any], object]) -> Sent:
+        """The agent's next packet to this QP whose BTH is wanted. Others are passed over."""
+        give_up_at = time.monotonic() + self.target.tolerances.wait + 5
+        while (left := give_up_at - time.monotonic()) > 0:
+            result = self._fabric.poll(timeout=left)
+            if isinstance(result, DataPlane.PollSuccess):
+                sent = Sent(result.port, bytes(result.packet), Ether(result.packet))
+                self.capture.append((result.time, sent.frame))
+                if BTH in sent.packet and sent.bth.dqp == self.peer.qpn and wanted(sent.bth):
+                    return sent
+        raise self.failureException(f"the agent sent no {what}")
+
+    def expect_fields(self, sent: Sent, **expected: int) -> None:
+        """Names are `LAYER_field`."""
+        wanted = sent.packet.copy()
+        for name, value in expected.items():
+            layer, _, field = name.partition("_")
+            setattr(wanted[layer], field, value)
+        if any(
+            getattr(sent.packet[name.partition("_")[0]], name.partition("_")[2]) != value
+            for name, value in expected.items()
+        ):
+            self.reject("the agent's packet is wrong:", bytes(wanted), sent.frame)

@@ -1,0 +1,167 @@
+"""The base of the switch cases: sending, and knowing when all that will come has come.
+
+Nothing here waits a fixed time. A marker packet follows the test's packets through the same
+queues, so once it is back, anything that has not arrived was dropped.
+"""
+
+import itertools
+import time
+from collections.abc import Sequence
+from ipaddress import IPv6Network
+from typing import ClassVar, NamedTuple
+
+import ptf
+
+from ptf_tests import frames, session
+from ptf_tests.adapter import Adapter, Queue, Sid
+from ptf_tests.case import Case
+
+_MARKER_SOURCE = "2001:db8:ffff::1"
+_MARKER_RESEND_SECONDS = 0.25
+# Sent between two markers: few enough for any receive buffer on the way.
+_CHUNK_FRAMES, _CHUNK_BYTES = 32, 2**16
+
+_serials = itertools.count()
+
+
+class Arrival(NamedTuple):
+    port: int
+    frame: bytes
+
+
+class SwitchCase(Case):
+    """Packets usually enter at `near` and leave at `far`. `side` is a third port."""
+
+    tags: ClassVar[tuple[str, ...]] = ("switch",)
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.switch = session.adapter()
+        self.near, self.far, self.side = list(self.target.ports)[:3]
+        self.sids, self.dscp = self.target.sids, self.target.dscp
+        self._dataplane = ptf.dataplane_instance
+        self._arrivals: list[Arrival] = []
+        self._inputs: set[int] = set()
+        self._congested: set[int] = set()
+        self._markers: dict[int, bytes] = {}
+        self.switch.reset()
+        self.addCleanup(self.switch.reset)
+        for port in self.target.ports:
+            address = f"2001:db8:ffff:{port:x}::"
+            self.switch.add_route(IPv6Network(f"{address}/64"), port)
+            marker = frames.ipv6(address + "1", source=_MARKER_SOURCE, dscp=self.dscp.no_trim)
+            self._markers[port] = frames.frame(marker / frames.udp())
+        self._dataplane.flush()
+
+    def install_transit(self) -> None:
+        """This switch is `local`. `next` is beyond the far port, and `other` beyond `side`."""
+        self.switch.add_sid(Sid(self.sids.local))
+        self.switch.add_route(self.sids.next, self.far)
+        self.switch.add_route(self.sids.other, self.side)
+
+    def congest(self, port: int, queue: Queue = "data") -> None:
+        self.switch.congest(port, queue)
+        self._congested.add(port)
+
+    def send(self, port: int, contents: Sequence[bytes]) -> None:
+        count = size = 0
+        for content in contents:
+            if count >= _CHUNK_FRAMES or size >= _CHUNK_BYTES:
+                self._catch_up(port)
+                count = size = 0
+            self._transmit(port, content)
+            count, size = count + 1, size + len(content)
+        self._inputs.add(port)
+
+    def collect(self) -> list[Arrival]:
+        """Drains what was congested, and returns all that left the switch, in order."""
+        for port in self._inputs:
+            self._catch_up(port)
+        while self._congested:
+            self.switch.drain(self._congested.pop())
+        for port in (self.near, self.far, self.side):
+            self.pass_marker(self.far if port == self.near else self.near, port)
+        quiet_at = time.monotonic() + self.target.tolerances.settle
+        while self._receive(quiet_at - time.monotonic()):
+            pass
+        arrivals, self._arrivals, self._inputs = self._arrivals, [], set()
+        return arrivals
+
+    def expect(
+        self, sent: bytes, expected: bytes, port: int | None = None, *, into: int | None = None
+    ) -> None:
+        """Sends one frame, which must leave as `expected` by this port and by no other."""
+        port = self.far if port is None else port
+        self.send(self.near if into is None else into, [sent])
+        arrivals = self.collect()
+        if not arrivals:
+            self.reject(f"nothing left the switch; expected on port {port}:", expected, None)
+        ports = [arrival.port for arrival in arrivals]
+        if ports != [port] or not frames.same(expected, arrivals[0].frame):
+            self.reject(
+                f"expected one frame, on port {port}; received on {ports}:",
+                expected,
+                arrivals[0].frame,
+            )
+
+    def expect_discarded(self, sent: Sequence[bytes]) -> None:
+        """None of these may leave, and each must be counted, if the adapter can count."""
+        counts = type(self.switch).discards is not Adapter.discards
+        before = self.switch.discards() if counts else 0
+        self.send(self.near, sent)
+        for arrival in self.collect():
+            self.reject(f"expected a drop, but port {arrival.port} sent:", None, arrival.frame)
+        if counts:
+            self.await_value("discards counted", lambda: self.switch.discards() - before, len(sent))
+
+    def pass_marker(self, into: int, out: int) -> None:
+        """A full queue may drop a marker, so it is sent again until it is through."""
+        serial = next(_serials) % 2**16
+        give_up_at = time.monotonic() + self.target.tolerances.wait
+        while time.monotonic() < give_up_at:
+            self._transmit(into, frames.numbered(self._markers[out], serial))
+            while arrival := self._receive(_MARKER_RESEND_SECONDS):
+                is_awaited = (
+                    self._is_marker(arrival.frame) and frames.serial_of(arrival.frame) == serial
+                )
+                if is_awaited and frames.dscp_of(arrival.frame) == self.dscp.no_trim:
+                    self.check(
+                        arrival.port == out,
+                        f"a packet routed to port {out} arrived at PTF's port {arrival.port}; "
+                        "check the cabling",
+                    )
+                    return
+        self.reject(
+            f"a plain routed packet, sent into port {into}, did not leave port {out}; "
+            "check the cabling with --check"
+        )
+
+    def _catch_up(self, port: int) -> None:
+        """Returns once the switch has dealt with all that was sent into this port."""
+        open_ports = [
+            other for other in (self.side, self.far, self.near) if other not in self._congested
+        ]
+        self.pass_marker(port, next((other for other in open_ports if other != port), port))
+
+    def _transmit(self, port: int, content: bytes) -> None:
+        content = bytes.fromhex(self.target.router_mac.replace(":", "")) + content[6:]
+        self.capture.append((time.time(), content))
+        self._dataplane.send(0, port, content)
+
+    def _receive(self, timeout: float) -> Arrival | None:
+        result = self._dataplane.poll(timeout=max(timeout, 0))
+        if not isinstance(result, self._dataplane.PollSuccess):
+            return None
+        arrival = Arrival(result.port, bytes(result.packet))
+        self.capture.append((result.time, arrival.frame))
+        if not self._is_marker(arrival.frame) and not _is_chatter(arrival.frame):
+            self._arrivals.append(arrival)
+        return arrival
+
+    def _is_marker(self, content: bytes) -> bool:
+        return content[22:38] == self._markers[self.near][22:38]
+
+
+def _is_chatter(content: bytes) -> bool:
+    """What a switch may send by itself: multicast such as LLDP, and ICMPv6."""
+    return bool(content[0] & 1) or content[12:14] + content[20:21] == b"\x86\xdd\x3a"
