@@ -8,12 +8,12 @@ from ptf_tests.trim_case import Burst, Kind
 
 
 def _overtakes(burst: Burst, kind: Kind, *, trimmed: bool) -> bool:
-    """Whether such a packet left before a whole one of another sort that was sent earlier."""
+    """Whether such a packet left before whole data that was sent earlier."""
     latest = -1
     for fate in burst.arrived:
         if (fate.kind, fate.is_trimmed) == (kind, trimmed):
             latest = max(latest, fate.serial)
-        elif not fate.is_trimmed and fate.serial < latest:
+        elif fate.kind.may_be_trimmed and not fate.is_trimmed and fate.serial < latest:
             return True
     return False
 
@@ -33,6 +33,26 @@ class TrimmedPacketOvertakes(trim_case.TrimCase):
         )
 
 
+class IsNotCutAgain(trim_case.TrimCase):
+    """A packet that was trimmed upstream passes a congested port as it is, by the trim queue, even
+    if it is longer than this switch's trim size."""
+
+    source = sources.derived(sources.ULTRA_ETHERNET)
+
+    def runTest(self) -> None:
+        marks = [self.dscp.trimmed]
+        if self.target.capabilities.last_hop_dscp:
+            marks.append(self.dscp.trimmed_lasthop)
+        data, stumps = self.kind(), [self.kind(dscp=mark, may_be_trimmed=False) for mark in marks]
+        burst = self.overload(
+            [data, data, *stumps],
+            lambda b: b.trimmed() and all(_overtakes(b, stump, trimmed=False) for stump in stumps),
+            "packets that were trimmed already to overtake a full data queue",
+            tries=1,
+        )
+        self.check(not any(map(burst.lost, stumps)), f"some of them were lost: {burst}")
+
+
 class TrimsInsteadOfDropping(trim_case.TrimCase):
     """However far a burst exceeds the data queue, each packet leaves whole or trimmed, or is
     counted as lost after trimming. None is dropped without being trimmed."""
@@ -40,23 +60,18 @@ class TrimsInsteadOfDropping(trim_case.TrimCase):
     source = sources.SAI
 
     def runTest(self) -> None:
-        most = self.target.tolerances.max_burst
-        burst = self.overload(
+        counted = self.counted(lambda: self.switch.counters(self.far))
+        largest = self.target.tolerances.max_burst
+        self.overload(
             [self.kind()],
-            lambda b: len(b.sent) >= min(256, most) and b.trimmed(),
+            lambda b: len(b.sent) == largest and b.trimmed(),
             "a full queue to trim",
             tries=1,
         )
-        if burst.lost():
-            lost_after_trim = self.switch.counters(self.far).trimmed_dropped
-            self.check(
-                lost_after_trim - self._lost_before >= burst.lost(),
-                f"packets vanished untrimmed: {burst}",
-            )
-
-    def setUp(self) -> None:
-        super().setUp()
-        self._lost_before = self.switch.counters(self.far).trimmed_dropped
+        lost = sum(burst.lost() for burst in self.bursts)
+        self.await_value(
+            "packets counted as lost after trimming", lambda: counted().trimmed_dropped, lost
+        )
 
 
 class StopsTrimmingWhenDrained(trim_case.TrimCase):

@@ -99,29 +99,6 @@ class LastHopHasItsOwnDscp(trim_case.TrimCase):
         self.expect_trimming(port=self.far)
 
 
-class IsNotCutAgain(trim_case.TrimCase):
-    """A packet that was trimmed upstream passes a congested port as it is, even if it is longer
-    than this switch's trim size."""
-
-    source = sources.derived(sources.ULTRA_ETHERNET)
-
-    def runTest(self) -> None:
-        fresh = self.kind()
-        marks = [self.dscp.trimmed] + [
-            self.dscp.trimmed_lasthop
-        ] * self.target.capabilities.last_hop_dscp
-        stumps = [self.kind(dscp=mark, may_be_trimmed=False) for mark in marks]
-        burst = self.overload(
-            [fresh, fresh, *stumps],
-            lambda b: len(b.trimmed()) > len(b.sent) // 4,
-            "a full queue to trim",
-        )
-        self.check(
-            not any(map(burst.lost, stumps)),
-            f"a full data queue refused packets that were trimmed already: {burst}",
-        )
-
-
 class TrimsAfterSrv6(trim_case.TrimCase):
     """Under congestion the SID is processed and the packet trimmed, with or without an SRH. The
     inner DSCP does not change. These are vectors S2 and S3."""

@@ -232,8 +232,9 @@ def main():
     for mutant in chosen:
         outcome, detail = hunt(mutant, arguments.engine)
         caught += outcome == "failed"
+        label = "caught" if outcome == "failed" else "MISSED"
         print(
-            f"{'caught' if outcome == 'failed' else 'MISSED':<8}{mutant.name:<29}{mutant.case:<35}{detail}",
+            f"{label:<8}{mutant.name:<29}{mutant.case:<35}{detail}",
             flush=True,
         )
     print(f"{caught} of {len(chosen)} caught")
