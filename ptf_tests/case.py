@@ -46,7 +46,8 @@ class Case(BaseTest):  # type: ignore[misc]
             for outcome, entries in outcomes.items()
             if entries[before[outcome] :]
         ]
-        self._report(*(new[0] if new else ("passed", "")), time.monotonic() - started)
+        outcome, detail = new[0] if new else ("passed", "")
+        self._report(outcome, detail, time.monotonic() - started)
 
     def require(self, capability: str) -> None:
         if not getattr(self.target.capabilities, capability):

@@ -52,6 +52,10 @@ class SwitchCase(Case):
             marker = frames.ipv6(address + "1", source=_MARKER_SOURCE, dscp=self.dscp.no_trim)
             self._markers[port] = frames.frame(marker / frames.udp())
         self._dataplane.flush()
+        # PTF would keep only 100 packets a port, and cut frames at 4,096 bytes as if trimmed.
+        self._dataplane.set_qlen(2**17)
+        for port in self._dataplane.ports.values():
+            port.recv_size = 2**14
 
     def install_transit(self) -> None:
         """This switch is `local`. `next` is beyond the far port, and `other` beyond `side`."""

@@ -61,9 +61,9 @@ def lab(engine):
 def mrc():
     """Runs the command as a user would, and checks its exit status."""
 
-    def run(*arguments, status=0, **options):
+    def run(*arguments, status=0, timeout=150, **options):
         command = [sys.executable, "-m", "mrc_lab", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=150, **options)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done

@@ -48,13 +48,19 @@ class Update(NamedTuple):
 
 
 class SwitchClient:
-    def __init__(self, address: SwitchAddress, schema: Schema, timeout: float = 10.0) -> None:
+    def __init__(
+        self,
+        address: SwitchAddress,
+        schema: Schema,
+        timeout: float = 10.0,
+        election_id: int = _ELECTION_ID,
+    ) -> None:
         self.address = address
         self.schema = schema
         self._timeout = timeout
         self._channel = grpc.insecure_channel(address.grpc, _CHANNEL_OPTIONS)
         self._stub = p4runtime_pb2_grpc.P4RuntimeStub(self._channel)
-        self._election_id = _ELECTION_ID
+        self._election_id = election_id
 
     def __enter__(self) -> Self:
         return self

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
 
 from mrc_controller.client import SwitchAddress, SwitchClient, SwitchError
@@ -38,9 +37,14 @@ class Keeper:
         self._desired = desired
         self._prepare = prepare
         self._applying = threading.Lock()
+        self._stopping = threading.Event()
 
     def start(self) -> None:
         threading.Thread(target=self._keep, name=self.address.name, daemon=True).start()
+
+    def stop(self) -> None:
+        """It will not fill the switch again."""
+        self._stopping.set()
 
     def connect(self) -> SwitchClient:
         return SwitchClient(self.address, self._schema)
@@ -54,7 +58,7 @@ class Keeper:
             return applied
 
     def _keep(self) -> None:
-        while True:
+        while not self._stopping.is_set():
             try:
                 # Watch first: a restart just after the apply must not go unseen.
                 with self.connect() as client, client.watch() as gone:
@@ -68,4 +72,4 @@ class Keeper:
             if problem != self.problem:
                 _log.info("%s", problem)
             self.problem = problem
-            time.sleep(_RETRY_AFTER_REFUSAL_SECONDS if self.refused else _RETRY_SECONDS)
+            self._stopping.wait(_RETRY_AFTER_REFUSAL_SECONDS if self.refused else _RETRY_SECONDS)

@@ -1,6 +1,7 @@
 """Static forwarding, and what must be dropped."""
 
 from ipaddress import IPv6Network
+from typing import Any
 
 from scapy.layers.inet import IP
 from scapy.layers.l2 import ARP
@@ -30,7 +31,11 @@ class ShiftsAndForwards(switch_case.SwitchCase):
         self.install_transit()
         local, one, other = self.sids.local, self.sids.next, self.sids.other
         for first, second, port in ((one, other, self.far), (other, one, self.side)):
-            fields = {"dscp": self.dscp.trimmable, "ecn": frames.ECT0, "fl": 0xABCDE}
+            fields: dict[str, Any] = {
+                "dscp": self.dscp.trimmable,
+                "ecn": frames.ECT0,
+                "fl": 0xABCDE,
+            }
             sent = ipv6(path(local, first, second), **fields) / inner()
             expected = ipv6(path(first, second), hop_limit=HOP_LIMIT - 1, **fields) / inner()
             self.expect(frame(sent), frame(expected), port)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from ipaddress import IPv6Network
+from typing import Any
 
 from ptf_tests import Refused, frames, sources, trim_case
 
@@ -112,17 +113,15 @@ class RefusesBadSettings(trim_case.TrimCase):
     source = f"{sources.SONIC_TRIMMING} (invalid configuration, JSON patch)"
 
     def runTest(self) -> None:
-        good = {"dscp": self.target.spare_dscps[0]}
-        bad: list[dict[str, object]] = [
-            {"size": 1.1},
-            {"size": 60},
-            {"dscp": -1},
-            {"dscp": "test"},
-            {"dscp": 100},
-        ]
-        for change in [*bad, {"queue": -3}, {"queue": 20}]:
+        good = replace(self.trim, dscp=self.target.spare_dscps[0])
+        bad: dict[str, list[Any]] = {
+            "size": [1.1, 60],
+            "dscp": [-1, "test", 100],
+            "queue": [-3, 20],
+        }
+        for change in ({key: value} for key, values in bad.items() for value in values):
             try:
-                self.switch.set_trimming(replace(self.trim, **good | change))  # type: ignore[arg-type]
+                self.switch.set_trimming(replace(good, **change))
             except Refused:
                 continue
             self.reject(f"{change} was accepted")

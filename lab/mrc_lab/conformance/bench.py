@@ -26,15 +26,19 @@ def packet_socket(folder: Path) -> str:
     return f"ipc://{folder}/packets"
 
 
+def switch_command(engine: str, options: SwitchOptions) -> list[str]:
+    command = options.bmv2_command()
+    return (
+        command if engine == "bmv2" else [sys.executable, "-Pm", "mrc_lab", "switch", *command[1:]]
+    )
+
+
 def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:
     if namespace.obstacle() is None:
         namespace.isolate()
         namespace.end_with_parent()  # Again, since entering a user namespace may clear it.
         namespace.contain()
     options = SwitchOptions({}, *_free_ports(), packet_in=packet_socket(folder))
-    command = options.bmv2_command()
-    if engine == "embedded":
-        command = [sys.executable, "-Pm", "mrc_lab", "switch", *command[1:]]
     about = {"engine": engine} | ({"version": bmv2_version()} if engine == "bmv2" else {})
     target = {
         "adapter": "ptf_tests.adapters.mrc:MrcSwitch",
@@ -50,10 +54,10 @@ def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:
     }
     (folder / "target.json").write_text(json.dumps(target))
 
-    switch = subprocess.Popen(command, preexec_fn=namespace.end_with_parent)
+    switch = subprocess.Popen(switch_command(engine, options), preexec_fn=namespace.end_with_parent)
     try:
-        wait_for(lambda: switch.poll() is not None or _is_listening(options), _START_TIMEOUT)
-        if not _is_listening(options):
+        wait_for(lambda: switch.poll() is not None or is_listening(options), _START_TIMEOUT)
+        if not is_listening(options):
             sys.exit(f"the {engine} switch did not start")
         return subprocess.call(ptf, preexec_fn=namespace.end_with_parent)
     finally:
@@ -66,7 +70,7 @@ def _free_ports() -> tuple[int, int]:
         return one.getsockname()[1], other.getsockname()[1]
 
 
-def _is_listening(options: SwitchOptions) -> bool:
+def is_listening(options: SwitchOptions) -> bool:
     try:
         for port in (options.grpc_port, options.thrift_port):
             socket.create_connection(("127.0.0.1", port)).close()

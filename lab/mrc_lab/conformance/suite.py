@@ -23,8 +23,6 @@ from mrc_lab.engines import Choice, choose_engine
 from mrc_lab.program import open_pipeline
 
 _SMALLEST_FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
-_LARGEST_FRAME = 16_384  # PTF would cut frames at 4,096 bytes, which looks like trimming.
-_QUEUE_LENGTH = 100_000  # And it would silently keep only 100 for each port.
 _GRACE_SECONDS = 60
 _TICK_SECONDS = 0.05
 
@@ -155,12 +153,8 @@ def _ptf_command(
         str(folder / "ptf.log"),
         "--debug",
         "info",
-        "--qlen",
-        str(_QUEUE_LENGTH),
     ]
     command += [
-        "--socket-recv-size",
-        str(_LARGEST_FRAME),
         "--test-case-timeout",
         str(max(1, round(tolerances.case_timeout))),
     ]

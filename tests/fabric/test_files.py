@@ -1,0 +1,165 @@
+import json
+
+import pytest
+
+from mrc_fabric import Fabric, InputError, load_fabric
+from mrc_lab import load_scenario
+
+COUNTS = "planes: 2\nt0_per_plane: 2\nt1_per_plane: 2\nhosts_per_t0: 2\n"
+SCENARIO = "fabric: {planes: 2, t0_per_plane: 2, t1_per_plane: 2, hosts_per_t0: 2}\n"
+TRAFFIC = "traffic:\n  - {from: h0, to: h2, size: 1MiB}\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="file.yaml"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        COUNTS.replace("\n", "\r\n").encode("utf-8-sig"),
+        COUNTS.encode("utf-16"),
+        COUNTS.upper(),
+        COUNTS.replace(": 2", ': "02"'),
+        json.dumps(
+            dict.fromkeys(["planes", "t0_per_plane", "t1_per_plane", "hosts_per_t0"], 2),
+            indent="\t",
+        ),
+        "format: 1\n" + COUNTS,
+    ],
+)
+def test_other_spellings_give_the_same_fabric(write, content):
+    assert load_fabric(write(content)) == load_fabric(write(COUNTS, "plain.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "the file is empty"),
+        ("- 1\n", "expected a mapping with keys from: format, planes"),
+        ("planes: [\n", "not valid YAML"),
+        (b"planes: \xff\n", "not UTF-8"),
+        ("planes: 2\n", "t0_per_plane: missing; required here: planes, t0_per_plane"),
+        (
+            COUNTS + "link_rat: 1G\n",
+            ":5: link_rat: unknown key (did you mean link_rate?); allowed:",
+        ),
+        (COUNTS + "planes: 3\n", ":5: planes: this key is given twice"),
+        (COUNTS.replace("planes: 2", "planes: 17"), ":1: planes: expected 16 or less"),
+        (
+            COUNTS.replace("planes: 2", "planes: many"),
+            "planes: expected a whole number, found 'many'",
+        ),
+        (COUNTS + "link_rate: 100\n", ":5: link_rate: '100' has no unit"),
+        (COUNTS + "mtu: 1500\n", "mtu: expected one of 256, 512"),
+        (COUNTS + "format: 2\n", "this release reads format 1"),
+        (
+            COUNTS + "trimming:\n  size: 121\n",
+            ":6: trimming.size: expected 122 (which keeps the sequence",
+        ),
+        (COUNTS + "trimming: {queue: 0}\n", "trimming.queue: expected 1 or more"),
+        (COUNTS + "trimming: {dscp: 48}\n", "trimming.dscp: 48 is the DSCP of control"),
+        (
+            COUNTS + "trimming: {threshold: 1KiB}\n",
+            "trimming.threshold: expected 4234 (one full frame)",
+        ),
+        (
+            COUNTS + "trimming: {threshold: 9KiB, retransmit_threshold: 8KiB}\n",
+            "9216 (the threshold)",
+        ),
+        (
+            COUNTS + "trimming: {ports: [{switch: p9-*, enabled: no}]}\n",
+            "ports[0]: this selects no port",
+        ),
+        (
+            COUNTS + "trimming: {opt_out: [{from: h9}]}\n",
+            "opt_out[0].from: expected a host or an IPv6",
+        ),
+        (COUNTS + "ecn: {min_depth: 9, max_depth: 1}\n", "ecn: expected min_depth to be no more"),
+        (COUNTS + "dscp: {control: 26}\n", "trimmable and control are both 26"),
+        (
+            COUNTS + "entries: [{table: t, action: a, match: {k: 1.2.3}}]\n",
+            "entries[0].match.k: expected a number",
+        ),
+        (
+            COUNTS + "external: {p0-t1-0: {ports: {1: eth1}}}\n",
+            "ports: 1 (to p0-t0-0), 2 (to p0-t0-1)",
+        ),
+        (SCENARIO + TRAFFIC, "looks like a scenario"),
+        ("a: &a [*a]\n", "nested more than 32 deep"),
+        ("a: " + "[" * 5000, "nested more than 32 deep"),
+        ("#" * 2**20 + "\n", "larger than"),
+        (
+            "a0: &a0 [1, 1, 1, 1]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)),
+            "aliases expanded",
+        ),
+    ],
+    ids=lambda value: str(value)[-40:],
+)
+def test_a_wrong_fabric_gets_one_line_with_the_key_and_what_is_allowed(write, content, message):
+    with pytest.raises(InputError) as error:
+        load_fabric(write(content))
+    assert message in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("", "traffic: missing"),
+        ("traffic: []\n", "traffic: expected a list of 1 or more"),
+        (TRAFFIC.replace("h2", "h4"), ":3: traffic[0].to: no host 'h4'; this fabric has h0 to h3"),
+        (TRAFFIC.replace("1MiB", "1Mb"), "traffic[0].size: '1Mb' could mean bits or bytes"),
+        (TRAFFIC.replace("1MiB", "3GiB"), "expected 2 GiB or less"),
+        (TRAFFIC + "transport: tcp\n", "transport: expected 'mrc'"),
+        (
+            TRAFFIC + "faults: [{link: [h0, p0-t1-0], action: down}]\n",
+            "faults[0].link: no link joins",
+        ),
+        (TRAFFIC + "faults: [{plane: 2, action: down}]\n", "faults[0].plane: expected 0 to 1"),
+        (TRAFFIC + "faults: [{plane: 0, action: loss}]\n", "faults[0].rate: a rate, such as 1%"),
+        (
+            TRAFFIC + "faults: [{plane: 0, action: melt}]\n",
+            "faults[0].action: expected 'down', 'blackhole'",
+        ),
+        (TRAFFIC + "faults: [{action: down}]\n", "exactly one of the keys link, switch and plane"),
+    ],
+)
+def test_a_wrong_scenario_gets_one_line_too(write, rest, message):
+    with pytest.raises(InputError) as error:
+        load_scenario(write(SCENARIO + rest))
+    assert message in str(error.value)
+
+
+def test_a_scenario_finds_its_fabric_file_beside_itself(write):
+    write(COUNTS + "mtu: 1024\n", "small.yaml")
+    assert load_scenario(write("fabric: small.yaml\n" + TRAFFIC)).fabric.mtu == 1024
+
+
+def test_a_fabric_survives_being_written_out(write):
+    extras = (
+        "link_delay: 1.5us\nlink_rate: 2.5G\necn: {min_depth: 1KiB, max_depth: 9KiB}\n"
+        "trimming: {max_share: 12.5%, ports: [{to: h*, dscp: 9}], opt_out: [{from: h1}]}\n"
+        "entries: [{table: t, match: {k: '::/0'}, action: a, params: {p: 0x10}}]\n"
+        "external: {p0-t1-0: {ports: {1: eth1, 2: eth2}}}\n"
+    )
+    fabric = load_fabric(write(COUNTS + extras))
+    assert load_fabric(write(json.dumps(fabric.to_json()), "copy.json")) == fabric
+    assert Fabric.model_validate_json(fabric.model_dump_json(by_alias=True)) == fabric
+
+
+def test_the_command_prints_the_message_alone_and_exits_with_2(mrc, write):
+    path = write(SCENARIO + TRAFFIC.replace("size", "sise"))
+    done = mrc("run", path, "--json", status=2)
+    assert done.stdout == ""
+    assert done.stderr.startswith(
+        f"mrc: {path}:3: traffic[0].sise: unknown key (did you mean size?)"
+    )
+    assert done.stderr.count("\n") == 1
