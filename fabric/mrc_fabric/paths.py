@@ -1,13 +1,17 @@
 """Paths between hosts, and the entropy values (EVs) that name them."""
 
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from mrc_fabric import addresses
 from mrc_fabric.addresses import Role
 from mrc_fabric.fabric import Fabric
-from mrc_fabric.topology import Switch
+from mrc_fabric.topology import Switch, host_name
 
 _EPHEMERAL_PORTS = 0xC000
+# In the EV of a path that returns to its source, by the tier at which it turns.
+_T0_LOOP, _T1_LOOP = 0x8000_0000, 0xC000_0000
 
 
 class Route(NamedTuple):
@@ -29,12 +33,46 @@ def route(fabric: Fabric, source: int, target: int, plane: int, uplink: int) -> 
     first = Switch(plane, 0, source // fabric.hosts_per_t0)
     last = Switch(plane, 0, target // fabric.hosts_per_t0)
     hops = (first,) if first == last else (first, Switch(plane, 1, uplink), last)
-    downlink = addresses.usid(Role.DOWNLINK, plane, target % fabric.hosts_per_t0)
-    destination = addresses.container([*(switch.usid for switch in hops), downlink])
-    # The shifts erase the path, so it also rides in the flow label (high half) and UDP source port.
-    path = plane << 10 | uplink
-    return Route((path + 1) << 16 | _EPHEMERAL_PORTS | path, plane, hops, destination)
+    return _route_through(hops, target % fabric.hosts_per_t0, plane << 10 | uplink)
+
+
+def loops(fabric: Fabric, host: int) -> Iterator[Route]:
+    """In each plane, the ways back to a host from its T0 and from its share of the T1s."""
+    t0_number, place = divmod(host, fabric.hosts_per_t0)
+    for plane in range(fabric.planes):
+        t0 = Switch(plane, 0, t0_number)
+        share = range(place, fabric.t1_per_plane, fabric.hosts_per_t0)
+        yield _route_through((t0,), place, plane << 10, _T0_LOOP)
+        for uplink in share:
+            hops = t0, Switch(plane, 1, uplink), t0
+            yield _route_through(hops, place, plane << 10 | uplink, _T1_LOOP)
 
 
 def uplink_of(ev: int) -> int:
     return ev % addresses.MAX_INDEXES
+
+
+def path_number(ev: int) -> int:
+    """The plane and the uplink, in 14 bits."""
+    return ev % (addresses.MAX_PLANES * addresses.MAX_INDEXES)
+
+
+def split_path_number(number: int) -> tuple[int, int]:
+    return divmod(number, addresses.MAX_INDEXES)
+
+
+def nodes_on(source: int, target: int, way: Route) -> tuple[str, ...]:
+    return host_name(source), *(switch.name for switch in way.switches), host_name(target)
+
+
+def link_names(nodes: Sequence[str]) -> list[str]:
+    """Of the links that join these nodes in turn. The end nearer the hosts comes first."""
+    return ["--".join(sorted(ends)) for ends in pairwise(nodes)]
+
+
+def _route_through(hops: tuple[Switch, ...], place: int, path: int, flags: int = 0) -> Route:
+    plane = hops[0].plane
+    downlink = addresses.usid(Role.DOWNLINK, plane, place)
+    destination = addresses.container([*(switch.usid for switch in hops), downlink])
+    # The shifts erase the path, so it also rides in the flow label (high half) and UDP source port.
+    return Route(flags | (path + 1) << 16 | _EPHEMERAL_PORTS | path, plane, hops, destination)

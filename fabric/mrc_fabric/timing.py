@@ -13,6 +13,8 @@ _REAL_TIME_RTT_FRAMES = 8
 _REAL_TIME_MIN_RTT = 0.004
 _REAL_TIME_MIN_TIMEOUT = 0.2
 _REAL_TIME_BURST_FRAMES = 2
+_REAL_TIME_MIN_SURVEY_GAP = 0.025
+_LEAST_PATIENCE = 10.0  # On either clock: enough to outlast a switch's reboot.
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,26 @@ class Timing:
     def drop_depth(self) -> int:
         """For data that may not be trimmed."""
         return 3 * self.plane_bdp
+
+    @property
+    def give_up_after(self) -> float:
+        """How long a QP goes on retrying without any progress."""
+        return max(_LEAST_PATIENCE, 32 * self.timeout)
+
+    @property
+    def survey_gap(self) -> float:
+        """Between the prober's probes of one loop, when it is in a hurry."""
+        return max(self.base_rtt, _REAL_TIME_MIN_SURVEY_GAP if self.real_time else 0)
+
+    @property
+    def probe_period(self) -> float:
+        """The same when it is not."""
+        return 40 * self.survey_gap
+
+    @property
+    def probe_timeout(self) -> float:
+        return 5 * self.timeout
+
+    def window_for(self, rtt: float) -> float:
+        """The largest window on a path that is shorter than the longest."""
+        return self.window * rtt / self.base_rtt

@@ -34,7 +34,10 @@ class Agent:
     def __init__(
         self, fabric: Fabric, host: int, interfaces: Sequence[str | Port], path: Path
     ) -> None:
-        """`interfaces` has a name or open port for each plane. Applications connect at `path`."""
+        """`interfaces` has a name or open port for each plane. Applications connect at `path`.
+
+        Open ports lead to a stand-in for the fabric, so they are probed only on request.
+        """
         self._endpoint = Endpoint(fabric, Timing.of(fabric, real_time=True), host, SystemRandom())
         self._ports = [Interface(port) if isinstance(port, str) else port for port in interfaces]
         self._link_events = watch_links()
@@ -43,6 +46,8 @@ class Agent:
         self._selector = selectors.DefaultSelector()
         self._on_link_event()
         self._listener = listen(path)
+        if all(isinstance(port, str) for port in interfaces):
+            self._endpoint.prober.start(time.monotonic())
 
         read = selectors.EVENT_READ
         for plane, port in enumerate(self._ports):
@@ -68,7 +73,7 @@ class Agent:
             while self._link_events.recv(2**16):
                 pass
         for plane, port in enumerate(self._ports):
-            self._endpoint.set_carrier(plane, port.has_carrier())
+            self._endpoint.set_carrier(plane, port.has_carrier(), time.monotonic())
 
     def _on_connection(self) -> None:
         try:

@@ -1,9 +1,19 @@
-"""The seam between the requestor and congestion control, and a simple window behind it."""
+"""The seam between the requestor and congestion control."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mrc_fabric import Fabric, Timing
+
+
+class Feedback(NamedTuple):
+    """What one acknowledgement tells."""
+
+    size: int  # Newly known to have arrived.
+    rtt: float | None = None  # As if of a full frame, and without the responder's own delay.
+    marked: bool = False
+    penalty: int = 0  # The receiver's request to slow down, 0 to 127.
+    restore: bool = False  # The receiver's leave to undo its penalties.
 
 
 class CongestionControl(Protocol):
@@ -11,36 +21,11 @@ class CongestionControl(Protocol):
 
     window: float
 
-    def on_ack(self, *, size: int, rtt: float | None, marked: bool, now: float) -> None: ...
+    def on_ack(self, feedback: Feedback, *, in_flight: int, now: float) -> None: ...
 
-    def on_trim(self, *, size: int, now: float) -> None: ...
+    def on_trim(self, *, size: int, in_flight: int, now: float) -> None: ...
 
     def on_loss(self, *, size: int, now: float) -> None: ...
 
 
 CongestionFactory = Callable[[Fabric, Timing], CongestionControl]
-
-
-class SimpleWindow:
-    """Shrinks by each packet that is trimmed or lost, and grows by a packet each round trip."""
-
-    def __init__(self, fabric: Fabric, timing: Timing) -> None:
-        self.window = float(timing.window)
-        self._largest = timing.window
-        self._packet = fabric.data_frame
-        self._idle_rtt = timing.base_rtt
-        self._near_idle = timing.base_rtt / 8
-
-    def on_ack(self, *, size: int, rtt: float | None, marked: bool, now: float) -> None:
-        if rtt is None or marked:
-            return
-        self._idle_rtt = min(self._idle_rtt, rtt)
-        queues_empty = rtt - self._idle_rtt < self._near_idle
-        growth = size * max(self._packet / self.window, 0.25 if queues_empty else 0)
-        self.window = min(self.window + growth, self._largest)
-
-    def on_trim(self, *, size: int, now: float) -> None:
-        self.window = max(self.window - size, self._packet)
-
-    def on_loss(self, *, size: int, now: float) -> None:
-        self.on_trim(size=size, now=now)

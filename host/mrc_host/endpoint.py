@@ -7,26 +7,31 @@ Frames and the time go in, through `receive` and `poll`. Frames, `completions` a
 import itertools
 import math
 from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable
 from ipaddress import AddressValueError, IPv6Address
 from random import Random
 from typing import NamedTuple
 
 from mrc_fabric import Fabric, InputError, Timing, addresses
 from mrc_host import headers, wire
-from mrc_host.congestion import CongestionFactory, SimpleWindow
+from mrc_host.congestion import CongestionFactory
 from mrc_host.connection import Connection
 from mrc_host.headers import Ack, Malformed, Nack, Opcode, Sack
 from mrc_host.memory import Memory
 from mrc_host.messages import Message
-from mrc_host.paths import PathSet
+from mrc_host.nscc import Nscc
 from mrc_host.peer import Peer
 from mrc_host.ports import Ports
+from mrc_host.prober import Prober
 from mrc_host.requestor import Requestor
 from mrc_host.responder import Responder
+from mrc_host.send_log import SendLog
 from mrc_host.sequence import PSN_MODULUS
-from mrc_host.work import MAX_MESSAGE, Completion, QpInfo, QpStats
+from mrc_host.work import MAX_MESSAGE, MPR_UNIT, Completion, QpInfo, QpStats
 
 _FIRST_QPN = 16  # The lowest numbers have fixed meanings.
+_LARGEST_MPR = 255
+_WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
 
 
 class _QueuePair(NamedTuple):
@@ -42,7 +47,7 @@ class Endpoint:
         timing: Timing,
         host: int,
         random: Random,
-        congestion: CongestionFactory = SimpleWindow,
+        congestion: CongestionFactory = Nscc,
     ) -> None:
         self.memory = Memory(random)
         self.completions: deque[Completion] = deque()
@@ -55,12 +60,17 @@ class Endpoint:
         self._congestion = congestion
         self._address = addresses.host_address(host).packed
         self._trimmed_dscps = {fabric.dscp.trimmed, fabric.dscp.trimmed_lasthop}
-        self._ports = Ports(fabric.planes, timing)
+        self.ports = Ports(fabric.planes, timing)
+        self.prober = Prober(fabric, timing, host, self.ports)
+        self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
+        needed = math.ceil(_WINDOWS_IN_MPR * timing.window / fabric.data_frame / MPR_UNIT)
+        self._mpr = min(max(QpInfo.mpr, needed), _LARGEST_MPR)
         self._created: dict[int, QpInfo] = {}
         self._connected: dict[int, _QueuePair] = {}
         # Only QPs with something to do are visited, the least recently served first.
         self._sending: OrderedDict[int, Requestor] = OrderedDict()
         self._owing_sack: dict[int, Responder] = {}
+        self._peers_with_timers: dict[Peer, None] = {}
         self._work_ids = itertools.count(1)
 
     def create_qp(self) -> QpInfo:
@@ -68,15 +78,15 @@ class Endpoint:
         while (qpn := self._random.randrange(_FIRST_QPN, 2**24)) in self._created:
             pass
         address = str(IPv6Address(self._address))
-        self._created[qpn] = QpInfo(address, qpn, self._random.randrange(PSN_MODULUS))
+        self._created[qpn] = QpInfo(address, qpn, self._random.randrange(PSN_MODULUS), self._mpr)
         return self._created[qpn]
 
-    def connect(self, qpn: int, remote: QpInfo) -> None:
+    def connect(self, qpn: int, remote: QpInfo, now: float) -> None:
         if qpn not in self._created or qpn in self._connected:
             raise InputError(f"QP {qpn} does not exist or is connected already")
         _check_range("qpn", remote.qpn, 0, 2**24 - 1)
         _check_range("first_psn", remote.first_psn, 0, PSN_MODULUS - 1)
-        _check_range("mpr", remote.mpr, 1, 255)
+        _check_range("mpr", remote.mpr, 1, _LARGEST_MPR)
         _check_range("max_immediates", remote.max_immediates, 1, 2**16 - 1)
         target = self._host_at(remote.address)
         connection = Connection(
@@ -84,8 +94,8 @@ class Endpoint:
             self._timing,
             self._created[qpn],
             remote,
-            self._peer(target),
-            self._ports,
+            self._peer(target, now),
+            self.ports,
             self.completions,
         )
         self._connected[qpn] = _QueuePair(
@@ -96,7 +106,6 @@ class Endpoint:
 
     def destroy_qp(self, qpn: int, now: float) -> None:
         del self._created[qpn]
-        self._sending.pop(qpn, None)
         self._owing_sack.pop(qpn, None)
         if pair := self._connected.pop(qpn, None):
             pair.requestor.fail("the QP was closed", now)
@@ -122,10 +131,32 @@ class Endpoint:
         return message.work_id
 
     def stats(self, qpn: int) -> QpStats:
-        return self._pair(qpn).requestor.stats
+        return self.send_log(qpn).stats
 
-    def set_carrier(self, plane: int, up: bool) -> None:
-        self._ports.set_carrier(plane, up)
+    def send_log(self, qpn: int) -> SendLog:
+        return self._pair(qpn).requestor.log
+
+    def set_penalty(self, qpn: int, penalty: int) -> None:
+        _check_range("penalty", penalty, 0, 127)
+        self._pair(qpn).responder.penalty = penalty
+
+    def set_carrier(self, plane: int, up: bool, now: float) -> None:
+        before = self.ports.offered
+        self.ports.set_carrier(plane, up)
+        self._on_own_ports(before, now)
+
+    def deny(self, entry: str, links: Iterable[str], now: float) -> None:
+        """Keeps all but the prober off these links. With none, it removes the entry."""
+        self.denylist[entry] = frozenset(links)
+        if not self.denylist[entry]:
+            del self.denylist[entry]
+        for peer in self.peers.values():
+            peer.paths.set_denylist(self._denied_links(), now)
+            self._peers_with_timers[peer] = None
+
+    def packets_on_denied_paths(self) -> int:
+        flights = (requestor.flight.in_network for requestor in self._sending.values())
+        return sum(packet.path.denied for flight in flights for packet in flight.values())
 
     def receive(self, plane: int, frame: bytes, now: float) -> None:
         try:
@@ -137,34 +168,46 @@ class Endpoint:
 
     def poll(self, now: float) -> list[tuple[int, bytes]]:
         """Runs what is due, and returns the frames to send now, each with its plane."""
+        if self.prober.deadline <= now:
+            before = self.ports.offered
+            self.prober.on_timer(now)
+            self.ports.withdrawn = self.prober.lossy_ports
+            self._on_own_ports(before, now)
         for qpn, responder in list(self._owing_sack.items()):
             responder.on_timer(now)
             if responder.deadline == math.inf:
                 del self._owing_sack[qpn]
         for qpn, requestor in list(self._sending.items()):
-            if requestor.busy and requestor.deadline <= now:
+            if not requestor.peer.paths.usable_planes:
+                requestor.fail("every path to the peer is on the denylist", now)
+            elif requestor.busy and requestor.deadline <= now:
                 requestor.on_timer(now)
             if not requestor.busy:
                 del self._sending[qpn]
-        while self._send_one(now):
+                self._peers_with_timers[requestor.peer] = None
+        for peer in list(self._peers_with_timers):
+            peer.on_timer(now)
+            if peer.deadline == math.inf:
+                del self._peers_with_timers[peer]
+        while self._sending and self._send_one(now):
             pass
-        return self._ports.take_frames()
+        return self.ports.take_frames()
 
     def deadline(self) -> float:
         """When `poll` is next needed, if nothing arrives. Valid just after a `poll`."""
-        times = [math.inf, *(responder.deadline for responder in self._owing_sack.values())]
+        times = [self.prober.deadline]
+        times += [responder.deadline for responder in self._owing_sack.values()]
+        times += [peer.deadline for peer in self._peers_with_timers]
         for requestor in self._sending.values():
             times.append(requestor.deadline)
             if requestor.can_send:
-                planes = requestor.peer.paths.usable_planes(self._ports.up)
-                times.append(self._ports.next_free_at(planes))
+                times.append(self.ports.next_free_at(requestor.peer.paths.usable_planes))
         return min(times)
 
     def _send_one(self, now: float) -> bool:
-        for qpn, requestor in self._sending.items():
-            if requestor.can_send:
-                planes = requestor.peer.paths.usable_planes(self._ports.up) & self._ports.free(now)
-                if planes:
+        if free := self.ports.free(now):
+            for qpn, requestor in self._sending.items():
+                if requestor.can_send and (planes := requestor.peer.paths.usable_planes & free):
                     requestor.send(planes, now)
                     self._sending.move_to_end(qpn)
                     return True
@@ -173,6 +216,9 @@ class Endpoint:
     def _dispatch(self, packet: wire.Packet, plane: int, now: float) -> None:
         if packet.destination != self._address:
             raise Malformed("wrong_destination")
+        if packet.qpn == headers.ENDPOINT_QPN:
+            self._on_endpoint_packet(packet, plane, now)
+            return
         pair = self._connected.get(packet.qpn)
         if pair is None:
             raise Malformed("unknown_qp")
@@ -180,9 +226,12 @@ class Endpoint:
             raise Malformed("wrong_source")
         if packet.opcode in headers.WRITES:
             pair.responder.on_write(packet, plane, now)
+            pair.requestor.peer.on_qp_request(packet, plane, now)
             self._owing_sack[packet.qpn] = pair.responder
         elif packet.opcode == Opcode.PROBE:
+            self._check_offered(plane)
             pair.responder.on_probe(packet, plane, now)
+            pair.requestor.peer.on_qp_request(packet, plane, now)
         elif packet.trimmed:
             raise Malformed("trimmed_control")
         elif packet.opcode == Opcode.SACK:
@@ -194,16 +243,57 @@ class Endpoint:
         else:
             raise Malformed("unknown_opcode")
 
+    def _on_endpoint_packet(self, packet: wire.Packet, plane: int, now: float) -> None:
+        if packet.trimmed:
+            raise Malformed("trimmed_control")
+        if packet.source == self._address and self.prober.on_return(packet):
+            return
+        host = addresses.host_number(IPv6Address(packet.source))
+        if not 0 <= host < self._fabric.host_count:
+            raise Malformed("wrong_source")
+        if packet.opcode == Opcode.ENDPOINT_RESPONSE:
+            self._peer(host, now).on_endpoint_response(packet, now)
+        elif packet.opcode == Opcode.ENDPOINT_REQUEST:
+            self._check_offered(plane)
+            peer = self._peer(host, now)
+            self._on_planes_closed(peer, peer.on_endpoint_request(packet, plane, now))
+        else:
+            raise Malformed("unknown_opcode")
+
+    def _check_offered(self, plane: int) -> None:
+        """An answered probe would bring the peer's traffic back to a port that was given up."""
+        if not self.ports.offered >> plane & 1:
+            raise Malformed("withdrawn_port")
+
+    def _on_own_ports(self, before: int, now: float) -> None:
+        if self.ports.offered != before:
+            for peer in self.peers.values():
+                self._on_planes_closed(peer, peer.on_own_ports(now))
+
+    def _on_planes_closed(self, peer: Peer, planes: int) -> None:
+        self._peers_with_timers[peer] = None
+        for requestor in self._sending.values() if planes else ():
+            if requestor.peer is peer:
+                requestor.on_planes_closed(planes)
+
+    def _denied_links(self) -> frozenset[str]:
+        return frozenset().union(*self.denylist.values())
+
     def _pair(self, qpn: int) -> _QueuePair:
         if qpn not in self._connected:
             raise InputError(f"QP {qpn} is not connected")
         return self._connected[qpn]
 
-    def _peer(self, target: int) -> Peer:
+    def _peer(self, target: int, now: float) -> Peer:
         if target not in self.peers:
-            paths = PathSet(self._fabric, self._timing, self._host, target, self._random)
-            congestion = self._congestion(self._fabric, self._timing)
-            self.peers[target] = Peer(paths, congestion, self._timing)
+            fabric, timing = self._fabric, self._timing
+            congestion = self._congestion(fabric, timing)
+            peer = Peer(fabric, timing, (self._host, target), self.ports, congestion, self._random)
+            self.peers[target] = peer
+            if self.denylist:
+                peer.paths.set_denylist(self._denied_links(), now)
+            if self.ports.offered.bit_count() < fabric.planes:
+                self._on_planes_closed(peer, peer.on_own_ports(now))
         return self.peers[target]
 
     def _host_at(self, address: str) -> int:

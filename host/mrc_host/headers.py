@@ -17,6 +17,8 @@ class Opcode(IntEnum):
     WRITE_ONLY = 0xCA
     WRITE_ONLY_IMMEDIATE = 0xCB
     ACK = 0xD1
+    ENDPOINT_REQUEST = 0xD8
+    ENDPOINT_RESPONSE = 0xD9
     SACK = 0xDC
     NACK = 0xDD
     PROBE = 0xDE
@@ -53,7 +55,15 @@ class Mark(IntEnum):
     ALWAYS_SKIP = 2
 
 
+class EndpointOp(IntEnum):
+    PORT_STATUS = 0
+    EV_PROBE = 1
+
+
 SACK_BITS = 64
+ENDPOINT_QPN = 2
+SERVICE_TIME_UNIT = 128e-9
+LONGEST_SERVICE_TIME = 0xFFFF  # Also stands for any that is longer.
 
 _METH_RETH = struct.Struct(">HHQII")
 _METH_TSETH_RETH = struct.Struct(">HHH2xQII")
@@ -61,6 +71,8 @@ _WORD = struct.Struct(">I")
 _SETH_CC_STATE = struct.Struct(">HhIHHIBBhQHHI")
 _NETH = struct.Struct(">2xBxIHHIBxH")
 _PETH = struct.Struct(">4xH2xHHH2x")
+_ERTH = struct.Struct(">xB2xI4xH2x")
+_EETH = struct.Struct(">xB26xH6x")
 _PROBE_REPLY = 0x02
 _TIMESTAMP_CC_TYPE = 0x20
 
@@ -133,6 +145,12 @@ class Sack(NamedTuple):
     rcv_cwnd_pen: int = 0
     restore_cwnd: bool = False
     mpr: int = 0
+
+    @property
+    def service_time(self) -> float | None:
+        """How long the responder held it, if the request had no timestamp to reflect."""
+        known = self.tx_timestamp < LONGEST_SERVICE_TIME
+        return self.tx_timestamp * SERVICE_TIME_UNIT if known else None
 
     def pack(self) -> bytes:
         return _SETH_CC_STATE.pack(
@@ -208,3 +226,40 @@ class Probe(NamedTuple):
     @classmethod
     def unpack(cls, body: memoryview) -> Self:
         return cls(*_unpack(_PETH, body))
+
+
+class EndpointRequest(NamedTuple):
+    """ERTH: an EV probe, or a port status update."""
+
+    op: int
+    port_status_mask: int = 0
+    tx_timestamp: int = 0
+
+    def pack(self) -> bytes:
+        return _ERTH.pack(*self)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        op, mask, timestamp = _unpack(_ERTH, body)
+        return cls(_endpoint_op(op), mask, timestamp)
+
+
+class EndpointResponse(NamedTuple):
+    """EETH."""
+
+    op: int
+    tx_timestamp: int = 0
+
+    def pack(self) -> bytes:
+        return _EETH.pack(self.op << 2, self.tx_timestamp)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        op, timestamp = _unpack(_EETH, body)
+        return cls(_endpoint_op(op >> 2), timestamp)
+
+
+def _endpoint_op(bits: int) -> int:
+    if bits & 3 > EndpointOp.EV_PROBE:
+        raise Malformed("unknown_opcode")
+    return bits & 3

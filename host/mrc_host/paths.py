@@ -2,153 +2,207 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass, field
 from random import Random
 
-from mrc_fabric import Fabric, Timing
-from mrc_fabric.paths import Route, route, routes_per_plane, uplink_of
+from mrc_fabric import Fabric
+from mrc_fabric.paths import link_names, nodes_on, route, routes_per_plane, uplink_of
+from mrc_host.path import Path
+from mrc_host.round_trip import RoundTrip
 from mrc_host.wire import Framer
 
 MAX_ACTIVE = 256
-PROBES_TO_RESTORE = 2
+
+_FLOOR = 1 / 4  # Of a plane's active EVs: random loss may not retire these.
+_LOSSES_IN_A_DEAD_PLANE = 3
+_PROBES_OF_A_DEAD_PLANE = 4
+_SLOWEST_PROBING = 1.0
 
 
-class State(Enum):
-    GOOD = "GOOD"
-    SKIP = "SKIP"  # Congested: passed over once.
-    ASSUMED_BAD = "ASSUMED_BAD"
-
-
-@dataclass(eq=False, slots=True)
-class Path:
-    route: Route
-    framer: Framer
-    state: State = State.GOOD
-    delivered_at: float = -math.inf  # When the latest packet known to have arrived was sent.
-    retired_at: float = -math.inf
-    good_probes: int = 0
-    probe_unanswered: bool = False
-    sent: int = 0
-    trimmed: int = 0
-    lost: int = 0
+@dataclass(slots=True)
+class _Plane:
+    paths: deque[Path]  # The active EVs, the spares and the retired.
+    active: deque[Path] = field(default_factory=deque)
+    delivered_at: float = -math.inf
+    silent_losses: int = 0  # EVs lost with nothing sent later known to have arrived.
+    answered: bool = False  # Since the last round of probes.
 
 
 class PathSet:
     """Sets of planes are bit masks, with plane 0 as the lowest bit."""
 
     def __init__(
-        self, fabric: Fabric, timing: Timing, source: int, target: int, random: Random
+        self, fabric: Fabric, round_trip: RoundTrip, source: int, target: int, random: Random
     ) -> None:
-        self._fabric = fabric
-        self._ends = source, target
-        self._probe_period = timing.base_rtt
-        self._per_plane = routes_per_plane(fabric, source, target)
-        self._active_per_plane = min(self._per_plane, MAX_ACTIVE // fabric.planes)
-        self._paths: dict[tuple[int, int], Path] = {}
-        self._active: list[deque[Path]] = [deque() for _ in range(fabric.planes)]
-        self._spares = [
-            deque(random.sample(range(self._per_plane), self._per_plane)) for _ in self._active
-        ]
-        self._retired: dict[Path, None] = {}
-        self._live_planes = 0
-        self._last_plane = random.randrange(fabric.planes)
-        self._last_resort = 0
-        self._heard_at = -math.inf
         self.probe_at = math.inf
+        self._fabric = fabric
+        self._round_trip = round_trip
+        self._ends = source, target
+        self._per_plane = routes_per_plane(fabric, source, target)
+        self._most_active = min(self._per_plane, MAX_ACTIVE // fabric.planes)
+        self._floor = math.ceil(_FLOOR * self._most_active)
+        self._denylist: Set[str] = frozenset()
+        self._paths: dict[tuple[int, int], Path] = {}
+        self._planes: list[_Plane] = []
+        self._live = 0  # The planes with an active EV.
+        self._allowed = self._open = (1 << fabric.planes) - 1
+        self._last_plane = random.randrange(fabric.planes)
+        self._heard_at = -math.inf
+        with_spares = min(self._per_plane, 2 * self._most_active)
         for plane in range(fabric.planes):
+            uplinks = random.sample(range(self._per_plane), with_spares)
+            self._planes.append(_Plane(deque(self.find(plane, uplink) for uplink in uplinks)))
             self._refill(plane)
 
     def __iter__(self) -> Iterator[Path]:
-        return (path for _, path in sorted(self._paths.items()))
+        paths = (path for plane in self._planes for path in plane.paths)
+        return iter(sorted(paths, key=lambda path: path.route.ev))
 
-    def usable_planes(self, ports_up: int) -> int:
-        """With no good path left, any is better than none; and the timers need packets to time."""
-        return self._live_planes & ports_up or ports_up or (1 << self._fabric.planes) - 1
+    def is_active(self, path: Path) -> bool:
+        return path in self._planes[path.route.plane].active
 
-    def pick(self, planes: int, avoid: Path | None = None) -> Path:
-        """The next EV of the next of these planes."""
-        if avoid is not None and len(self._active[avoid.route.plane]) <= 1:
-            planes = planes & ~(1 << avoid.route.plane) or planes
+    def find(self, plane: int, entropy: int) -> Path:
+        """By its EV, which is also that of the same way taken in the other direction."""
+        key = plane, uplink_of(entropy) % self._per_plane
+        if key not in self._paths:
+            way = route(self._fabric, *self._ends, *key)
+            framer = Framer(*self._ends, way, self._fabric.udp_port)
+            path = self._paths[key] = Path(way, framer, nodes_on(*self._ends, way))
+            path.denied = self._is_denied(path)
+        return self._paths[key]
+
+    @property
+    def usable_planes(self) -> int:
+        """With no good path left, any is better than none; and the timers need packets to time.
+
+        Empty only if every path is denied.
+        """
+        return self._live or self._allowed & self._open or self._allowed
+
+    def pick(self, planes: int, now: float, avoid: Path | None = None) -> Path:
+        """The next EV of the next of these planes, passing over those that rest."""
+        first = self._pick_in_next(planes, now, avoid)
+        others = planes & ~(1 << first.route.plane)
+        if others and (first is avoid or now < first.rests_until):
+            return self._pick_in_next(others, now, avoid)
+        return first
+
+    def set_denylist(self, links: Set[str], now: float) -> None:
+        self._denylist = links
+        for path in self._paths.values():
+            path.denied = self._is_denied(path)
+        self._allowed = 0
+        for number, plane in enumerate(self._planes):
+            self._allowed |= any(not path.denied for path in plane.paths) << number
+            self._refill(number)
+        self.probe_at = now
+
+    def set_open(self, planes: int, now: float) -> int:
+        """Takes the planes whose ports work at both ends. Returns those that have just closed."""
+        closed, opened = self._open & ~planes, planes & ~self._open
+        self._open = planes
+        for number in range(len(self._planes)):
+            if closed >> number & 1:
+                self._retire_plane(number, now)
+        if opened:
+            self.probe_at = self._heard_at = now
+        return closed
+
+    def on_traffic(self, now: float) -> None:
+        """Probing slows down while the peer is idle or silent. This ends that."""
+        self._heard_at = now
+        if self.probe_at < math.inf:
+            self.probe_at = min(self.probe_at, now + self._round_trip.typical)
+
+    def on_delivered(self, path: Path, sent_at: float, now: float) -> None:
+        plane = self._planes[path.route.plane]
+        path.delivered_at = max(path.delivered_at, sent_at)
+        plane.delivered_at = max(plane.delivered_at, sent_at)
+        plane.silent_losses = 0
+        self._heard_at = now
+        if path.retired:
+            self.on_traffic(now)
+
+    def on_congested(self, path: Path, now: float) -> None:
+        path.rests_until = now + self._round_trip.base
+
+    def on_lost(self, path: Path, sent_at: float, now: float) -> None:
+        path.lost += 1
+        if path.retired or sent_at <= path.judged_at:
+            return  # Old news: the path has been judged since.
+        plane = self._planes[path.route.plane]
+        plane.silent_losses += plane.delivered_at < sent_at
+        if plane.silent_losses >= _LOSSES_IN_A_DEAD_PLANE:
+            self._retire_plane(path.route.plane, now)  # Sooner than a packet for every EV would.
+        elif path.delivered_at < sent_at or len(plane.active) > self._floor:
+            self.retire([path], now)
+
+    def retire(self, paths: Iterable[Path], now: float) -> None:
+        """The paths are of one plane."""
+        fresh = [path for path in paths if not path.retired]
+        for path in fresh:
+            path.retire(now)
+        if fresh:
+            self._refill(fresh[0].route.plane)
+            self.on_traffic(now)
+            if self.probe_at == math.inf:
+                self.probe_at = now
+
+    def start_probe_round(self, now: float) -> list[Path]:
+        """The retired paths that are to be probed now."""
+        due: list[Path] = []
+        for plane in self._planes:
+            retired = [path for path in plane.paths if path.retired and not path.denied]
+            if not (plane.active or plane.answered):
+                del retired[_PROBES_OF_A_DEAD_PLANE:]
+                plane.paths.rotate(-_PROBES_OF_A_DEAD_PLANE)
+            plane.answered = False
+            due += retired
+        for path in due:
+            path.on_probe_sent(now)
+        period = max(self._round_trip.typical, min((now - self._heard_at) / 4, _SLOWEST_PROBING))
+        self.probe_at = now + period if due else math.inf
+        return due
+
+    def on_probe_reply(self, path: Path, now: float) -> None:
+        number = path.route.plane
+        if path.retired and self._open >> number & 1:
+            self._planes[number].answered = True
+            self.on_traffic(now)
+            path.on_probe_reply(self._round_trip.base, now)
+            if not path.retired:
+                self._refill(number)
+
+    def _pick_in_next(self, planes: int, now: float, avoid: Path | None) -> Path:
         later = planes >> (self._last_plane + 1) << (self._last_plane + 1) or planes
-        plane = self._last_plane = (later & -later).bit_length() - 1
-        active = self._active[plane]
+        self._last_plane = (later & -later).bit_length() - 1
+        plane = self._planes[self._last_plane]
+        active = plane.active
         if not active:
-            self._last_resort += 1
-            return self._path(plane, self._last_resort // self._fabric.planes % self._per_plane)
-        if active[0].state is State.SKIP or active[0] is avoid:
-            active[0].state = State.GOOD
+            plane.paths.rotate(-1)
+            return next(path for path in plane.paths if not path.denied)
+        # No more than half are passed over, or the rest would take the whole load.
+        for _ in range(len(active) // 2):
+            if active[0].rests_until <= now and active[0] is not avoid:
+                break
             active.rotate(-1)
         active.rotate(-1)
         return active[-1]
 
-    def mirror(self, plane: int, entropy: int) -> Framer:
-        """The way back along the path by which a packet has just arrived."""
-        return self._path(plane, uplink_of(entropy) % self._per_plane).framer
+    def _retire_plane(self, number: int, now: float) -> None:
+        plane = self._planes[number]
+        plane.silent_losses = 0
+        self.retire(plane.paths, now)
+        for path in plane.paths:
+            path.on_outage(now)
 
-    def on_delivered(self, path: Path, sent_at: float) -> None:
-        path.delivered_at = max(path.delivered_at, sent_at)
-        self._heard_at = max(self._heard_at, sent_at)
+    def _refill(self, number: int) -> None:
+        plane = self._planes[number]
+        kept = [path for path in plane.active if path.usable]
+        candidates = dict.fromkeys([*kept, *(path for path in plane.paths if path.usable)])
+        plane.active = deque(list(candidates)[: self._most_active])
+        self._live = self._live & ~(1 << number) | bool(plane.active) << number
 
-    def on_congested(self, path: Path) -> None:
-        if path.state is State.GOOD:
-            path.state = State.SKIP
-
-    def on_lost(self, path: Path, sent_at: float, now: float) -> None:
-        path.lost += 1
-        if sent_at <= path.retired_at:
-            return  # Old news: the path has been judged since.
-        # Random loss must not empty a plane that is plainly alive.
-        if path.delivered_at < sent_at or len(self._active[path.route.plane]) > 1:
-            self.retire(path, now)
-
-    def retire(self, path: Path, now: float) -> None:
-        if path.state is State.ASSUMED_BAD:
-            return
-        plane = path.route.plane
-        path.state, path.retired_at, path.good_probes = State.ASSUMED_BAD, now, 0
-        if path in self._active[plane]:
-            self._active[plane].remove(path)
-        else:
-            self._spares[plane].remove(uplink_of(path.route.ev))
-        self._retired[path] = None
-        self._heard_at = max(self._heard_at, now - self._probe_period)
-        self.probe_at = min(self.probe_at, now)
-        self._refill(plane)
-
-    def start_probe_round(self, now: float) -> list[Path]:
-        """The retired paths, each to be probed now. Rounds slow down while the peer is silent."""
-        for path in self._retired:
-            if path.probe_unanswered:
-                path.good_probes = max(0, path.good_probes - 1)
-            path.probe_unanswered = True
-        period = max(self._probe_period, (now - self._heard_at) / 4)
-        self.probe_at = now + period if self._retired else math.inf
-        return list(self._retired)
-
-    def on_probe_reply(self, entropy: int, now: float) -> None:
-        path = next((path for path in self._retired if path.route.ev == entropy), None)
-        if path is None:
-            return
-        self._heard_at = now
-        self.probe_at = min(self.probe_at, now + self._probe_period)
-        path.probe_unanswered = False
-        path.good_probes += 1
-        if path.good_probes >= PROBES_TO_RESTORE:
-            del self._retired[path]
-            path.state, path.retired_at = State.GOOD, now
-            self._spares[path.route.plane].append(uplink_of(entropy))
-            self._refill(path.route.plane)
-
-    def _refill(self, plane: int) -> None:
-        active, spares = self._active[plane], self._spares[plane]
-        while spares and len(active) < self._active_per_plane:
-            active.append(self._path(plane, spares.popleft()))
-        self._live_planes = self._live_planes & ~(1 << plane) | bool(active) << plane
-
-    def _path(self, plane: int, uplink: int) -> Path:
-        if (plane, uplink) not in self._paths:
-            way = route(self._fabric, *self._ends, plane, uplink)
-            self._paths[plane, uplink] = Path(way, Framer(*self._ends, way, self._fabric.udp_port))
-        return self._paths[plane, uplink]
+    def _is_denied(self, path: Path) -> bool:
+        return bool(self._denylist) and not self._denylist.isdisjoint(link_names(path.nodes))

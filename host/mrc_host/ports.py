@@ -9,10 +9,16 @@ class Ports:
 
     def __init__(self, planes: int, timing: Timing) -> None:
         self.up = (1 << planes) - 1
+        self.withdrawn = 0  # Up, but too lossy to use.
         self._free_at = [0.0] * planes
         self._byte_time = timing.byte_time
         self._slack = timing.pacing_slack
         self._frames: list[tuple[int, bytes]] = []
+
+    @property
+    def offered(self) -> int:
+        """The mask of the ports that peers are told they can use."""
+        return self.up & ~self.withdrawn or self.up
 
     def set_carrier(self, plane: int, up: bool) -> None:
         self.up = self.up & ~(1 << plane) | up << plane

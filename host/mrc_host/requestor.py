@@ -1,18 +1,22 @@
 """The sending half of a QP: sprays writes, and resends what was trimmed or lost."""
 
 import math
-from collections import OrderedDict
-from dataclasses import dataclass, replace
 
 from mrc_fabric.fabric import DATA_OVERHEAD
 from mrc_host import wire
+from mrc_host.congestion import Feedback
 from mrc_host.connection import Connection
+from mrc_host.flight import Flight, Sent
 from mrc_host.headers import Ack, Mark, Nack, NackReason, Opcode, Probe, Sack, Syndrome
 from mrc_host.messages import Message, SendQueue
-from mrc_host.paths import Path
+from mrc_host.path import Path
+from mrc_host.responder import PACKETS_PER_SACK
 from mrc_host.retries import Retries
+from mrc_host.send_log import SendLog
 from mrc_host.sequence import Arrivals, unwrap
-from mrc_host.work import MPR_UNIT, Completion, QpStats
+from mrc_host.work import MPR_UNIT, Completion
+
+TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
 
 _REFUSALS: dict[int, str] = {
     Syndrome.INVALID_REQUEST: "the peer refused the write as an invalid request",
@@ -21,41 +25,25 @@ _REFUSALS: dict[int, str] = {
 }
 
 
-@dataclass(slots=True)
-class _Sent:
-    psn: int
-    message: Message
-    path: Path
-    size: int = 0
-    sent_at: float = 0.0
-    repeated: bool = False
-    # An earlier copy was only presumed lost, so an acknowledgement may be for either.
-    ambiguous: bool = False
-
-
 class Requestor:
     def __init__(self, connection: Connection) -> None:
         self.peer = connection.peer
         self.error: str | None = None
+        self.log = SendLog(connection.fabric.planes)
+        self.flight = Flight(connection.peer)
         self._link = connection
-        self._queue = SendQueue(
-            connection.local.first_psn, connection.fabric.mtu, connection.remote
-        )
+        self._mtu = connection.fabric.mtu
+        self._paths = connection.peer.paths
+        self._round_trip = connection.peer.round_trip
+        self._queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
         self._acked = Arrivals(connection.local.first_psn)
-        self._in_flight: OrderedDict[int, _Sent] = OrderedDict()  # In the order of sending.
-        self._to_resend: OrderedDict[int, _Sent] = OrderedDict()
-        self._newest_delivered = -math.inf
-        self._retries = Retries()
+        self._retries = Retries(connection.timing)
+        self._newest_delivered = -math.inf  # When the latest packet known to have arrived was sent.
+        self._last_sent_at = -math.inf
         # Since when the first message has had all its SACKs and lacked only the transport ACK.
         self._awaiting_ack_since = math.inf
         self._probe_id = 0
-        self._stats = QpStats(packets_by_plane=[0] * connection.fabric.planes)
-        self._paths_used: set[Path] = set()
-
-    @property
-    def stats(self) -> QpStats:
-        by_plane = list(self._stats.packets_by_plane)
-        return replace(self._stats, paths_used=len(self._paths_used), packets_by_plane=by_plane)
+        self._tail_probes: dict[int, float] = {}  # When each was sent, by its id.
 
     @property
     def busy(self) -> bool:
@@ -65,35 +53,47 @@ class Requestor:
     def can_send(self) -> bool:
         if self.peer.in_flight >= self.peer.congestion.window:
             return False
+        if self.flight.to_resend:
+            return True
         limit = self._acked.cumulative + self._link.remote.mpr * MPR_UNIT
-        return bool(self._to_resend) or (self._queue.has_packet and self._queue.next_psn <= limit)
+        return self._queue.has_packet and self._queue.next_psn <= limit
 
     @property
     def deadline(self) -> float:
-        oldest = next(iter(self._in_flight.values())).sent_at if self._in_flight else math.inf
-        return min(min(oldest, self._awaiting_ack_since) + self._timeout, self.peer.paths.probe_at)
+        oldest_at = self.flight.oldest_at
+        return min(
+            min(oldest_at, self._awaiting_ack_since) + self._timeout,
+            self._tail_probe_at(oldest_at),
+            self._paths.probe_at,
+        )
 
     def post(self, message: Message, now: float) -> None:
         if not self.busy:
             self._retries.on_progress(now)
+            self._paths.on_traffic(now)
         self._queue.post(message)
         if self.error is not None:
             self._flush(now)
 
     def send(self, planes: int, now: float) -> None:
         """Sends one packet on one of these planes. Resending comes first."""
-        if self._to_resend:
-            _, packet = self._to_resend.popitem(last=False)
-            packet.path = self.peer.paths.pick(planes, avoid=packet.path)
-            packet.repeated = True
+        if self.flight.to_resend:
+            _, packet = self.flight.to_resend.popitem(last=False)
+            packet.path = self._paths.pick(planes, now, avoid=packet.path)
+            packet.copies += 1
+            packet.sent_at = now
         else:
-            packet = _Sent(*self._queue.take_packet(), self.peer.paths.pick(planes))
-        payload = packet.message.payload_size(packet.psn, self._mtu)
-        packet.size = max(payload + DATA_OVERHEAD, self._link.timing.min_data_charge)
-        packet.sent_at = now
-        self._in_flight[packet.psn] = packet
-        self.peer.in_flight += packet.size
-        self._transmit(packet, now, ask=packet.psn == packet.message.last_psn or not self.can_send)
+            psn, message = self._queue.take_packet()
+            frame = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
+            size = max(frame, self._link.timing.min_data_charge)
+            packet = Sent(psn, message, self._paths.pick(planes, now), size, now, now)
+        self.flight.add(packet)
+        ask = (
+            packet.psn == packet.message.last_psn
+            or not self.can_send
+            or self.peer.congestion.window < 2 * PACKETS_PER_SACK * packet.size
+        )
+        self._transmit(packet, now, ask=ask)
 
     def on_sack(self, sack: Sack, flags: int, now: float) -> None:
         cack = unwrap(sack.cack_psn, self._acked.cumulative)
@@ -103,36 +103,45 @@ class Requestor:
         if max(cack, trigger_psn, highest) >= self._queue.next_psn:
             return  # It acknowledges what was never sent.
 
-        rtt = None
+        rtt = path = None
         if sack.pr:
-            self.peer.paths.on_probe_reply(sack.entropy, now)
-        elif (trigger := self._find(trigger_psn, sack.entropy, flags)) is not None:
-            rtt = self._on_round_trip(trigger, now)
-            if sack.m == Mark.SKIP_ONCE:
-                self.peer.paths.on_congested(trigger.path)
-            elif sack.m == Mark.ALWAYS_SKIP:
-                self.peer.paths.retire(trigger.path, now)
+            probed_at = self._tail_probes.get(sack.ack_psn_offset, -math.inf)
+            self._newest_delivered = max(self._newest_delivered, probed_at)
+            if sack.m != Mark.ALWAYS_SKIP:
+                path = self.peer.on_probe_reply(sack.entropy, now)
+        elif trigger := self.flight.get(trigger_psn):
+            rtt = self._measure(trigger, sack, flags, now)
+            path = trigger.path if _answers(trigger, sack.entropy, flags) else None
+        if path and sack.m == Mark.SKIP_ONCE:
+            path.marked += 1
+            self._paths.on_congested(path, now)
+        elif path and sack.m == Mark.ALWAYS_SKIP:
+            self._paths.retire([path], now)
+
         new = self._acked.merge_up_to(cack)
         new += self._acked.merge(base, sack.sack_bitmap) + self._acked.merge(trigger_psn, 1)
-        size = self._on_arrived(new, now)
-        self.peer.congestion.on_ack(size=size, rtt=rtt, marked=sack.m == Mark.SKIP_ONCE, now=now)
-        self._resend_holes(now)
+        size, marked = self._on_arrived(new, now), sack.m == Mark.SKIP_ONCE
+        feedback = Feedback(size, rtt, marked, sack.rcv_cwnd_pen, sack.restore_cwnd)
+        self.peer.congestion.on_ack(feedback, in_flight=self.peer.in_flight, now=now)
+        for packet in self.flight.sent_by(self._newest_delivered - self._round_trip.reorder_window):
+            if not packet.presumed_lost:  # MRC lets a packet be inferred lost only once.
+                self._on_lost(packet, now)
 
     def on_nack(self, nack: Nack, flags: int, now: float) -> None:
-        packet = self._find(unwrap(nack.nack_psn, self._acked.cumulative), nack.entropy, flags)
-        if packet is None:
+        packet = self.flight.in_network.get(unwrap(nack.nack_psn, self._acked.cumulative))
+        if packet is None or not _answers(packet, nack.entropy, flags):
             return
         if nack.nack_reason == NackReason.UNEXP_EVENT:
             self.fail("the peer reported an unexpected event", now)
             return
-        self._queue_resend(packet)
+        self.flight.queue_resend(packet)
         if nack.nack_reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
-            self._stats.trims += 1
+            self.log.counts.trims += 1
             packet.path.trimmed += 1
-            self.peer.congestion.on_trim(size=packet.size, now=now)
+            self.peer.congestion.on_trim(size=packet.size, in_flight=self.peer.in_flight, now=now)
         if nack.nack_reason == NackReason.TRIMMED:
-            self.peer.paths.on_congested(packet.path)
-        self._retries.on_setback(self.peer.timeout, now)
+            self._paths.on_congested(packet.path, now)
+        self._retries.on_setback(self._round_trip.timeout, now)
         if self._retries.exhausted:
             self._give_up("every packet was trimmed or refused", now)
 
@@ -143,75 +152,88 @@ class Requestor:
         unfinished = self._queue.unfinished
         if ack.syndrome == Syndrome.ACK:
             size = self._on_arrived(self._acked.merge_up_to(psn), now)
-            self.peer.congestion.on_ack(size=size, rtt=None, marked=False, now=now)
+            self.peer.congestion.on_ack(Feedback(size), in_flight=self.peer.in_flight, now=now)
             while unfinished and unfinished[0].last_psn <= psn and not unfinished[0].refusal:
                 self._complete(None, now)
                 self._retries.on_progress(now)
                 self._awaiting_ack_since = math.inf
             self._watch_for_ack(now)
-        elif ack.syndrome in _REFUSALS and psn in self._in_flight:
-            self._on_refused(self._in_flight[psn].message, _REFUSALS[ack.syndrome])
+        elif ack.syndrome in _REFUSALS and (refused := self.flight.get(psn)):
+            refused.message.refusal = _REFUSALS[ack.syndrome]
+            self._queue.stop_sending()
+            self.flight.forget(lambda packet: packet.psn >= refused.message.first_psn)
         # A refusal waits its turn, because the writes before it may still succeed.
         if unfinished and unfinished[0].refusal:
             self.fail(unfinished[0].refusal, now)
 
+    def on_planes_closed(self, planes: int) -> None:
+        """A port has gone. What was on its way needs no waiting for, and was not congestion."""
+        for packet in list(self.flight.in_network.values()):
+            if planes >> packet.path.route.plane & 1:
+                packet.presumed_lost = True
+                self.flight.queue_resend(packet)
+
     def on_timer(self, now: float) -> None:
-        timeout = self._timeout
-        while (
-            self._in_flight
-            and (packet := next(iter(self._in_flight.values()))).sent_at + timeout <= now
-        ):
-            self._stats.timeouts += 1
-            self._retries.on_timeout(packet.sent_at, self.peer.timeout, now)
+        timeout, base = self._timeout, self._round_trip.timeout
+        while self.flight.oldest_at + timeout <= now:
+            packet = next(iter(self.flight.in_network.values()))
+            self.log.counts.timeouts += 1
+            self._retries.on_timeout(packet.sent_at, base, now)
             self._on_lost(packet, now)
         if self._awaiting_ack_since + timeout <= now:
-            self._retries.on_timeout(self._awaiting_ack_since, self.peer.timeout, now)
+            self._retries.on_timeout(self._awaiting_ack_since, base, now)
             self._ask_for_ack(now)
         if self._retries.exhausted:
             carrier = self._link.ports.up
             self._give_up("no path reached it" if carrier else "no port here has carrier", now)
-        elif self.peer.paths.probe_at <= now:
-            for path in self.peer.paths.start_probe_round(now):
+            return
+        if self._tail_probe_at(self.flight.oldest_at) <= now:
+            self._probe(self._any_path(now), now)
+            self._tail_probes[self._probe_id] = self._last_sent_at = now
+        if self._paths.probe_at <= now:
+            for path in self._paths.start_probe_round(now):
                 self._probe(path, now)
 
     def fail(self, reason: str, now: float) -> None:
         """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
         self.error = reason
-        self._forget_from(-math.inf)
+        self.flight.forget(lambda packet: True)
         self._awaiting_ack_since = math.inf
         if self.busy:
             self._complete(reason, now)
         self._flush(now)
 
     @property
-    def _mtu(self) -> int:
-        return self._link.fabric.mtu
-
-    @property
     def _timeout(self) -> float:
-        return self._retries.timeout(self.peer.timeout)
+        return self._retries.timeout(self._round_trip.timeout)
 
-    def _transmit(self, packet: _Sent, now: float, *, ask: bool) -> None:
-        path, dscps = packet.path, self._link.fabric.dscp
-        dscp = dscps.trimmable_retx if packet.repeated else dscps.trimmable
+    def _tail_probe_at(self, oldest_at: float) -> float:
+        """With nothing more to send, no later packet would reveal a loss. A probe stands in."""
+        if len(self._tail_probes) >= TAIL_PROBES:
+            return math.inf
+        trip = self._round_trip
+        quiet_at = self._last_sent_at + trip.typical + trip.base / 2
+        return max(quiet_at, oldest_at + trip.reorder_window + trip.base / 8)
+
+    def _any_path(self, now: float) -> Path:
+        return self._paths.pick(self._paths.usable_planes, now)
+
+    def _transmit(self, packet: Sent, now: float, *, ask: bool) -> None:
+        path, dscps, repeated = packet.path, self._link.fabric.dscp, packet.copies > 1
         opcode, headers, payload = packet.message.packet(packet.psn, self._mtu)
-        flags = (wire.ACK_REQUEST if ask else 0) | (wire.RETRANSMISSION if packet.repeated else 0)
         frame = path.framer.frame(
-            dscp,
+            dscps.trimmable_retx if repeated else dscps.trimmable,
             opcode,
             self._link.remote.qpn,
             packet.psn,
             headers,
             payload,
-            flags=flags,
+            flags=(wire.ACK_REQUEST if ask else 0) | (wire.RETRANSMISSION if repeated else 0),
             ecn=wire.ECT0,
         )
         self._link.ports.send(path.route.plane, frame, now, self._link.timing.min_data_charge)
-        path.sent += 1
-        self._paths_used.add(path)
-        self._stats.packets += 1
-        self._stats.retransmits += packet.repeated
-        self._stats.packets_by_plane[path.route.plane] += 1
+        self._last_sent_at = now
+        self.log.add(path, repeated, now)
 
     def _probe(self, path: Path, now: float) -> None:
         link = self._link
@@ -222,54 +244,42 @@ class Requestor:
         )
         link.ports.send(path.route.plane, frame, now)
 
-    def _find(self, psn: int, entropy: int, flags: int) -> _Sent | None:
-        """The packet in flight that a SACK or NACK answers, unless it answers an earlier copy."""
-        packet = self._in_flight.get(psn)
-        if packet is None or packet.repeated != bool(flags & wire.RETRANSMISSION):
+    def _measure(self, packet: Sent, sack: Sack, flags: int, now: float) -> float | None:
+        """The round trip, if it is certain which copy the SACK answers."""
+        if not flags & wire.RETRANSMISSION:
+            rtt = now - packet.first_sent_at
+        elif packet.copies == 2 or not packet.presumed_lost:
+            rtt = now - packet.sent_at
+        else:
             return None
-        return packet if packet.path.route.ev == entropy else None
-
-    def _on_round_trip(self, packet: _Sent, now: float) -> float | None:
-        if packet.ambiguous:
+        self._round_trip.measure(rtt)
+        if sack.service_time is None or sack.service_time > rtt:
             return None
-        self.peer.measure(now - packet.sent_at)
-        return now - packet.sent_at
+        # A short packet is quicker on every link, which must not pass for a shorter path.
+        shortfall = max(0, self._link.fabric.data_frame - packet.size)
+        links = len(packet.path.nodes) - 1
+        return rtt - sack.service_time + links * shortfall * self._link.timing.byte_time
 
     def _on_arrived(self, psns: list[int], now: float) -> int:
         """Returns the bytes that have left the window."""
         size = 0
-        for psn in psns:
-            if given_up := self._to_resend.pop(psn, None):
-                self._stats.bytes_delivered += given_up.message.payload_size(psn, self._mtu)
-            if (packet := self._in_flight.pop(psn, None)) is None:
-                continue
-            self._stats.bytes_delivered += packet.message.payload_size(psn, self._mtu)
-            size += packet.size
-            if not packet.ambiguous:
+        for packet in filter(None, map(self.flight.get, psns)):
+            self.log.counts.bytes_delivered += packet.message.payload_size(packet.psn, self._mtu)
+            size += packet.size if self.flight.remove(packet) else 0
+            if not packet.presumed_lost:
                 self._newest_delivered = max(self._newest_delivered, packet.sent_at)
-                self.peer.paths.on_delivered(packet.path, packet.sent_at)
-        self.peer.in_flight -= size
+                self._paths.on_delivered(packet.path, packet.sent_at, now)
         if psns:
             self._retries.on_progress(now)
+            self._tail_probes.clear()
             self._watch_for_ack(now)
         return size
 
-    def _resend_holes(self, now: float) -> None:
-        overdue = self._newest_delivered - self.peer.reorder_window
-        while (
-            self._in_flight and (packet := next(iter(self._in_flight.values()))).sent_at < overdue
-        ):
-            self._on_lost(packet, now)
-
-    def _on_lost(self, packet: _Sent, now: float) -> None:
-        packet.ambiguous = True
-        self._queue_resend(packet)
+    def _on_lost(self, packet: Sent, now: float) -> None:
+        packet.presumed_lost = True
+        self.flight.queue_resend(packet)
         self.peer.congestion.on_loss(size=packet.size, now=now)
-        self.peer.paths.on_lost(packet.path, packet.sent_at, now)
-
-    def _queue_resend(self, packet: _Sent) -> None:
-        self._to_resend[packet.psn] = self._in_flight.pop(packet.psn)
-        self.peer.in_flight -= packet.size
+        self._paths.on_lost(packet.path, packet.sent_at, now)
 
     def _watch_for_ack(self, now: float) -> None:
         if self.busy and self._queue.unfinished[0].last_psn <= self._acked.cumulative:
@@ -278,21 +288,10 @@ class Requestor:
     def _ask_for_ack(self, now: float) -> None:
         """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
         message = self._queue.unfinished[0]
-        path = self.peer.paths.pick(self.peer.paths.usable_planes(self._link.ports.up))
-        self._stats.timeouts += 1
-        self._transmit(_Sent(message.last_psn, message, path, repeated=True), now, ask=True)
+        self.log.counts.timeouts += 1
+        duplicate = Sent(message.last_psn, message, self._any_path(now), 0, now, now, copies=2)
+        self._transmit(duplicate, now, ask=True)
         self._awaiting_ack_since = now
-
-    def _on_refused(self, message: Message, reason: str) -> None:
-        message.refusal = reason
-        self._queue.stop_sending()
-        self._forget_from(message.first_psn)
-
-    def _forget_from(self, first_psn: float) -> None:
-        for psn in [psn for psn in self._in_flight if psn >= first_psn]:
-            self.peer.in_flight -= self._in_flight.pop(psn).size
-        for psn in [psn for psn in self._to_resend if psn >= first_psn]:
-            del self._to_resend[psn]
 
     def _give_up(self, cause: str, now: float) -> None:
         waited = f"{self._retries.stalled:.0f} s"
@@ -315,3 +314,9 @@ class Requestor:
                 error=error,
             )
         )
+
+
+def _answers(packet: Sent, entropy: int, flags: int) -> bool:
+    """Whether a SACK or NACK is for the packet's latest copy."""
+    repeated = bool(flags & wire.RETRANSMISSION)
+    return repeated == (packet.copies > 1) and packet.path.route.ev == entropy

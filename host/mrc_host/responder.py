@@ -7,7 +7,9 @@ from typing import NamedTuple
 from mrc_host import headers, wire
 from mrc_host.connection import Connection
 from mrc_host.headers import (
+    LONGEST_SERVICE_TIME,
     SACK_BITS,
+    SERVICE_TIME_UNIT,
     Ack,
     Mark,
     Nack,
@@ -36,12 +38,15 @@ class _Trigger(NamedTuple):
     flags: int
     congested: bool
     psn: int
-    timestamp: int
+    timestamp: int | None
+    arrived_at: float
 
 
 class Responder:
     def __init__(self, connection: Connection, memory: Memory) -> None:
         self.deadline = math.inf  # For a SACK of stragglers that nothing else would report.
+        self.penalty = 0
+        self._was_penalised = False
         self._link = connection
         self._memory = memory
         self._arrivals = Arrivals(connection.remote.first_psn)
@@ -61,8 +66,10 @@ class Responder:
         if psn > self._arrivals.cumulative + self._window:
             raise headers.Malformed("outside_window")
         timestamped = bool(packet.flags & wire.TIMESTAMPED)
-        timestamp = int.from_bytes(packet.body[4:6]) if timestamped else 0
-        trigger = _Trigger(plane, packet.entropy, packet.flags, packet.congested, psn, timestamp)
+        timestamp = int.from_bytes(packet.body[4:6]) if timestamped else None
+        trigger = _Trigger(
+            plane, packet.entropy, packet.flags, packet.congested, psn, timestamp, now
+        )
 
         if psn in self._arrivals:
             self._sack(trigger, now)
@@ -80,7 +87,7 @@ class Responder:
     def on_probe(self, packet: Packet, plane: int, now: float) -> None:
         probe = Probe.unpack(packet.body)
         congested = packet.congested or packet.trimmed
-        trigger = _Trigger(plane, packet.entropy, 0, congested, 0, probe.tx_timestamp)
+        trigger = _Trigger(plane, packet.entropy, 0, congested, 0, probe.tx_timestamp, now)
         self._sack(trigger, now, probe.probe_id)
 
     def on_timer(self, now: float) -> None:
@@ -150,8 +157,14 @@ class Responder:
     def _sack(self, trigger: _Trigger, now: float, probe_id: int | None = None) -> None:
         arrivals = self._arrivals
         cack = arrivals.cumulative
-        newest_base = arrivals.highest - SACK_BITS + 1
-        base = max(cack, min([newest_base, *(other.psn for other in self._unreported)]))
+        # A probe asks about the oldest gap. Any other SACK repeats the newest arrivals.
+        asked_oldest = probe_id is not None and not self._unreported
+        base = cack if asked_oldest else arrivals.highest - SACK_BITS + 1
+        base = max(cack, min([base, *(other.psn for other in self._unreported)]))
+        service_time = min(
+            int((now - trigger.arrived_at) / SERVICE_TIME_UNIT), LONGEST_SERVICE_TIME
+        )
+        self._was_penalised |= self.penalty > 0
         if probe_id is None:
             offset = max(trigger.psn - cack, -(2**15))
         else:
@@ -165,9 +178,11 @@ class Responder:
             cack_psn=cack % PSN_MODULUS,
             sack_offset=base - cack,
             sack_bitmap=arrivals.bitmap(base, SACK_BITS),
-            tx_timestamp=trigger.timestamp,
+            tx_timestamp=service_time if trigger.timestamp is None else trigger.timestamp,
             ooo_count=arrivals.out_of_order,
             rcvd_bytes=-(-self._received_bytes // _RCVD_BYTES_UNIT) % 2**24,
+            rcv_cwnd_pen=self.penalty,
+            restore_cwnd=self._was_penalised and not self.penalty,
         )
         self._reply(trigger, Opcode.SACK, cack, sack.pack(), now)
         self._unreported.clear()
@@ -178,7 +193,7 @@ class Responder:
     def _nack(self, packet: Packet, trigger: _Trigger, now: float) -> None:
         last_hop = packet.dscp == self._link.fabric.dscp.trimmed_lasthop
         reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
-        nack = Nack(reason, trigger.entropy, *self._pdcids, packet.psn, trigger.timestamp)
+        nack = Nack(reason, trigger.entropy, *self._pdcids, packet.psn, trigger.timestamp or 0)
         self._reply(trigger, Opcode.NACK, packet.psn, nack.pack(), now, packet.udp_length)
 
     def _ack(self, syndrome: Syndrome, psn: int, trigger: _Trigger, now: float) -> None:
@@ -195,7 +210,7 @@ class Responder:
         udp_length: int | None = None,
     ) -> None:
         link = self._link
-        framer = link.peer.paths.mirror(trigger.plane, trigger.entropy)
+        framer = link.peer.reverse.choose(trigger.plane, trigger.entropy, now).framer
         flags = trigger.flags & wire.RETRANSMISSION
         frame = framer.frame(
             link.fabric.dscp.control,

@@ -1,26 +1,29 @@
 """How long a QP waits before each retry, and when it gives up."""
 
+from mrc_fabric import Timing
+
 LINEAR_RETRIES = 7
-GIVE_UP_AFTER = 10.0  # Seconds without progress, on either clock: enough to outlast a reboot.
 
 
 class Retries:
     """Linear retries at the base timeout, then exponential ones, until something gets through."""
 
-    def __init__(self) -> None:
+    def __init__(self, timing: Timing) -> None:
         self.rounds = 0
         self.stalled = 0.0
+        self._patience = timing.give_up_after
+        self._longest = timing.give_up_after / 8
         self._round_at = 0.0
         self._counted_to = 0.0
 
     @property
     def exhausted(self) -> bool:
-        return self.stalled >= GIVE_UP_AFTER
+        return self.stalled >= self._patience
 
     def timeout(self, base: float) -> float:
         if self.rounds <= LINEAR_RETRIES:
             return base
-        return max(base, min(base * 2.0 ** (self.rounds - LINEAR_RETRIES), GIVE_UP_AFTER / 8))
+        return max(base, min(base * 2.0 ** (self.rounds - LINEAR_RETRIES), self._longest))
 
     def on_progress(self, now: float) -> None:
         self.rounds = 0
@@ -36,5 +39,5 @@ class Retries:
 
     def on_setback(self, base: float, now: float) -> None:
         # No gap counts for more than a timeout, so a suspended machine does not lose its QPs.
-        self.stalled += min(now - self._counted_to, self.timeout(base), GIVE_UP_AFTER / 8)
+        self.stalled += min(now - self._counted_to, self.timeout(base), self._longest)
         self._counted_to = now

@@ -11,6 +11,8 @@ from typing import Any
 from mrc_fabric import InputError, MrcError
 from mrc_host.channel import Channel, Json, Unreachable, answer, encode
 from mrc_host.endpoint import Endpoint
+from mrc_host.operations import Operator
+from mrc_host.send_log import Departure
 from mrc_host.work import QpInfo, RemoteRegion
 
 _MAX_UNREAD = 64 * 2**20
@@ -31,7 +33,11 @@ class Session:
             "destroy_qp": self._destroy_qp,
             "write": self._write,
             "stats": self._stats,
+            "set_penalty": self._set_penalty,
+            "cut_send_log": self._cut_send_log,
+            "last_departures": self._last_departures,
             "status": self._status,
+            **Operator(endpoint, time.monotonic).operations,
         }
 
     def serve(self) -> None:
@@ -80,7 +86,7 @@ class Session:
         return asdict(info)
 
     def _connect(self, qpn: int, remote: Json) -> None:
-        self._endpoint.connect(self._own(qpn), QpInfo(**remote))
+        self._endpoint.connect(self._own(qpn), QpInfo(**remote), time.monotonic())
 
     def _destroy_qp(self, qpn: int) -> None:
         self._endpoint.destroy_qp(self._own(qpn), time.monotonic())
@@ -109,6 +115,15 @@ class Session:
 
     def _stats(self, qpn: int) -> Json:
         return asdict(self._endpoint.stats(self._own(qpn)))
+
+    def _set_penalty(self, qpn: int, penalty: int) -> None:
+        self._endpoint.set_penalty(self._own(qpn), penalty)
+
+    def _cut_send_log(self, qpn: int, times: list[float]) -> None:
+        self._endpoint.send_log(self._own(qpn)).cut_at(times)
+
+    def _last_departures(self, qpn: int) -> list[Departure]:
+        return self._endpoint.send_log(self._own(qpn)).last_departures
 
     def _status(self) -> Json:
         return {"qps": len(self._owners), "discarded": self._endpoint.discarded}

@@ -12,6 +12,7 @@ from typing import Self
 
 from mrc_fabric import InputError, MrcError
 from mrc_host.channel import Channel
+from mrc_host.send_log import Departure
 from mrc_host.work import Completion, QpInfo, QpStats, RemoteRegion
 
 
@@ -67,6 +68,13 @@ class QueuePair:
 
     def stats(self) -> QpStats:
         return QpStats(**self._channel.call("stats", qpn=self.info.qpn))
+
+    def slow_sender(self, penalty: int) -> None:
+        """Asks the other end to shrink its window: 64 halves it each round trip, 127 is the most.
+
+        0 ends that, and gives the earlier window back.
+        """
+        self._channel.call("set_penalty", qpn=self.info.qpn, penalty=penalty)
 
     def close(self) -> None:
         """Unfinished writes complete with an error."""
@@ -139,3 +147,12 @@ def connect(one: Device, other: Device) -> tuple[QueuePair, QueuePair]:
     near.connect(far.info)
     far.connect(near.info)
     return near, far
+
+
+def cut_send_log(qp: QueuePair, times: Sequence[float]) -> None:
+    """For measuring failover. The times are those of `time.monotonic`."""
+    qp._channel.call("cut_send_log", qpn=qp.info.qpn, times=list(times))
+
+
+def last_departures(qp: QueuePair) -> list[Departure]:
+    return list(qp._channel.call("last_departures", qpn=qp.info.qpn))

@@ -67,7 +67,7 @@ class Network:
         for end in (link.lower, link.upper):
             self._wire(*end).loss = loss
         if isinstance(host := self._nodes[link.lower.node], SimHost):
-            host.endpoint.set_carrier(link.plane, carrier)
+            host.endpoint.set_carrier(link.plane, carrier, self.clock.now)
             host.poll()
 
     def set_power(self, switch: Switch, on: bool) -> None:

@@ -73,8 +73,8 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
 def _connect(network: Network, flow: Flow) -> _Transfer:
     sender, receiver = network.hosts[flow.source], network.hosts[flow.target]
     near, far = sender.endpoint.create_qp(), receiver.endpoint.create_qp()
-    sender.endpoint.connect(near.qpn, far)
-    receiver.endpoint.connect(far.qpn, near)
+    sender.endpoint.connect(near.qpn, far, 0)
+    receiver.endpoint.connect(far.qpn, near, 0)
     sent, received = memoryview(bytearray(flow.size)), memoryview(bytearray(flow.size))
     return _Transfer(
         flow, sender, near.qpn, sent, received, receiver.endpoint.memory.register(received)
