@@ -53,7 +53,7 @@ class Endpoint:
         self.completions: deque[Completion] = deque()
         self.discarded: Counter[str] = Counter()  # Frames, by reason.
         self.peers: dict[int, Peer] = {}
-        self._fabric = fabric
+        self.fabric = fabric
         self._timing = timing
         self._host = host
         self._random = random
@@ -90,11 +90,11 @@ class Endpoint:
         _check_range("max_immediates", remote.max_immediates, 1, 2**16 - 1)
         target = self._host_at(remote.address)
         connection = Connection(
-            self._fabric,
+            self.fabric,
             self._timing,
             self._created[qpn],
             remote,
-            self._peer(target, now),
+            self.peer(target, now),
             self.ports,
             self.completions,
         )
@@ -140,6 +140,18 @@ class Endpoint:
         _check_range("penalty", penalty, 0, 127)
         self._pair(qpn).responder.penalty = penalty
 
+    def peer(self, target: int, now: float) -> Peer:
+        if target not in self.peers:
+            fabric, timing = self.fabric, self._timing
+            congestion = self._congestion(fabric, timing)
+            peer = Peer(fabric, timing, (self._host, target), self.ports, congestion, self._random)
+            self.peers[target] = peer
+            if self.denylist:
+                peer.paths.set_denylist(self._denied_links(), now)
+            if self.ports.offered.bit_count() < fabric.planes:
+                self._on_planes_closed(peer, peer.on_own_ports(now))
+        return self.peers[target]
+
     def set_carrier(self, plane: int, up: bool, now: float) -> None:
         before = self.ports.offered
         self.ports.set_carrier(plane, up)
@@ -160,9 +172,7 @@ class Endpoint:
 
     def receive(self, plane: int, frame: bytes, now: float) -> None:
         try:
-            self._dispatch(
-                wire.parse(frame, self._fabric.udp_port, self._trimmed_dscps), plane, now
-            )
+            self._dispatch(wire.parse(frame, self.fabric.udp_port, self._trimmed_dscps), plane, now)
         except Malformed as reason:
             self.discarded[str(reason)] += 1
 
@@ -249,13 +259,13 @@ class Endpoint:
         if packet.source == self._address and self.prober.on_return(packet):
             return
         host = addresses.host_number(IPv6Address(packet.source))
-        if not 0 <= host < self._fabric.host_count:
+        if not 0 <= host < self.fabric.host_count:
             raise Malformed("wrong_source")
         if packet.opcode == Opcode.ENDPOINT_RESPONSE:
-            self._peer(host, now).on_endpoint_response(packet, now)
+            self.peer(host, now).on_endpoint_response(packet, now)
         elif packet.opcode == Opcode.ENDPOINT_REQUEST:
             self._check_offered(plane)
-            peer = self._peer(host, now)
+            peer = self.peer(host, now)
             self._on_planes_closed(peer, peer.on_endpoint_request(packet, plane, now))
         else:
             raise Malformed("unknown_opcode")
@@ -284,24 +294,12 @@ class Endpoint:
             raise InputError(f"QP {qpn} is not connected")
         return self._connected[qpn]
 
-    def _peer(self, target: int, now: float) -> Peer:
-        if target not in self.peers:
-            fabric, timing = self._fabric, self._timing
-            congestion = self._congestion(fabric, timing)
-            peer = Peer(fabric, timing, (self._host, target), self.ports, congestion, self._random)
-            self.peers[target] = peer
-            if self.denylist:
-                peer.paths.set_denylist(self._denied_links(), now)
-            if self.ports.offered.bit_count() < fabric.planes:
-                self._on_planes_closed(peer, peer.on_own_ports(now))
-        return self.peers[target]
-
     def _host_at(self, address: str) -> int:
         try:
             host = addresses.host_number(IPv6Address(address))
         except AddressValueError:
             host = -1
-        if not 0 <= host < self._fabric.host_count:
+        if not 0 <= host < self.fabric.host_count:
             raise InputError(f"{address!r} is not the address of a host in this fabric")
         return host
 

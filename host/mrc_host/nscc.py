@@ -66,7 +66,7 @@ class Nscc:
             if delay >= self.target:
                 self._decrease(now)
         elif feedback.penalty:
-            pass
+            return
         elif delay >= self.target:
             self._increase += self._fair_step * size
         elif not self._fast_increase(size, delay):

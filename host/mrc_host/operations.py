@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from mrc_fabric.topology import host_name
+from mrc_fabric.topology import find_host, host_name
 from mrc_host.channel import Json
 from mrc_host.endpoint import Endpoint
 from mrc_host.path import Path, State
@@ -29,13 +29,17 @@ class Operator:
             "tallies": self._tallies,
         }
 
-    def _paths(self) -> Json:
+    def _paths(self, target: str | None = None) -> Json:
+        peers = self._endpoint.peers
+        if target is not None:
+            host = find_host(self._endpoint.fabric, target)
+            peers = {host: self._endpoint.peer(host, self._clock())}
         return {
             host_name(host): {
                 "window": round(peer.congestion.window),
                 "paths": [self._describe(peer, path) for path in peer.paths],
             }
-            for host, peer in sorted(self._endpoint.peers.items())
+            for host, peer in sorted(peers.items())
         }
 
     def _describe(self, peer: Peer, path: Path) -> Json:

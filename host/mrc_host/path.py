@@ -36,6 +36,7 @@ class Path:
     trimmed: int = 0
     lost: int = 0
     probes_needed: int = PROBES_TO_RESTORE
+    _probed_at: float = -math.inf
     _good_probes: int = 0
     _unanswered: int = 0
     _flapping_until: float = -math.inf  # Infinite during an outage.
@@ -43,6 +44,11 @@ class Path:
     @property
     def usable(self) -> bool:
         return not (self.denied or self.retired)
+
+    @property
+    def place_in_probing(self) -> tuple[bool, float]:
+        """Those on their way back come first, and then those that have waited longest."""
+        return not self._good_probes, self._probed_at
 
     def state(self, now: float) -> State:
         if not self.usable:
@@ -68,6 +74,7 @@ class Path:
         elif self._unanswered:
             self._good_probes = max(0, self._good_probes - 1)
         self._unanswered += 1
+        self._probed_at = now
 
     def on_probe_reply(self, base_rtt: float, now: float) -> None:
         if self._flapping_until == math.inf:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from mrc_fabric import Fabric
+from mrc_fabric.fabric import CONTROL_FRAME
 from mrc_fabric.paths import link_names, nodes_on, route, routes_per_plane, uplink_of
 from mrc_host.path import Path
 from mrc_host.round_trip import RoundTrip
@@ -16,7 +17,8 @@ MAX_ACTIVE = 256
 
 _FLOOR = 1 / 4  # Of a plane's active EVs: random loss may not retire these.
 _LOSSES_IN_A_DEAD_PLANE = 3
-_PROBES_OF_A_DEAD_PLANE = 4
+_FEWEST_PROBES = 4  # For a plane in one round, and all that a dead plane gets.
+_PROBING_SHARE = 1 / 16  # Of a port.
 _SLOWEST_PROBING = 1.0
 
 
@@ -26,7 +28,6 @@ class _Plane:
     active: deque[Path] = field(default_factory=deque)
     delivered_at: float = -math.inf
     silent_losses: int = 0  # EVs lost with nothing sent later known to have arrived.
-    answered: bool = False  # Since the last round of probes.
 
 
 class PathSet:
@@ -42,6 +43,8 @@ class PathSet:
         self._per_plane = routes_per_plane(fabric, source, target)
         self._most_active = min(self._per_plane, MAX_ACTIVE // fabric.planes)
         self._floor = math.ceil(_FLOOR * self._most_active)
+        control_frames = fabric.link_rate / 8 * round_trip.base / CONTROL_FRAME
+        self._probes_per_round = max(_FEWEST_PROBES, int(_PROBING_SHARE * control_frames))
         self._denylist: Set[str] = frozenset()
         self._paths: dict[tuple[int, int], Path] = {}
         self._planes: list[_Plane] = []
@@ -154,11 +157,8 @@ class PathSet:
         due: list[Path] = []
         for plane in self._planes:
             retired = [path for path in plane.paths if path.retired and not path.denied]
-            if not (plane.active or plane.answered):
-                del retired[_PROBES_OF_A_DEAD_PLANE:]
-                plane.paths.rotate(-_PROBES_OF_A_DEAD_PLANE)
-            plane.answered = False
-            due += retired
+            retired.sort(key=lambda path: path.place_in_probing)
+            due += retired[: self._probes_per_round if plane.active else _FEWEST_PROBES]
         for path in due:
             path.on_probe_sent(now)
         period = max(self._round_trip.typical, min((now - self._heard_at) / 4, _SLOWEST_PROBING))
@@ -168,7 +168,6 @@ class PathSet:
     def on_probe_reply(self, path: Path, now: float) -> None:
         number = path.route.plane
         if path.retired and self._open >> number & 1:
-            self._planes[number].answered = True
             self.on_traffic(now)
             path.on_probe_reply(self._round_trip.base, now)
             if not path.retired:

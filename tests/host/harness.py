@@ -1,0 +1,196 @@
+"""Hosts joined by hand, on a made-up clock. A test decides the fate of every frame."""
+
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from mrc_fabric import Fabric, Timing
+from mrc_host import headers, wire
+from mrc_host.endpoint import Endpoint
+from mrc_host.headers import Opcode
+from mrc_lab.sim.clock import Clock
+
+FABRIC = Fabric(
+    planes=2, t0_per_plane=3, t1_per_plane=4, hosts_per_t0=1, link_rate="1Gb/s", mtu=256
+)
+MTU = FABRIC.mtu
+
+
+@dataclass
+class Hop:
+    """One frame on its way."""
+
+    time: float
+    source: int
+    target: int
+    plane: int
+    frame: bytes
+    packet: wire.Packet
+
+    @property
+    def way(self):
+        """The plane and the T1."""
+        return self.plane, self.packet.entropy & 0x3FF
+
+    @property
+    def is_data(self):
+        return self.packet.opcode in headers.WRITES
+
+    @property
+    def is_resend(self):
+        return self.is_data and bool(self.packet.flags & wire.RETRANSMISSION)
+
+
+def with_traffic_class(frame, change):
+    word = int.from_bytes(frame[14:16])
+    word = word & 0xF00F | change(word >> 4 & 0xFF) << 4
+    return frame[:14] + word.to_bytes(2) + frame[16:]
+
+
+def trimmed(frame, dscp=FABRIC.dscp.trimmed):
+    return with_traffic_class(frame[:128], lambda bits: dscp << 2 | bits & 3)
+
+
+def marked(frame):
+    return with_traffic_class(frame, lambda bits: bits | 3)
+
+
+class Bench:
+    """`fate(hop)` returns None to deliver a frame as it is, or a list of (extra delay, frame)."""
+
+    def __init__(self, fabric=FABRIC, seed=1, hosts=2):
+        self.fabric = fabric
+        self.timing = Timing.of(fabric, real_time=False)
+        self.rtt = self.timing.base_rtt
+        self.clock = Clock()
+        self.random = Random(seed)
+        self.hosts = [Endpoint(fabric, self.timing, n, self.random) for n in range(hosts)]
+        self.completions = [[] for _ in self.hosts]
+        self.observers = []
+        self.hops = []
+        self.fate = lambda hop: None
+        self._wake_at = [float("inf")] * hosts
+
+    @property
+    def now(self):
+        return self.clock.now
+
+    def connect(self, source=0, target=1, limits=lambda info: info):
+        return Link(self, source, target, limits)
+
+    def drop(self, unlucky):
+        self.fate = lambda hop: [] if unlucky(hop) else None
+
+    def sent(self, opcode=None, since=0):
+        """The frames with this opcode; by default, the data."""
+        hops = (hop for hop in self.hops if hop.time >= since)
+        return [h for h in hops if (h.is_data if opcode is None else h.packet.opcode == opcode)]
+
+    def path(self, way, source=0, target=1):
+        return self.hosts[source].peers[target].paths.find(*way)
+
+    def set_carrier(self, host, plane, up):
+        self.hosts[host].set_carrier(plane, up, self.now)
+        self.poll(host)
+
+    def run_until(self, condition):
+        self.clock.run(lambda: not condition(), 500_000)
+        assert condition(), "the transport hangs"
+
+    def run_for(self, round_trips):
+        over = []
+        self.clock.call_after(round_trips * self.rtt, partial(over.append, True))
+        self.run_until(lambda: over)
+
+    def deliver(self, host, plane, frame):
+        if self.hosts[host].ports.up >> plane & 1:
+            self.hosts[host].receive(plane, frame, self.now)
+            self.poll(host)
+
+    def poll(self, host):
+        endpoint = self.hosts[host]
+        for plane, frame in endpoint.poll(self.now):
+            packet = wire.parse(frame, self.fabric.udp_port, ())
+            hop = Hop(self.now, host, packet.destination[-1], plane, frame, packet)
+            self.hops.append(hop)
+            fate = self.fate(hop)
+            one_way = 4 * (self.timing.link_delay + (len(frame) + 24) * self.timing.byte_time)
+            for delay, copy in [(0, frame)] if fate is None else fate:
+                self.clock.call_at(
+                    self.now + one_way + delay, self.deliver, hop.target, plane, copy
+                )
+        while endpoint.completions:
+            self.completions[host].append(endpoint.completions.popleft())
+            for observe in self.observers:
+                observe(host, self.completions[host][-1])
+        if (deadline := max(endpoint.deadline(), self.now)) < self._wake_at[host]:
+            self._wake_at[host] = deadline
+            self.clock.call_at(deadline, self._wake, host)
+
+    def _wake(self, host):
+        if self._wake_at[host] <= self.now:
+            self._wake_at[host] = float("inf")
+            self.poll(host)
+
+
+class Link:
+    """A connected pair of QPs."""
+
+    def __init__(self, bench, source, target, limits):
+        self.bench, self.source, self.target = bench, source, target
+        self.sender, self.receiver = bench.hosts[source], bench.hosts[target]
+        self.near, self.far = self.sender.create_qp(), self.receiver.create_qp()
+        self.sender.connect(self.near.qpn, limits(self.far), bench.now)
+        self.receiver.connect(self.far.qpn, self.near, bench.now)
+
+    @property
+    def stats(self):
+        return self.sender.stats(self.near.qpn)
+
+    def number(self, hop):
+        """Which packet of this QP it is, from 0."""
+        return (hop.packet.psn - self.near.first_psn) % 2**24
+
+    def write(self, size, **options):
+        return Transfer(self, size, **options)
+
+
+class Transfer:
+    """One write, into a region of its own with guard bytes on either side."""
+
+    GUARD = b"\xa5" * 64
+
+    def __init__(self, link, size, immediate=None, key_error=0, offset=0):
+        self.bench = link.bench
+        self.data = self.bench.random.randbytes(size)
+        self._memory = bytearray(self.GUARD + bytes(size) + self.GUARD)
+        self.received = memoryview(self._memory)[len(self.GUARD) : len(self.GUARD) + size]
+        self.region = link.receiver.memory.register(self.received)
+        self._completions = self.bench.completions[link.source]
+        address, key = self.region.address + offset, self.region.key ^ key_error
+        self.work_id = link.sender.write(
+            link.near.qpn, memoryview(self.data), address, key, self.bench.now, immediate
+        )
+        self.bench.poll(link.source)
+
+    @property
+    def completion(self):
+        return next((c for c in self._completions if c.work_id == self.work_id), None)
+
+    @property
+    def guards_hold(self):
+        return self._memory.startswith(self.GUARD) and self._memory.endswith(self.GUARD)
+
+    def finish(self):
+        self.bench.run_until(lambda: self.completion)
+        assert self.guards_hold
+        return self.completion
+
+    def succeed(self):
+        assert self.finish().error is None
+        assert self.received == self.data
+        return self.completion
+
+
+def is_reply(hop):
+    return hop.packet.opcode in (Opcode.SACK, Opcode.NACK, Opcode.ACK)

@@ -1,0 +1,211 @@
+"""How EVs are rested, retired, probed, restored and denied."""
+
+import pytest
+
+from mrc_host.headers import EndpointOp, EndpointRequest, Opcode
+from mrc_host.path import State
+from tests.host.harness import FABRIC, MTU, Bench, marked, trimmed
+
+WAY = 1, 2
+LONG = 100_000 * 16
+
+
+def uses(bench, way, since):
+    return [hop for hop in bench.sent(since=since) if hop.way == way]
+
+
+@pytest.mark.parametrize(
+    ("change", "state"),
+    [
+        (marked, State.SKIP),
+        (trimmed, State.SKIP),
+        (lambda frame: trimmed(frame, FABRIC.dscp.trimmed_lasthop), State.GOOD),
+    ],
+    ids=["marked", "trimmed", "trimmed at the last hop"],
+)
+def test_congestion_rests_a_path_unless_it_is_at_the_last_hop(bench, link, change, state):
+    bench.fate = lambda hop: [(0, change(hop.frame))] if hop in uses(bench, WAY, 0)[:1] else None
+    link.write(200 * MTU)
+    path = bench.path(WAY)
+    bench.run_until(lambda: path.marked or path.trimmed)
+    heard_at = bench.now
+    assert path.state(heard_at) is state
+    bench.run_for(0.99)
+    assert bool(uses(bench, WAY, heard_at + 1e-9)) == (state is State.GOOD)
+    bench.run_for(1.5)
+    assert path.state(bench.now) is State.GOOD
+    assert uses(bench, WAY, heard_at + bench.rtt)
+
+
+def test_a_dead_path_is_retired_probed_and_restored(bench, link):
+    bench.drop(lambda hop: hop.way == WAY)
+    link.write(LONG)
+    bench.run_for(20)
+    assert bench.path(WAY).state(bench.now) is State.ASSUMED_BAD
+    assert not uses(bench, WAY, 5 * bench.rtt)
+    probes = bench.sent(Opcode.PROBE, since=10 * bench.rtt)
+    assert {hop.way for hop in probes} == {WAY}
+    assert 8 <= len(probes) <= 10
+
+    bench.drop(lambda hop: False)
+    bench.run_for(5)
+    assert uses(bench, WAY, 20 * bench.rtt)
+    assert link.stats.timeouts == 0
+
+
+def test_a_path_is_restored_while_the_qp_is_idle(bench, link):
+    bench.drop(lambda hop: hop.way == WAY)
+    link.write(100 * MTU).succeed()
+    bench.run_for(1000)
+    assert bench.path(WAY).retired
+    assert len(bench.sent(Opcode.ENDPOINT_REQUEST, since=500 * bench.rtt)) < 6
+    bench.drop(lambda hop: False)
+    bench.run_until(lambda: bench.path(WAY).usable)
+
+
+def test_a_spare_of_the_same_plane_takes_over():
+    bench = Bench(FABRIC.model_copy(update={"planes": 16, "t1_per_plane": 40}))
+    link = bench.connect()
+    paths = link.sender.peers[1].paths
+    before = set(filter(paths.is_active, paths))
+    victim = next(path for path in paths if path in before and path.route.plane == 3)
+    bench.drop(lambda hop: hop.packet.entropy == victim.route.ev)
+    link.write(1500 * MTU).succeed()
+    after = set(filter(paths.is_active, paths))
+    assert (len(before), before - after) == (256, {victim})
+    [spare] = after - before
+    assert spare.route.plane == 3
+    assert spare.sent
+
+
+def test_random_loss_leaves_a_floor_of_evs_in_each_plane():
+    bench = Bench(FABRIC.model_copy(update={"link_rate": 10e9, "t1_per_plane": 8}))
+    link = bench.connect()
+    probes = Opcode.PROBE, Opcode.ENDPOINT_REQUEST  # So that nothing retired comes back.
+    bench.drop(
+        lambda hop: hop.packet.opcode in probes or (hop.is_data and bench.random.random() < 0.02)
+    )
+    link.write(LONG)
+    bench.run_for(60)
+    paths = link.sender.peers[1].paths
+    assert [path.route.plane for path in paths if path.usable] == [0, 0, 1, 1]
+
+
+def test_a_silent_plane_is_left_without_trying_every_ev():
+    bench = Bench(FABRIC.model_copy(update={"t1_per_plane": 300}))
+    bench.drop(lambda hop: hop.plane == 1)
+    bench.connect().write(LONG)
+    bench.run_for(30)
+    assert {hop.plane for hop in bench.sent(since=6 * bench.rtt)} == {0}
+    bench.drop(lambda hop: False)
+    bench.run_for(8)
+    assert {hop.plane for hop in bench.sent(since=30 * bench.rtt)} == {0, 1}
+
+
+def test_a_flapping_link_needs_ever_more_good_probes(bench, link):
+    def is_down(time):
+        return time < 200 * bench.rtt and time / bench.rtt % 20 < 10
+
+    bench.drop(lambda hop: hop.way == WAY and is_down(hop.time))
+    link.write(LONG)
+    bench.run_for(200)
+    assert uses(bench, WAY, 10 * bench.rtt)
+    assert not uses(bench, WAY, 80 * bench.rtt)
+    bench.run_for(45)
+    assert not bench.path(WAY).usable
+    bench.run_for(30)
+    assert bench.path(WAY).usable
+
+
+@pytest.mark.parametrize(
+    "dead", [lambda hop: hop.way[1] < 2, lambda hop: hop.plane == 0], ids=["T1s", "a plane"]
+)
+def test_a_dead_return_path_retires_no_forward_one(bench, link, dead):
+    link.write(LONG)
+    bench.run_for(3)
+    bench.drop(lambda hop: hop.source == 1 and dead(hop))
+    bench.run_for(40)
+    assert not any(map(dead, bench.sent(Opcode.SACK, since=15 * bench.rtt)))
+    assert link.stats.retransmits == 0
+    assert len({hop.way for hop in bench.sent(since=40 * bench.rtt)}) == 8
+
+
+def test_replies_use_one_ev_a_plane_and_one_probe_a_round_trip(bench, link):
+    link.write(LONG)
+    bench.run_for(25)
+    assert len({hop.way for hop in bench.sent(Opcode.SACK, since=5 * bench.rtt)}) <= 2
+    assert 15 <= len(bench.sent(Opcode.ENDPOINT_REQUEST, since=5 * bench.rtt)) <= 20
+
+
+def announcements(bench):
+    requests = (EndpointRequest.unpack(h.packet.body) for h in bench.sent(Opcode.ENDPOINT_REQUEST))
+    return [r.port_status_mask for r in requests if r.op == EndpointOp.PORT_STATUS]
+
+
+@pytest.mark.parametrize(("host", "delay"), [(0, 1e-6), (1, 0.5)], ids=["sender", "receiver"])
+def test_a_port_is_left_at_once_and_announced_and_so_is_its_return(bench, link, host, delay):
+    transfer = link.write(600 * MTU)
+    bench.run_for(5)
+    bench.set_carrier(host, 0, False)
+    bench.run_for(20)
+    assert {hop.plane for hop in bench.sent(since=(5 + delay) * bench.rtt)} == {1}
+    bench.set_carrier(host, 0, True)
+    bench.run_for(4)
+    assert {hop.plane for hop in bench.sent(since=25 * bench.rtt)} == {0, 1}
+    transfer.succeed()
+    assert announcements(bench) == [0b10, 0b11]
+    assert link.stats.timeouts == 0
+
+
+def test_a_lost_announcement_is_repeated(bench, link):
+    bench.drop(lambda hop: hop.time < 3 * bench.rtt)
+    bench.set_carrier(1, 0, False)
+    bench.run_for(100)
+    assert announcements(bench) == [0b10] * 3
+    assert link.sender.peers[1].their_ports == 0b10
+
+
+def test_a_port_comes_back_even_if_all_news_of_that_is_lost(bench, link):
+    bench.set_carrier(1, 0, False)
+    bench.run_for(2)
+    bench.drop(lambda hop: hop.packet.opcode == Opcode.ENDPOINT_REQUEST)
+    bench.set_carrier(1, 0, True)
+    link.write(300 * MTU).succeed()
+    assert link.stats.packets_by_plane[0] > 100
+
+
+def test_a_new_peer_is_told_of_a_port_that_is_down(bench):
+    bench.set_carrier(1, 0, False)
+    link = bench.connect()
+    bench.poll(1)
+    bench.run_for(1)
+    link.write(20 * MTU).succeed()
+    assert link.stats.packets_by_plane == [0, 20]
+
+
+def test_a_denied_link_drains_without_loss_and_comes_back(bench, link):
+    def deny(links):
+        for host in range(2):
+            bench.hosts[host].deny("repair", links, bench.now)
+            bench.poll(host)
+
+    transfer = link.write(600 * MTU)
+    bench.run_for(5)
+    deny([f"p1-t0-0--p1-t1-{n}" for n in range(3)])
+    assert bench.path(WAY).state(bench.now) is State.DENIED
+    assert link.sender.packets_on_denied_paths()
+    bench.run_until(lambda: not link.sender.packets_on_denied_paths())
+    bench.run_for(20)
+    ways = {hop.way for hop in bench.hops if hop.time > 5 * bench.rtt}
+    assert {t1 for plane, t1 in ways if plane == 1} == {3}
+    deny([])
+    allowed_at = bench.now
+    transfer.succeed()
+    assert uses(bench, WAY, allowed_at)
+    assert link.stats.retransmits == 0
+
+
+def test_a_write_with_every_path_denied_fails_and_says_so(bench, link):
+    link.sender.deny("all", ["h0--p0-t0-0", "h0--p1-t0-0"], 0)
+    assert "denylist" in link.write(MTU).finish().error
+    assert not bench.hops
