@@ -78,6 +78,10 @@ def test_a_lost_packet_is_last_seen_before_the_fault(trace, mrc, engine):
         assert nodes(packet) == ["h0", f"p{packet['plane']}-t0-0", packet["last_seen"]]
         assert "-t1-" in packet["last_seen"]
 
+        lab.add_faults([Fault.from_values({"action": "down", "link": ["h3", "p1-t0-1"]})])
+        options = ("--plane", 1, "--timeout", "0.5s", "--name", lab.name)
+        assert "No packet was seen on 1 path" in mrc("trace", "h3", "h2", *options, status=1).stdout
+
         break_links("h1", "*")
         options = ("--timeout", "0.5s", "--name", lab.name)
         assert "LOST: last seen entering p" in mrc("trace", "h0", "h1", *options, status=1).stdout

@@ -85,8 +85,8 @@ def _print_trace(found: "Trace", fabric: "Fabric") -> None:
         print(f"\nPackets arrived by {arrived} of {found.paths_wanted} paths.")
     if unused := found.paths_wanted - len(found.journeys):
         print(
-            f"No packet was seen on {unused} of the {found.paths_wanted} asked for. "
-            f"{found.source} avoids a path that it takes for bad, and a port with no carrier."
+            f"No packet was seen on {unused} path{'s' * (unused > 1)}. "
+            "A host avoids paths that it takes for bad, and ports with no carrier."
         )
 
 
