@@ -42,6 +42,8 @@ def main(arguments: Sequence[str]) -> NoReturn:
         _log.addHandler(logging.StreamHandler(sys.stdout))
     _log.setLevel(_LOG_LEVELS[flags.log_level])
     options = switch_options(flags)
+    if options.packet_in and options.interfaces:
+        _log.warning("as in BMv2, --packet-in carries every port and -i has no effect")
     switch = EmbeddedSwitch(options, *_read_program(flags.program))
     print(f"P4Runtime on {options.grpc_address}, device id {options.device_id}", flush=True)
     switch.run()

@@ -84,6 +84,8 @@ class Datapath:
                     state[self._instance_type] = _NORMAL
                 queued.append((state[self._egress_spec], state[self._priority], state))
             break
+        else:
+            _log.error("a packet was dropped after %d resubmissions", _MAX_RESUBMITS)
         return queued
 
     def egress(

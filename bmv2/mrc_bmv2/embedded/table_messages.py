@@ -5,7 +5,8 @@ from typing import Any
 from p4.config.v1 import p4info_pb2
 from p4.v1 import p4runtime_pb2
 
-from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table, prefix_width
+from mrc_bmv2.embedded.codegen.source import padded
+from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table
 
 _KINDS = {number: name.lower() for name, number in p4info_pb2.MatchField.MatchType.items()}
 
@@ -88,7 +89,7 @@ def _match_value(key: Any, field: Any) -> int | tuple[int, int]:
     value = _number(key, getattr(field, kind).value)
     if kind == "lpm":
         length = field.lpm.prefix_len
-        if not 0 < length <= key.bitwidth or value % 2 ** (prefix_width(key.bitwidth) - length):
+        if not 0 < length <= key.bitwidth or value % 2 ** (padded(key.bitwidth) - length):
             raise invalid(f"{key.name} has a bad prefix length, or bits set beyond it")
         return value, length
     if kind == "ternary":

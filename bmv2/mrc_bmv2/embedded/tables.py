@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from operator import and_
 from typing import NamedTuple
 
 from mrc_bmv2.embedded.codegen.layout import Layout
-from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr, mask
+from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr, mask, padded
 from mrc_bmv2.embedded.externs import Meter
 from mrc_fabric import MrcError
 
@@ -17,7 +16,6 @@ Match = Mapping[str, int | tuple[int, int]]
 _HIGHEST_PRIORITY = 2**31 - 1  # In the JSON a low number wins; here, as in P4Runtime, a high one.
 
 _Values = tuple[int, ...]
-_Pairs = tuple[tuple[int, int], ...]  # For each key, (value, mask) or (low, high).
 
 
 class Refusal(MrcError):
@@ -44,13 +42,22 @@ class _Key(NamedTuple):
     kind: str
     width: int
     mask: int
+    shift: int
+
+
+class _Pattern(NamedTuple):
+    """A match, on the one number that a table's keys make when they are laid end to end."""
+
+    value: int
+    mask: int
+    ranges: tuple[tuple[int, int, int], ...]  # For each range key: its bits, and the two bounds.
 
 
 class Table:
     def __init__(self, definition: Json, layout: Layout) -> None:
         self.name: str = definition["name"]
         self._size = int(definition["max_size"])
-        self._keys = [_key(part, layout) for part in definition["key"]]
+        self._keys = [_key(part, shift, layout) for part, shift in layout.key_parts(definition)]
         by_id = {action["id"]: action for action in layout.program["actions"]}
         self._actions = [by_id[action_id] for action_id in definition["action_ids"]]
         meter = definition.get("direct_meters")
@@ -58,17 +65,18 @@ class Table:
             bool(meter) and layout.find("meter_arrays", str(meter))["type"] == "bytes"
         )
 
-        self._rows: dict[tuple[_Pairs, int], Row] = {}
+        self._rows: dict[tuple[_Pattern, int], Row] = {}
         # Exact and LPM tables: one dictionary for each mask, the longest first.
-        self._by_mask: dict[_Values, dict[_Values, Row]] = {}
+        self._by_mask: dict[int, dict[int, Row]] = {}
         # Other tables: a list by priority, sorted at the first lookup after a write.
-        self._ranked: list[tuple[_Pairs, Row]] = []
+        self._ranked: list[tuple[_Pattern, Row]] = []
         self._rank_again = False
         kinds = {key.kind for key in self._keys}
         self.has_priorities = not kinds <= {"exact", "lpm"}
-        self.lookup: Callable[[_Values], Row | None] = self._scan
+        self.lookup: Callable[[int], Row | None] = self._scan
         if kinds <= {"exact"}:
-            self.lookup = self._by_mask.setdefault(tuple(key.mask for key in self._keys), {}).get
+            whole = sum(key.mask << key.shift for key in self._keys)
+            self.lookup = self._by_mask.setdefault(whole, {}).get
         elif not self.has_priorities:
             self.lookup = self._longest_prefix
 
@@ -79,7 +87,7 @@ class Table:
         for entry in definition.get("entries", []):
             match = dict(map(_json_match, self._keys, entry["match_key"]))
             priority = _HIGHEST_PRIORITY - int(entry["priority"]) if self.has_priorities else 0
-            if (self._pairs(match), priority) not in self._rows:
+            if (self._pattern(match), priority) not in self._rows:
                 self._add(self._from_json(definition, entry["action_entry"], match, priority))
 
     @property
@@ -90,7 +98,7 @@ class Table:
         return list(self._rows.values())
 
     def find(self, match: Match, priority: int = 0) -> Row:
-        row = self._rows.get((self._pairs(match), priority))
+        row = self._rows.get((self._pattern(match), priority))
         if row is None:
             raise Refusal("NOT_FOUND", "no such entry")
         return row
@@ -98,7 +106,7 @@ class Table:
     def insert(
         self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
     ) -> None:
-        if (self._pairs(match), priority) in self._rows:
+        if (self._pattern(match), priority) in self._rows:
             raise Refusal("ALREADY_EXISTS", "an entry with this match exists already")
         if len(self._rows) >= self._size:
             raise Refusal("RESOURCE_EXHAUSTED", f"the table is full at {self._size} entries")
@@ -114,11 +122,11 @@ class Table:
 
     def delete(self, match: Match, priority: int = 0) -> None:
         self.find(match, priority)
-        pairs = self._pairs(match)
-        del self._rows[pairs, priority]
+        pattern = self._pattern(match)
+        del self._rows[pattern, priority]
         self._rank_again = True
         if not self.has_priorities:
-            del self._by_mask[tuple(bits for _, bits in pairs)][tuple(value for value, _ in pairs)]
+            del self._by_mask[pattern.mask][pattern.value]
 
     def set_default(self, action: str | None, params: Mapping[str, int]) -> None:
         """With no action, goes back to the program's."""
@@ -131,52 +139,46 @@ class Table:
         names = (param["name"] for param in action["runtime_data"])
         return action["name"], dict(zip(names, row.arguments, strict=True))
 
-    def _longest_prefix(self, values: _Values) -> Row | None:
-        for masks, rows in self._by_mask.items():
-            if row := rows.get(tuple(map(and_, values, masks))):
+    def _longest_prefix(self, key: int) -> Row | None:
+        for bits, rows in self._by_mask.items():
+            if row := rows.get(key & bits):
                 return row
         return None
 
-    def _scan(self, values: _Values) -> Row | None:
+    def _scan(self, key: int) -> Row | None:
         if self._rank_again:
             self._rank_again = False
-            rows = [(pairs, row) for (pairs, _), row in list(self._rows.items())]
+            rows = [(pattern, row) for (pattern, _), row in list(self._rows.items())]
             self._ranked = sorted(rows, key=lambda item: -item[1].priority)
-        for pairs, row in self._ranked:
-            if all(
-                first <= value <= second if key.kind == "range" else value & second == first
-                for key, value, (first, second) in zip(self._keys, values, pairs, strict=True)
-            ):
+        for (value, bits, ranges), row in self._ranked:
+            if key & bits == value and all(low <= key & part <= high for part, low, high in ranges):
                 return row
         return None
 
     def _add(self, row: Row) -> None:
-        pairs = self._pairs(row.match)
-        self._rows[pairs, row.priority] = row
+        pattern = self._pattern(row.match)
+        self._rows[pattern, row.priority] = row
         self._rank_again = True
         if self.has_priorities:
             return
-        masks = tuple(bits for _, bits in pairs)
-        if masks not in self._by_mask:
-            self._by_mask = dict(sorted([*self._by_mask.items(), (masks, {})], reverse=True))
-        self._by_mask[masks][tuple(value for value, _ in pairs)] = row
+        if pattern.mask not in self._by_mask:
+            self._by_mask = dict(sorted([*self._by_mask.items(), (pattern.mask, {})], reverse=True))
+        self._by_mask[pattern.mask][pattern.value] = row
 
-    def _pairs(self, match: Match) -> _Pairs:
-        pairs = []
-        for key in self._keys:
-            given = match.get(key.name)
-            if key.kind == "range":
-                pairs.append(given if isinstance(given, tuple) else (0, mask(key.width)))
-                continue
-            value, bits = (
-                given if isinstance(given, tuple) else (given or 0, 0 if given is None else -1)
-            )
-            if key.kind == "lpm":
-                bits = mask(bits) << (prefix_width(key.width) - bits)
-            else:
-                bits &= key.mask
-            pairs.append((value & bits & key.mask, bits))
-        return tuple(pairs)
+    def _pattern(self, match: Match) -> _Pattern:
+        values, masks, ranges = 0, 0, []
+        for name, kind, width, key_mask, shift in self._keys:
+            given = match.get(name)
+            if kind == "range":
+                low, high = given if isinstance(given, tuple) else (0, mask(width))
+                ranges.append((mask(width) << shift, low << shift, high << shift))
+            elif given is not None:
+                value, bits = given if isinstance(given, tuple) else (given, -1)
+                # BMv2 counts a prefix from the start of the padding.
+                bits = mask(bits) << padded(width) - bits if kind == "lpm" else bits & key_mask
+                values |= (value & bits & key_mask) << shift
+                masks |= bits << shift
+        return _Pattern(values, masks, tuple(ranges))
 
     def _resolve(self, name: str, params: Mapping[str, int]) -> tuple[int, _Values]:
         for position, action in enumerate(self._actions):
@@ -197,17 +199,13 @@ class Table:
         return self._row(position, arguments, match, priority)
 
 
-def prefix_width(width: int) -> int:
-    """BMv2 pads a key to whole bytes on the left, and counts a prefix from there."""
-    return (width + 7) // 8 * 8
-
-
-def _key(part: Json, layout: Layout) -> _Key:
+def _key(part: Json, shift: int, layout: Layout) -> _Key:
     if part["match_type"] not in ("exact", "lpm", "ternary", "range", "optional"):
         raise Unsupported(f"the match kind {part['match_type']!r}")
     width = layout.field(part["target"]).width
     bits = hexstr(part["mask"]) if part.get("mask") else mask(width)
-    return _Key(part.get("name", ".".join(part["target"])), part["match_type"], width, bits)
+    name = part.get("name", ".".join(part["target"]))
+    return _Key(name, part["match_type"], width, bits & mask(width), shift)
 
 
 def _json_match(key: _Key, given: Json) -> tuple[str, int | tuple[int, int]]:

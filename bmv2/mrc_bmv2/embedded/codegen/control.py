@@ -87,17 +87,17 @@ class Control:
             return body if len(_successors(table)) < 2 else [*body, f"hit, chosen = None, {chosen}"]
 
         variable = self._layout.tables[table["name"]]
-        key = as_tuple(self._key(part) for part in table["key"])
+        key = " | ".join(self._key(*part) for part in self._layout.key_parts(table)) or "0"
         lines = [
             f"hit = {variable}_lookup({key})",
             f"row = hit or {variable}.default",
             "chosen = row.action",
         ]
-        on_hit = ["hit.packets += 1", "hit.bytes += len(frame)"] if table["with_counters"] else []
+        on_hit = ["hit.packets += 1", "hit.bytes += received"] if table["with_counters"] else []
         if table.get("direct_meters"):
             target = self._layout.find("meter_arrays", table["direct_meters"])["result_target"]
             on_hit.append(
-                store(self._layout.field(target), Value("hit.meter.color(len(frame), now)", 2))
+                store(self._layout.field(target), Value("hit.meter.color(received, now)", 2))
             )
         if on_hit:
             lines += block("if hit", on_hit)
@@ -112,11 +112,14 @@ class Control:
         unpack = f"{as_tuple(argument.code for argument in arguments)} = row.arguments"
         return [unpack, *body] if arguments else body
 
-    def _key(self, part: Json) -> str:
+    def _key(self, part: Json, shift: int) -> str:
         field = self._layout.field(part["target"])
+        if not field.width:
+            raise Unsupported(f"a variable-length field as a key ({'.'.join(part['target'])})")
         value = f"{field.bits} & {hexstr(part['mask'])}" if part.get("mask") else field.bits
         header = self._layout.headers[part["target"][0]]
-        return value if header.is_metadata else f"({value} if {header.valid} else 0)"
+        value = value if header.is_metadata else f"{value} if {header.valid} else 0"
+        return f"({value}) << {shift}" if shift else f"({value})"
 
     def _onward(self, table: Json, actions: list[Json], depth: int) -> Lines:
         successors, targets = _successors(table), table["next_tables"]

@@ -15,14 +15,15 @@ def extract(header: Header) -> Lines:
         if not run[0].width:
             lines += [f"{run[0].variable} = frame[offset:offset + extra]", "offset += extra"]
             continue
-        below = sum(field.width for field in run)
+        below = total = sum(field.width for field in run)
         lines += [
             f"word = from_bytes(frame[offset:offset + {below // 8}])",
             f"offset += {below // 8}",
         ]
         for field in run:
             below -= field.width
-            lines.append(store_bits(field, Value(f"word >> {below}" if below else "word")))
+            code = f"word >> {below}" if below else "word"
+            lines.append(store_bits(field, Value(code, total - below)))
     return [*lines, f"{header.valid} = 1"]
 
 
@@ -33,12 +34,7 @@ def emit(header: Header) -> str:
         if not run[0].width:
             parts.append(run[0].variable)
             continue
-        below = total = sum(field.width for field in run)
-        terms = []
-        for field in run:
-            below -= field.width
-            terms.append(f"{field.bits} << {below}" if below else field.bits)
-        parts.append(f"int({' | '.join(terms)}).to_bytes({total // 8})")
+        parts.append(f"({_joined(run)}).to_bytes({sum(field.width for field in run) // 8})")
     return f"({' + '.join(parts) or repr(b'')} if {header.valid} else b'')"
 
 
@@ -68,6 +64,14 @@ def _hash_input(layout: Layout, item: Json) -> str:
     if not field.width:
         pair = f"(from_bytes({field.variable}), 8 * len({field.variable}))"
     return f"({pair} if {layout.headers[item['value'][0]].valid} else (0, 0))"
+
+
+def _joined(fields: list[Field]) -> str:
+    """By halves, so that most of the shifting is done on small numbers."""
+    if len(fields) == 1:
+        return fields[0].bits
+    high, low = fields[: len(fields) // 2], fields[len(fields) // 2 :]
+    return f"({_joined(high)}) << {sum(field.width for field in low)} | {_joined(low)}"
 
 
 def _runs(header: Header) -> list[list[Field]]:

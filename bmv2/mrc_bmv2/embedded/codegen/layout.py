@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
-from mrc_bmv2.embedded.codegen.source import Json, Unsupported, mask
+from mrc_bmv2.embedded.codegen.source import Json, Unsupported, mask, padded
 
 MAX_FIELD_BITS = 2**16
 
 # What travels with a packet besides its fields. The order is that of a packet's state tuple.
 #   frame, offset  the frame as it came in, and where its payload starts
 #   arrival        the port that it came in by, which a program cannot change
+#   received       len(frame), which is what counters and meters charge
 #   length         the frame's length with headers added and removed
 #   cut            the shortest length given to truncate()
 #   clone, again   a requested (session, field list), and a resubmit's or recirculate's field list
-PACKET_VARIABLES = ("frame", "offset", "arrival", "length", "cut", "clone", "again")
+PACKET_VARIABLES = ("frame", "offset", "arrival", "received", "length", "cut", "clone", "again")
 
 # The JSON sections whose members get a variable, and that variable's prefix.
 _OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}
@@ -96,6 +97,11 @@ class Layout:
         if name == "$valid$":
             return Field(self.headers[header].valid, 1)
         return self.headers[header].fields[name]
+
+    def key_parts(self, table: Json) -> list[tuple[Json, int]]:
+        """A table is searched by one number. Each of its keys, and how far left it lies in that."""
+        widths = [padded(self.field(part["target"]).width) for part in table["key"]]
+        return [(part, sum(widths[n + 1 :])) for n, part in enumerate(table["key"])]
 
     def standard(self, name: str) -> str:
         return self.field(["standard_metadata", name]).variable

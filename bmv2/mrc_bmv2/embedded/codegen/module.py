@@ -98,5 +98,5 @@ def _start(layout: Layout) -> Lines:
         f"cut = {NOT_CUT}",
         *block("if metadata", [f"{as_tuple(layout.metadata)} = metadata"]),
         *block("else", arrival),
-        f"length = {standard('packet_length')} = len(frame)",
+        f"received = length = {standard('packet_length')} = len(frame)",
     ]

@@ -4,7 +4,16 @@ from mrc_bmv2.embedded.codegen import headers
 from mrc_bmv2.embedded.codegen.expressions import Expressions, Value, store, store_bits
 from mrc_bmv2.embedded.codegen.layout import Header, Layout
 from mrc_bmv2.embedded.codegen.primitives import statements
-from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, block, branches, hexstr, mask
+from mrc_bmv2.embedded.codegen.source import (
+    Json,
+    Lines,
+    Unsupported,
+    block,
+    branches,
+    hexstr,
+    mask,
+    padded,
+)
 
 # BMv2 would spin for ever in a loop that consumes nothing.
 _MAX_LOOPS = 100_000
@@ -88,7 +97,6 @@ class Parser:
         return [f"key = {self._key(state['transition_key'])}", *branches(cases, otherwise)]
 
     def _key(self, parts: list[Json]) -> str:
-        """Each part takes whole bytes."""
         key = ""
         for part in parts:
             if part["type"] == "lookahead":
@@ -102,7 +110,7 @@ class Parser:
                 )
                 width = field.width
                 value = self._scope.code(part) + (f" & {mask(width)}" if field.signed else "")
-            key = f"({key}) << {(width + 7) // 8 * 8} | ({value})" if key else value
+            key = f"({key}) << {padded(width)} | ({value})" if key else value
         return key
 
     def _whole_bytes(self, bits: Json) -> Lines:
@@ -110,7 +118,7 @@ class Parser:
         return [split, *self._reject("odd_bits", "ParserInvalidArgument")]
 
     def _need(self, size: str) -> Lines:
-        return self._reject(f"offset + {size} > len(frame)", "PacketTooShort")
+        return self._reject(f"offset + {size} > received", "PacketTooShort")
 
     def _reject(self, condition: str, error: str) -> Lines:
         return block(f"if {condition}", [f"error = {self._layout.error(error)}", "break"])

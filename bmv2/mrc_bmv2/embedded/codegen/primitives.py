@@ -116,7 +116,7 @@ def _pop(scope: Expressions, node: Json, count: Json) -> Lines:
 @_primitive("count")
 def _count(scope: Expressions, array: Json, index: Json) -> Lines:
     name, guard = _cell(scope, "counter_arrays", array, index)
-    return block(guard, [f"cell = {name}[index]", "cell[0] += 1", "cell[1] += len(frame)"])
+    return block(guard, [f"cell = {name}[index]", "cell[0] += 1", "cell[1] += received"])
 
 
 @_primitive("register_read")
@@ -136,7 +136,7 @@ def _register_write(scope: Expressions, array: Json, index: Json, value: Json) -
 @_primitive("execute_meter")
 def _execute_meter(scope: Expressions, array: Json, index: Json, target: Json) -> Lines:
     name, guard = _cell(scope, "meter_arrays", array, index)
-    return block(guard, scope.assign(target, Value(f"{name}[index].color(len(frame), now)", 2)))
+    return block(guard, scope.assign(target, Value(f"{name}[index].color(received, now)", 2)))
 
 
 @_primitive("modify_field_rng_uniform")

@@ -36,5 +36,10 @@ def hexstr(text: str) -> int:
     return int(text, 16)
 
 
+def padded(width: int) -> int:
+    """In a key of a table or a parser, BMv2 gives each field whole bytes."""
+    return (width + 7) // 8 * 8
+
+
 def mask(width: int) -> int:
     return (1 << width) - 1
