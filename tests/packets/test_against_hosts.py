@@ -35,6 +35,8 @@ HOST_BODIES = {
     ),
     "nack": headers.Nack(nack_reason=2, entropy=0xA0B0C0D, nack_psn=12, tx_timestamp=5, **PAIR),
     "probe": headers.Probe(probe_id=0x4321, tx_timestamp=0xBEEF, **PAIR),
+    "endpoint-request": headers.EndpointRequest(op=1, port_status_mask=0xB, tx_timestamp=0xBEEF),
+    "endpoint-response": headers.EndpointResponse(op=1, tx_timestamp=0xCAFE),
 }
 
 
@@ -58,7 +60,7 @@ def test_the_layers_read_what_a_host_sends(body):
 
 
 @pytest.mark.parametrize("encapsulation", ["ipv6", "srv6", "srh"])
-@pytest.mark.parametrize("body", ["ack", "sack", "nack", "probe"])
+@pytest.mark.parametrize("body", [body for body in HOST_BODIES if body != "write"])
 def test_a_host_reads_control_packets_that_the_layers_build(body, encapsulation):
     packet = wire.parse(frame(body, encapsulation), 4791, ())
     assert (packet.opcode, packet.psn) == (BODIES[body].opcode, BODIES[body].psn)
