@@ -109,8 +109,8 @@ services:
         echo "  docker compose -f docker-compose.yml -f docker-compose.embedded.yml up --wait"
         exit 1
 
-  # Owns the veth pairs, in a network namespace with no way in or out. It is healthy while every
-  # switch is filled and every agent answers.
+  # Owns the veth pairs, in a network namespace with no way in or out. It becomes healthy when
+  # every switch is filled and every agent answers.
   lab:
     <<: [*confined, *ours]
     build: *build
@@ -130,7 +130,7 @@ services:
       test: [CMD, python, -Pm, mrc_lab.compose.health]
       interval: 3s
       timeout: 10s
-      retries: 3
+      retries: 5
       start_period: 84s
 
   controller:

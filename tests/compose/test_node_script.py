@@ -77,8 +77,10 @@ def test_it_stays_off_if_started_during_a_fault(node):
     node.start()
     assert wait_for(lambda: node.orders.read_times([SWITCH.name]), 30)
     assert list(node.orders.read_times([SWITCH.name])[SWITCH.name]) == ["/proc/uptime"]
+    assert not node.orders.should_work(SWITCH.name)
     node.orders.set_power(SWITCH, True)
     assert node.next_process().exists()
+    assert node.orders.should_work(SWITCH.name)
 
 
 def test_a_crash_ends_the_container(node):

@@ -160,8 +160,8 @@ def test_t1_goes_in_mid_transfer(project, verb):
         project.compose(verb, T1)
     assert report["retransmits"] > 0
     if verb != "restart":
-        assert wait_for(lambda: project.health() == "unhealthy", PATIENCE)
-        project.compose("start", T1)
+        assert list(project.status()["problems"]) == [T1]
+        project.compose("up", "--wait")
     assert wait_for(project.is_well, PATIENCE)
     before = packets_through(project, T1)
     with transfer(project):
@@ -181,6 +181,18 @@ def test_forwarding_needs_no_controller(project):
     assert wait_for(project.is_well, PATIENCE)
     logs = project.compose("logs", "--tail", "8", "controller").stdout
     assert logs.count("writes=0") == DEFAULT_FABRIC.switch_count
+
+
+def test_health_tells_a_stopped_node_from_a_hung_one(project):
+    project.compose("stop", "h3")
+    project.compose("exec", "-T", "lab", "python", "-m", "mrc_lab.compose.health")
+    project.compose("start", "h3")
+    assert wait_for(project.is_well, PATIENCE)
+    project.compose("pause", "h3")
+    try:
+        assert wait_for(lambda: project.health() == "unhealthy", PATIENCE)
+    finally:
+        project.compose("unpause", "h3")
 
 
 def test_a_minute_asleep(project):

@@ -25,7 +25,9 @@ class Orders:
         for node in nodes:
             unopened = self._file(node, "new")
             os.mkfifo(unopened, 0o600)
-            os.open(unopened, os.O_RDWR)
+            reader = os.open(unopened, os.O_RDONLY | os.O_NONBLOCK)  # Or no writer could open it.
+            os.open(unopened, os.O_WRONLY)
+            os.close(reader)
             unopened.rename(self._file(node, "orders"))
 
     def set_power(self, switch: Switch, on: bool) -> None:
@@ -37,12 +39,18 @@ class Orders:
             off.touch()
         self._send(switch.name, "on" if on else "off")
 
+    def should_work(self, node: str) -> bool:
+        """Whether its container runs, and no fault keeps it off."""
+        return self._send(node, "") and not self._file(node, "off").exists()
+
     def read_times(self, nodes: Iterable[str]) -> dict[str, dict[str, str]]:
         """For each node that answers, /proc/uptime and its threads' schedstat files, by path."""
-        answers = {node: self._file(node, "times") for node in nodes}
-        for node, answer in answers.items():
+        answers = {}
+        for node in nodes:
+            answer = self._file(node, "times")
             answer.unlink(missing_ok=True)
-            self._send(node, "times")
+            if self._send(node, "times"):
+                answers[node] = answer
         wait_for(lambda: all(map(Path.exists, answers.values())), _ANSWER_TIMEOUT)
         times = {}
         for node, answer in answers.items():
@@ -50,13 +58,17 @@ class Orders:
                 times[node] = dict(line.split(":") for line in answer.read_text().splitlines())
         return times
 
-    def _send(self, node: str, order: str) -> None:
-        line = os.open(self._file(node, "orders"), os.O_WRONLY | os.O_NONBLOCK)
+    def _send(self, node: str, order: str) -> bool:
+        """Returns False if the node's container is not there to read it."""
         try:
-            with suppress(BlockingIOError):  # Full, so its container is not running.
+            line = os.open(self._file(node, "orders"), os.O_WRONLY | os.O_NONBLOCK)
+            try:
                 os.write(line, f"{order}\n".encode())
-        finally:
-            os.close(line)
+            finally:
+                os.close(line)
+        except OSError:
+            return False
+        return True
 
     def _file(self, node: str, kind: str) -> Path:
         return self._folder.path / f"{node}.{kind}"

@@ -25,15 +25,26 @@ def run_owner(folder: LabFolder, fabric: Fabric, engine: str, p4: Path | None) -
         wires = Wires(fabric, service, orders.set_power)
         orders.open_lines(spec.processes)
         # In a thread, because one of the processes that it asks is this one.
-        threading.Thread(target=_report_health, args=(Lab(folder),), daemon=True).start()
+        threading.Thread(target=_report_health, args=(Lab(folder), orders), daemon=True).start()
         service.serve(folder.socket("wires"), wires.operations)
 
 
-def _report_health(lab: Lab) -> NoReturn:
+def _report_health(lab: Lab, orders: Orders) -> NoReturn:
+    """Once the whole lab has worked, a node that is stopped on purpose does not count against it.
+
+    Compose gives up on an unhealthy service at once, even in the `up` that starts the node again.
+    """
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(health.ADDRESS)
     listener.listen()
+    has_worked = False
     while True:
         connection, _ = listener.accept()
+        problems = [
+            problem
+            for node, problem in lab.problems().items()
+            if not has_worked or node == "wires" or orders.should_work(node)
+        ]
+        has_worked |= not problems
         with connection, suppress(OSError):
-            connection.sendall(("\n".join(lab.problems().values()) or "healthy").encode())
+            connection.sendall(("\n".join(problems) or "healthy").encode())
