@@ -28,3 +28,5 @@ services:
   ptf-switch:
     <<: *embedded
     entrypoint: [mrc, switch]
+  ptf:
+    environment: {MRC_ENGINE: embedded}

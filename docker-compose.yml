@@ -212,6 +212,7 @@ services:
   demo:
     <<: [*member, *ours]
     profiles: [tools]
+    init: true
     cap_add: [DAC_OVERRIDE]
     depends_on:
       lab: {condition: service_healthy}
@@ -252,11 +253,8 @@ services:
     profiles: [tools]
     network_mode: service:ptf-switch
     ipc: service:ptf-switch
+    init: true
     cap_add: [DAC_OVERRIDE]
-    environment:
-      MRC_PTF_TARGET: >-
-        {"adapter": "ptf_tests.adapters.mrc:MrcSwitch", "options": {"grpc": "127.0.0.1:9559",
-        "thrift_port": 9090, "device_id": 1}, "device_socket": "ipc:///dev/shm/ports", "ports": [1,
-        2, 3]}
+    environment: {MRC_ENGINE: bmv2}
     volumes: *folders
     entrypoint: [python, -Pm, mrc_lab.compose, ptf]

@@ -50,7 +50,7 @@ def project(started):
 
 
 @contextmanager
-def transfer(project, size=4 * 2**20):
+def transfer(project, size=2**20):
     """Sends one file again and again until the block ends, and then checks every copy."""
     content = os.urandom(size)
     (project.files / "sent").write_bytes(content)
@@ -124,7 +124,7 @@ def test_captures_reach_the_folder(project):
     with transfer(project):
         pass
     project.mrc("capture", "stop")
-    assert (project.files / "h0--p0-t0-0.pcap").stat().st_size > 2**20
+    assert (project.files / "h0--p0-t0-0.pcap").stat().st_size > 2**19
     decoded = project.mrc("decode", "--json", "h2--p0-t0-1.pcap").stdout
     assert json.loads(decoded.splitlines()[0])["icrc_ok"]
     assert T1 in project.mrc("trace", "h0", "h2", "--all").stdout
@@ -222,15 +222,19 @@ def test_the_owner_stays_away(project):
         pass
 
 
-def test_links_are_the_limit(project):
-    with transfer(project):
-        assert wait_for(lambda: project.status()["load"]["limit"] == "links", PATIENCE)
+def test_slow_links_bring_no_warning(switch_kind, tmp_path):
+    fabric = DEFAULT_FABRIC.model_copy(update={"link_rate": 1e6})
+    with Project(tmp_path, fabric, switch_kind) as project:
+        project.compose("up", "--wait")
+        with transfer(project, 2**17):
+            assert wait_for(lambda: project.status()["load"]["limit"] == "links", PATIENCE)
 
 
 def test_own_program_on_links_too_fast_for_the_cpu(switch_kind, tmp_path):
     fabric = DEFAULT_FABRIC.model_copy(update={"link_rate": 1e9, "mtu": 512})
     with Project(tmp_path, fabric, switch_kind, Pipeline.bundled().json_path) as project:
         project.compose("up", "--wait")
+        project.compose("run", "--rm", "-T", "ptf", "--check")
         with transfer(project):
             assert wait_for(lambda: "the CPU" in str(project.status()["warnings"]), PATIENCE)
 

@@ -49,6 +49,7 @@ def test_a_scenario_runs_on_sim(elsewhere, tmp_path):
     (tmp_path / "scenario.yaml").write_text(SCENARIO)
     told = elsewhere("run", "scenario.yaml", "--pcap", "captures")
     assert "engine: sim (network namespaces need Linux)" in told
+    assert '"icrc_ok": true' in elsewhere("decode", "--json", "captures/h0--p0-t0-0.pcap")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,8 @@ def test_a_scenario_runs_on_sim(elsewhere, tmp_path):
     [
         (["--help"], "Usage"),
         (["doctor"], "engines here: sim"),
+        (["init", "mine"], "Wrote mine"),
+        (["tables", bundled.EXAMPLES / "fabric.yaml", "p0-t1-0"], "fcbb:bbbb"),
         (["demo"], "arrived intact"),
         (["compose", bundled.EXAMPLES / "fabric.yaml"], "wrote docker-compose.yml"),
     ],

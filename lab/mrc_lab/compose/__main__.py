@@ -2,7 +2,7 @@
 
 Usage: python -m mrc_lab.compose lab FABRIC_JSON... | controller | host NAME | ptf [OPTION...]
 
-Each service imports only its own part: containers share no memory, as forked processes do.
+Each service imports its own part late: unlike forked processes, containers share no memory.
 """
 
 import json
@@ -21,12 +21,16 @@ def _folder() -> LabFolder:
     return LabFolder.named(os.environ["MRC_LAB"])
 
 
+def _p4() -> Path | None:
+    return Path(os.environ["MRC_P4"]) if "MRC_P4" in os.environ else None
+
+
 def _lab(*pieces: str) -> None:
     from mrc_lab.compose.owner import run_owner
 
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    fabric, p4 = Fabric.from_values(json.loads("".join(pieces))), os.environ.get("MRC_P4")
-    run_owner(_folder(), fabric, os.environ["MRC_ENGINE"], Path(p4) if p4 else None)
+    fabric = Fabric.from_values(json.loads("".join(pieces)))
+    run_owner(_folder(), fabric, os.environ["MRC_ENGINE"], _p4())
 
 
 def _controller() -> None:
@@ -45,10 +49,10 @@ def _host(name: str) -> None:
     Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
 
 
-def _ptf(*options: str) -> None:
-    target = Path("/tmp/target.json")
-    target.write_text(os.environ["MRC_PTF_TARGET"])
-    os.execvp("mrc", ["mrc", "ptf", "--target", str(target), *options])
+def _ptf(*arguments: str) -> None:
+    from mrc_lab.compose.ptf import run_ptf
+
+    run_ptf(os.environ["MRC_ENGINE"], _p4(), arguments)
 
 
 _SERVICES: dict[str, Callable[..., None]] = {

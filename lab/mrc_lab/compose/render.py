@@ -8,13 +8,13 @@ from pathlib import Path
 
 from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import Fabric, Timing, topology
+from mrc_lab.compose import ptf
 from mrc_lab.realtime.naming import switch_options
 
 MAIN, EMBEDDED = "docker-compose.yml", "docker-compose.embedded.yml"
 SHARED_FOLDER, PIPELINE_FOLDER = "files", "pipeline"
 
 _HERE = Path(__file__).parent
-_PTF_SWITCH = SwitchOptions({}, 9559, 9090, packet_in="ipc:///dev/shm/ports")
 _LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB.
 _USUAL_SOCKET_BUFFER = 212_992  # net.core.rmem_max, as most systems leave it.
 
@@ -36,7 +36,6 @@ def render(fabric: Fabric, context: str, pipeline: str | None = None) -> dict[st
         "node_script": textwrap.indent(_literal((_HERE / "node.sh").read_text().strip()), " " * 6),
         "socket_capabilities": _socket_capabilities(fabric),
         "p4_environment": f", MRC_P4: /pipeline/{pipeline}" if pipeline else "",
-        "p4_option": f", --p4, /pipeline/{pipeline}" if pipeline else "",
         "folders": json.dumps(folders),
         "fabric": _lines(f"      - {_quoted(piece)}" for piece in _in_pieces(fabric)),
         "start_period": f"{60 + 2 * (len(switches) + len(hosts))}s",
@@ -47,8 +46,7 @@ def render(fabric: Fabric, context: str, pipeline: str | None = None) -> dict[st
             f"      {name}: {{condition: service_started}}"
             for name in ("controller", *hosts, *switches)
         ),
-        "ptf_switch": _folded(" ".join(_PTF_SWITCH.bmv2_command()[1:]), 6),
-        "ptf_target": _folded(json.dumps(_ptf_target()), 8),
+        "ptf_switch": _folded(" ".join(ptf.SWITCH.bmv2_command()[1:]), 6),
         "switches": _lines(f"  {name}: *switch" for name in switches),
     }
     return {
@@ -64,19 +62,6 @@ def _host(name: str) -> str:
 def _switch(name: str, options: SwitchOptions) -> str:
     command = _folded(" ".join([name, *options.bmv2_command()[1:]]), 6)
     return f"  {name}:\n    <<: *switch\n    command: >-\n{command}\n"
-
-
-def _ptf_target() -> dict[str, object]:
-    return {
-        "adapter": "ptf_tests.adapters.mrc:MrcSwitch",
-        "options": {
-            "grpc": _PTF_SWITCH.grpc_address,
-            "thrift_port": _PTF_SWITCH.thrift_port,
-            "device_id": _PTF_SWITCH.device_id,
-        },
-        "device_socket": _PTF_SWITCH.packet_in,
-        "ports": [1, 2, 3],
-    }
 
 
 def _socket_capabilities(fabric: Fabric) -> str:
