@@ -9,27 +9,29 @@ from typing import Annotated, Literal, NamedTuple, Protocol, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric.paths import link_names
 from mrc_fabric.schema import Duration, KeyProblem, Name, Section, Share, lower_case
 from mrc_fabric.topology import Link
+from mrc_fabric.units import format_duration
 
-Action = Annotated[Literal["down", "blackhole", "loss", "reboot"], BeforeValidator(lower_case)]
+Action = Annotated[
+    Literal["down", "blackhole", "loss", "reboot", "flap"], BeforeValidator(lower_case)
+]
+
+_SHORTEST_REAL_PERIOD = 0.02  # Changing a link takes the kernel a few milliseconds.
 
 
-class Fault(Section):
-    at: Duration = 0.0
+class Target(Section):
+    """A link, a switch or a plane. Names may be globs."""
+
     link: tuple[Name, Name] | None = None
     switch: Name | None = None
     plane: int | None = None
-    action: Action
-    rate: Share | None = None
-    duration: Duration | None = Field(None, alias="for")
 
     def __str__(self) -> str:
         if self.link:
-            target = "link " + "--".join(self.link)
-        else:
-            target = f"switch {self.switch}" if self.switch else f"plane {self.plane}"
-        return f"{target} {self.action}" + ("" if self.rate is None else f" {self.rate * 100:g}%")
+            return "link " + "--".join(self.link)
+        return f"switch {self.switch}" if self.switch else f"plane {self.plane}"
 
     def switches(self, fabric: Fabric) -> list[Switch]:
         return [
@@ -39,7 +41,7 @@ class Fault(Section):
         ]
 
     def links(self, fabric: Fabric) -> list[Link]:
-        """Raises KeyProblem if the fault names nothing in this fabric."""
+        """Raises KeyProblem if it names nothing in this fabric."""
         names = {switch.name for switch in self.switches(fabric)}
         found = [
             link
@@ -62,6 +64,10 @@ class Fault(Section):
             raise KeyProblem(f"no switch matches {self.switch!r}; there are {known}", "switch")
         raise KeyProblem(f"expected 0 to {fabric.planes - 1}, found {self.plane}", "plane")
 
+    def link_names(self, fabric: Fabric) -> list[str]:
+        """Raises InputError if it names nothing in this fabric."""
+        return [link_names((x.lower.node, x.upper.node))[0] for x in _links_of(self, fabric)]
+
     def _joins(self, link: Link) -> bool:
         ends = link.lower.node, link.upper.node
         return self.link is not None and any(
@@ -76,13 +82,41 @@ class Fault(Section):
         return ends
 
     @model_validator(mode="after")
-    def _check_combination(self) -> Self:
+    def _check_one_target(self) -> Self:
         if sum(target is not None for target in (self.link, self.switch, self.plane)) != 1:
             raise ValueError("expected exactly one of the keys link, switch and plane")
+        return self
+
+
+class Fault(Target):
+    at: Duration = 0.0
+    action: Action
+    rate: Share | None = None
+    period: Duration | None = None  # Of a flap, which is down for the first half of each.
+    duration: Duration | None = Field(None, alias="for")
+
+    def __str__(self) -> str:
+        rate = "" if self.rate is None else f" {self.rate * 100:g}%"
+        period = "" if self.period is None else f" every {format_duration(self.period)}"
+        return f"{super().__str__()} {self.action}{rate}{period}"
+
+    @property
+    def first_outage(self) -> float:
+        """How long it lasts before its first break."""
+        lasts = 0 if self.action == "reboot" else math.inf
+        lasts = lasts if self.duration is None else self.duration
+        return lasts if self.period is None else min(lasts, self.period / 2)
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if (self.action == "flap") != (self.period is not None):
+            raise KeyProblem(
+                "a period, such as 200ms, goes with the action flap and no other", "period"
+            )
         if (self.action == "loss") != (self.rate is not None):
             raise KeyProblem("a rate, such as 1%, goes with the action loss and no other", "rate")
         if self.action == "reboot" and self.link:
-            raise KeyProblem("a link takes down, blackhole or loss, but not reboot", "action")
+            raise KeyProblem("a link takes down, blackhole, loss or flap, but not reboot", "action")
         return self
 
 
@@ -108,7 +142,9 @@ class FaultBoard:
         fabric: Fabric,
         plant: Plant,
         call_after: Callable[[float, Callable[[], None]], object],
+        shortest_period: float = _SHORTEST_REAL_PERIOD,
     ) -> None:
+        self._shortest_period = shortest_period
         self._fabric = fabric
         self._plant = plant
         self._call_after = call_after
@@ -124,10 +160,10 @@ class FaultBoard:
 
     def add(self, fault: Fault) -> int:
         """Its `at` counts from now."""
-        try:
-            links = fault.links(self._fabric)
-        except KeyProblem as problem:
-            raise InputError(f"{problem.location[0]}: {problem}") from None
+        links = _links_of(fault, self._fabric)
+        if fault.period is not None and fault.period < self._shortest_period:
+            shortest = format_duration(self._shortest_period)
+            raise InputError(f"period: expected {shortest} or more on this fabric and engine")
         number = next(self._numbers)
         if fault.action == "reboot":
             self._placed[number] = _Placed(fault, [], fault.switches(self._fabric))
@@ -145,9 +181,17 @@ class FaultBoard:
 
     def _begin(self, number: int) -> None:
         if placed := self._placed.get(number):
-            self._apply(number, placed, active=True)
+            self._turn(number, active=True)
             if placed.fault.duration is not None or placed.rebooted:
                 self._call_after(placed.fault.duration or 0, lambda: self.clear(number))
+
+    def _turn(self, number: int, *, active: bool) -> None:
+        if placed := self._placed.get(number):
+            self._apply(number, placed, active=active)
+            if placed.fault.period:
+                self._call_after(
+                    placed.fault.period / 2, lambda: self._turn(number, active=not active)
+                )
 
     def _apply(self, number: int, placed: _Placed, *, active: bool) -> None:
         for link in placed.links:
@@ -158,7 +202,7 @@ class FaultBoard:
                 continue
             survival = math.prod(0 if f.rate is None else 1 - f.rate for f in faults.values())
             self._plant.set_link(
-                link, 1 - survival, all(f.action != "down" for f in faults.values())
+                link, 1 - survival, all(f.action not in ("down", "flap") for f in faults.values())
             )
         for switch in placed.rebooted:
             reboots = self._on_switch.setdefault(switch, set())
@@ -166,3 +210,10 @@ class FaultBoard:
             (reboots.add if active else reboots.discard)(number)
             if was_on != (not reboots):
                 self._plant.set_power(switch, not reboots)
+
+
+def _links_of(target: Target, fabric: Fabric) -> list[Link]:
+    try:
+        return target.links(fabric)
+    except KeyProblem as problem:
+        raise InputError(f"{problem.location[0]}: {problem}") from None

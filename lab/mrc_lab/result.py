@@ -8,6 +8,7 @@ from typing import Any
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric.topology import host_name
 from mrc_host.work import Completion, QpStats
+from mrc_lab.failover import FaultResult
 from mrc_lab.scenario import Flow
 
 RESULT_FORMAT = 1
@@ -71,6 +72,7 @@ class Result:
     switches: dict[str, int]
     table_writes: dict[str, int]  # By switch, during the run; those with none are left out.
     notes: list[str] = field(default_factory=list)
+    faults: list[FaultResult] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -78,7 +80,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         heading = {"format": RESULT_FORMAT, "engine": self.engine, "ok": self.ok}
-        return heading | vars(self) | {"flows": [flow.to_json() for flow in self.flows]}
+        flows = [flow.to_json() for flow in self.flows]
+        return heading | vars(self) | {"flows": flows, "faults": list(map(asdict, self.faults))}
 
 
 def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:

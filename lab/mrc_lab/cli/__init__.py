@@ -13,6 +13,8 @@ _MODULES = (
     "status",
     "switches",
     "faults",
+    "operations",
+    "perf",
     "trace",
     "decode",
     "standalone",

@@ -11,18 +11,27 @@ commands = typer.Typer()
 fault = typer.Typer(help="Inject, list and clear faults.", no_args_is_help=True)
 commands.add_typer(fault, name="fault")
 
+LinkEnds = Annotated[
+    tuple[str, str] | None, typer.Option("--link", metavar="END END", help="Names or globs.")
+]
+SwitchName = Annotated[
+    str | None, typer.Option("--switch", metavar="NAME", help="A name or a glob.")
+]
+PlaneNumber = Annotated[int | None, typer.Option("--plane", metavar="N")]
+
 
 @fault.command()
 def add(
     action: Annotated[
-        str, typer.Argument(metavar="ACTION", help="down, blackhole, loss or reboot.")
+        str, typer.Argument(metavar="ACTION", help="down, blackhole, loss, reboot or flap.")
     ],
-    link: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="END END", help="Names or globs.")
-    ] = None,
-    switch: Annotated[str | None, typer.Option(metavar="NAME", help="A name or a glob.")] = None,
-    plane: Annotated[int | None, typer.Option(metavar="N")] = None,
+    link: LinkEnds = None,
+    switch: SwitchName = None,
+    plane: PlaneNumber = None,
     rate: Annotated[str | None, typer.Option(metavar="SHARE", help="For loss, such as 1%.")] = None,
+    period: Annotated[
+        str | None, typer.Option(metavar="TIME", help="For flap: down for half of it, then up.")
+    ] = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="TIME", help="By default, until cleared.")
     ] = None,
@@ -39,6 +48,7 @@ def add(
         "switch": switch,
         "plane": plane,
         "rate": rate,
+        "period": period,
         "for": duration,
     }
     new = Fault.from_values(given)

@@ -29,6 +29,10 @@ def print_result(result: Result) -> None:
         f"\nswitches: {counts['trimmed']} trimmed ({counts['trimmed_dropped']} of them lost), "
         f"{counts['dropped']} dropped, {counts['ecn_marked']} ECN-marked"
     )
+    for fault in result.faults:
+        seconds = fault.failover_seconds
+        outcome = "met no traffic" if seconds is None else f"failover {format_duration(seconds)}"
+        print(f"fault at {format_duration(fault.at)}: {printable(fault.fault)}: {outcome}")
     for switch, writes in result.table_writes.items():
         print(f"controller: {writes} entries written to {switch}")
     for flow in result.flows:

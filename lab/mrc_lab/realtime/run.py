@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from mrc_fabric.topology import host_name
 from mrc_host import Completion, Device, QueuePair, Region, connect, wait_any
+from mrc_host.verbs import cut_send_log, last_departures
+from mrc_lab.failover import fault_results, log_cuts
 from mrc_lab.realtime.lab import Counters, Lab
 from mrc_lab.result import FlowResult, Result, sum_counters
 from mrc_lab.run import RunOptions
@@ -40,6 +42,9 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         faults = lab.add_faults(scenario.faults)
         try:
             started = time.monotonic()
+            if cuts := log_cuts(scenario, started):
+                for transfer in transfers:
+                    cut_send_log(transfer.qp, cuts)
             done = _carry(transfers, started, options)
             seconds = time.monotonic() - started
             counters = _settled_counters(lab)
@@ -60,6 +65,8 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
             )
             for t in transfers
         ]
+        departures = (departure for t in transfers for departure in last_departures(t.qp))
+        failovers = fault_results(scenario, departures, started, seconds) if faults else []
     switches = {
         name: n - counted[name] for name, n in sum_counters(counters.switches.values()).items()
     }
@@ -67,7 +74,14 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         name: n - written[name] for name, n in lab.table_writes().items() if n != written[name]
     }
     return Result(
-        lab.engine, seconds, time.perf_counter() - began, results, switches, writes, notes
+        lab.engine,
+        seconds,
+        time.perf_counter() - began,
+        results,
+        switches,
+        writes,
+        notes,
+        failovers,
     )
 
 

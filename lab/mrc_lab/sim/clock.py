@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,11 @@ class Clock:
 
     def call_after(self, delay: float, action: Callable[[], object]) -> None:
         self.call_at(self.now + delay, action)
+
+    def advance(self, seconds: float) -> None:
+        until = self.now + seconds
+        self.run(lambda: self._events[0][0] <= until, sys.maxsize)
+        self.now = until
 
     def run(self, keep_going: Callable[[], object], most: int) -> bool:
         """Runs up to `most` events while `keep_going`. Returns whether it stopped at that limit."""

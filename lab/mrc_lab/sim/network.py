@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
+from typing import Any
 
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
@@ -14,6 +15,7 @@ from mrc_controller.tables import build_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
 from mrc_fabric.topology import End, Link
 from mrc_host.endpoint import Endpoint
+from mrc_host.operations import Operator
 from mrc_host.work import Completion
 from mrc_lab.capture import Capture
 from mrc_lab.sim.clock import Clock
@@ -62,6 +64,13 @@ class Network:
     @property
     def idle(self) -> bool:
         return all(switch.idle for switch in self._switches.values())
+
+    def request(self, host: str, operation: str, **arguments: Any) -> Any:
+        """What an operator would ask of a host's agent."""
+        node = self.hosts[topology.find_host(self._fabric, host)]
+        reply = Operator(node.endpoint, lambda: self.clock.now).operations[operation](**arguments)
+        node.poll()
+        return reply
 
     def set_link(self, link: Link, loss: float, carrier: bool) -> None:
         for end in (link.lower, link.upper):

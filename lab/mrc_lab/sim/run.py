@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mrc_bmv2 import Pipeline
 from mrc_host.work import Completion, QpStats, RemoteRegion
 from mrc_lab.capture import Capture
+from mrc_lab.failover import fault_results, log_cuts
 from mrc_lab.faults import FaultBoard
 from mrc_lab.result import FlowResult, Result, sum_counters
 from mrc_lab.run import RunOptions
@@ -45,10 +46,13 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
     capture = Capture(options.pcap) if options.pcap else None
     network = Network(scenario.fabric, pipeline, scenario.seed, on_completion, capture)
     clock = network.clock
-    board = FaultBoard(scenario.fabric, network, clock.call_after)
+    board = FaultBoard(scenario.fabric, network, clock.call_after, network.timing.base_rtt)
     for fault in scenario.faults:
         board.add(fault)
     transfers = [_connect(network, flow) for flow in scenario.flows]
+    logs, cuts = [t.sender.endpoint.send_log(t.qpn) for t in transfers], log_cuts(scenario, 0)
+    for log in logs:
+        log.cut_at(cuts)
     for number, transfer in enumerate(transfers):
         options.fill(number, transfer.sent)
         clock.call_at(transfer.flow.at, transfer.post)
@@ -65,8 +69,11 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
         for t in transfers
     ]
     switches = sum_counters(network.counters().values())
+    departures = (departure for log in logs for departure in log.last_departures)
+    faults = fault_results(scenario, departures, 0, seconds)
+    writes = dict(network.table_writes)
     return Result(
-        "sim", seconds, time.perf_counter() - started, flows, switches, dict(network.table_writes)
+        "sim", seconds, time.perf_counter() - started, flows, switches, writes, [], faults
     )
 
 

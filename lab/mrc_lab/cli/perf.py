@@ -1,0 +1,174 @@
+"""`mrc perf`: perftest's two write tests, with its flags and columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mrc_lab.cli.lifecycle import attach
+from mrc_lab.cli.options import LabName
+
+if TYPE_CHECKING:
+    from mrc_fabric import Fabric
+    from mrc_lab.realtime.perf import Limit
+
+commands = typer.Typer()
+perf = typer.Typer(help="Measure bandwidth or latency between two hosts.", no_args_is_help=True)
+commands.add_typer(perf, name="perf")
+
+_LARGEST = 2**27
+_EVERY_SIZE = [2**power for power in range(1, 24)]
+_DEFAULT_SECONDS = 3  # perftest's counts alone would take minutes at a lab's rates.
+_DEFAULT_DEPTH = 128
+
+_Source = Annotated[str, typer.Argument(metavar="SRC")]
+_Target = Annotated[str, typer.Argument(metavar="DST")]
+_Size = Annotated[str, typer.Option("-s", "--size", metavar="BYTES", help="Of each message.")]
+_All = Annotated[bool, typer.Option("-a", "--all", help="Every size from 2 bytes to 8 MiB.")]
+_Iterations = Annotated[
+    int | None,
+    typer.Option("-n", "--iters", min=1, metavar="N", help="By default, what fits in 3 s."),
+]
+_Duration = Annotated[
+    int | None, typer.Option("-D", "--duration", min=1, metavar="SECONDS", help="In place of -n.")
+]
+_AsJson = Annotated[
+    bool, typer.Option("--json", "--out_json", help="Print JSON, and nothing else.")
+]
+
+
+@perf.command()
+def bw(
+    source: _Source,
+    target: _Target,
+    size: _Size = "65536",
+    every_size: _All = False,
+    iterations: _Iterations = None,
+    duration: _Duration = None,
+    depth: Annotated[
+        int | None,
+        typer.Option(
+            "-t", "--tx-depth", min=1, max=15_000, metavar="N", help="By default, up to 128."
+        ),
+    ] = None,
+    qps: Annotated[int, typer.Option("-q", "--qp", min=1, max=1024, metavar="N")] = 1,
+    both_ways: Annotated[bool, typer.Option("-b", "--bidirectional", help="Sums both.")] = False,
+    gbits: Annotated[bool, typer.Option("--report_gbits", help="Gb/s, not MiB/s.")] = False,
+    immediate: Annotated[bool, typer.Option("--write_with_imm", help="With immediates.")] = False,
+    name: LabName = "default",
+    as_json: _AsJson = False,
+) -> None:
+    """Write bandwidth, as ib_write_bw."""
+    lab = attach(name)
+    from mrc_lab.cli import output
+    from mrc_lab.realtime.perf import Bandwidth, measure_bandwidth
+
+    sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 5000)
+
+    def measure(size: int) -> Bandwidth:
+        with lab.device(source) as one, lab.device(target) as other:
+            directions = [(one, other), (other, one)][: 1 + both_ways]
+            posted = depth or _default_depth(lab.fabric, size, qps)
+            return measure_bandwidth(
+                directions, size, limit, depth=posted, qps=qps, immediate=immediate
+            )
+
+    if as_json:
+        output.print_json([measure(size)._asdict() for size in sizes])
+        return
+    unit, bits, places = ("Gb/sec", 1e9, 4) if gbits else ("MiB/sec", 8 * 2**20, 2)
+    _print_rows(
+        ("#bytes", "#iterations", f"BW peak[{unit}]", f"BW average[{unit}]", "MsgRate[Mpps]"),
+        (
+            (
+                row.bytes,
+                row.iterations,
+                f"{row.peak_bps / bits:.{places}f}",
+                f"{row.average_bps / bits:.{places}f}",
+                f"{row.messages_per_second / 1e6:.6f}",
+            )
+            for row in map(measure, sizes)
+        ),
+    )
+
+
+@perf.command()
+def lat(
+    source: _Source,
+    target: _Target,
+    size: _Size = "2",
+    every_size: _All = False,
+    iterations: _Iterations = None,
+    duration: _Duration = None,
+    histogram: Annotated[
+        bool, typer.Option("-H", "--report-histogram", help="Print every sample, sorted.")
+    ] = False,
+    unsorted: Annotated[
+        bool, typer.Option("-U", "--report-unsorted", help="Print every sample, as taken.")
+    ] = False,
+    name: LabName = "default",
+    as_json: _AsJson = False,
+) -> None:
+    """Write latency, as ib_write_lat: half the round trip of a ping-pong."""
+    lab = attach(name)
+    from mrc_lab.cli import output
+    from mrc_lab.realtime.perf import Latency, measure_latency
+
+    sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 1000)
+
+    def measure(size: int) -> Latency:
+        with lab.device(source) as one, lab.device(target) as other:
+            row = measure_latency(one, other, size, limit)
+        if (histogram or unsorted) and not as_json:
+            print("#, usec")
+            for number, sample in enumerate(row.samples if unsorted else sorted(row.samples), 1):
+                print(f"{number}, {sample * 1e6:.2f}")
+        return row
+
+    if as_json:
+        output.print_json([measure(size)._asdict() for size in sizes])
+        return
+    times = "t_min", "t_max", "t_typical", "t_avg", "t_stdev", "99% percentile", "99.9% percentile"
+    _print_rows(
+        ("#bytes", "#iterations", *(f"{time}[usec]" for time in times)),
+        ((*row[:2], *(f"{time * 1e6:.2f}" for time in row[2:9])) for row in map(measure, sizes)),
+    )
+
+
+def _sizes(text: str, every_size: bool) -> list[int]:
+    from mrc_fabric import InputError
+    from mrc_fabric.units import format_size, parse_size
+
+    try:
+        size = parse_size(text)
+    except ValueError as error:
+        raise InputError(f"--size: {error}") from None
+    if not 1 <= size <= _LARGEST:
+        raise InputError(f"--size: expected 1 byte to {format_size(_LARGEST)}, found {text}")
+    return _EVERY_SIZE if every_size else [size]
+
+
+def _limit(iterations: int | None, duration: int | None, usual_iterations: int) -> "Limit":
+    from mrc_fabric import InputError
+    from mrc_lab.realtime.perf import Limit
+
+    if iterations and duration:
+        raise InputError("give -n or -D, but not both")
+    if iterations:
+        return Limit(iterations=iterations)
+    return Limit(seconds=duration) if duration else Limit(usual_iterations, _DEFAULT_SECONDS)
+
+
+def _default_depth(fabric: "Fabric", size: int, qps: int) -> int:
+    """No more than half a second's worth, which a timed test must still wait for at its end."""
+    half_second = fabric.planes * fabric.link_rate / 16
+    return max(2, min(_DEFAULT_DEPTH, int(half_second / qps / max(size, fabric.mtu))))
+
+
+def _print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Each row as soon as it is measured."""
+    widths = [max(len(heading), 8) for heading in headings]
+    for number, row in enumerate(rows):
+        for line in (row,) if number else (headings, row):
+            cells = (f"{cell!s:<{width}}" for cell, width in zip(line, widths, strict=True))
+            print(" " + "  ".join(cells).rstrip(), flush=True)

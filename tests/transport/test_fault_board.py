@@ -1,0 +1,55 @@
+import pytest
+
+from mrc_fabric import Fabric
+from mrc_lab.faults import Fault, FaultBoard
+from mrc_lab.sim.clock import Clock
+
+FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
+LINK = {"link": ["h0", "*"]}
+
+
+class Recorder:
+    def __init__(self, *faults):
+        self.clock, self.events = Clock(), []
+        self.board = FaultBoard(FABRIC, self, self.clock.call_after)
+        self.numbers = [self.board.add(Fault.from_values(fault)) for fault in faults]
+        self.clock.advance(10.5)
+
+    def set_link(self, link, loss, carrier):
+        self.events.append((self.clock.now, pytest.approx(loss), carrier))
+
+    def set_power(self, switch, on):
+        self.events.append((self.clock.now, on))
+
+
+def test_overlapping_faults_combine():
+    assert Recorder(
+        LINK | {"action": "loss", "rate": "50%", "for": "4s"},
+        LINK | {"action": "loss", "rate": "20%", "at": "1s", "for": "4s"},
+        LINK | {"action": "down", "at": "2s", "for": "1s"},
+    ).events == [
+        (0, 0.5, True),
+        (1, 0.6, True),
+        (2, 1, False),
+        (3, 0.6, True),
+        (4, 0.2, True),
+        (5, 0, True),
+    ]
+
+
+def test_overlapping_reboots_are_one():
+    reboot = {"switch": "p0-t1-0", "action": "reboot", "for": "2s"}
+    assert Recorder(reboot, reboot | {"at": "1s"}).events == [(0, False), (3, True)]
+
+
+def test_a_flap_is_down_for_half_of_each_period_and_ends_up():
+    recorder = Recorder(LINK | {"action": "flap", "period": "2s", "at": "1s", "for": "2.5s"})
+    assert recorder.events == [(1, 1, False), (2, 0, True), (3, 1, False), (3.5, 0, True)]
+    assert not recorder.board.faults
+
+
+def test_clearing_ends_a_flap():
+    recorder = Recorder(LINK | {"action": "flap", "period": "2s"})
+    recorder.board.clear(*recorder.numbers)
+    recorder.clock.advance(10)
+    assert recorder.events[-2:] == [(10, 1, False), (10.5, 0, True)]
