@@ -42,7 +42,7 @@ def random_fault(random: Random) -> tuple[Fault, tuple[str, str, str]]:
     }[kind]
     action = random.choice(["down", "blackhole", "loss"])
     rate = f"{random.randint(3, 50)}%" if action == "loss" else None
-    name = "--".join(target) if kind == "link" else str(target)
+    name = f"{link.lower.node}--{link.upper.node}" if kind == "link" else str(target)
     fault = Fault.from_values({kind: target, "action": action, "rate": rate})
     return fault, (kind, name, "lossy" if rate else "failed")
 

@@ -27,7 +27,7 @@ def measure(shape: dict[str, object]) -> str:
     best = fabric.planes * fabric.link_rate * fabric.mtu / (fabric.data_frame + WIRE_OVERHEAD)
 
     def run(senders: list[str], *faults: dict[str, object]) -> Result:
-        traffic = [{"from": senders, "to": "h0", "size": size if senders[1:] == [] else size // 3}]
+        traffic = [{"from": senders, "to": "h0", "size": size // min(len(senders), 3)}]
         scenario = Scenario.from_values({"fabric": fabric, "traffic": traffic, "faults": faults})
         result = run_scenario(scenario, engine="sim")
         if not result.ok:
@@ -43,10 +43,11 @@ def measure(shape: dict[str, object]) -> str:
     cut = run(["h4"], {"at": at, "link": ["p0-t0-0", "p0-t1-1"], "action": "blackhole"})
     incast = run([f"h{n}" for n in range(4, 11)])
     resent = sum(f.retransmits for f in incast.flows) / sum(f.packets for f in incast.flows)
+    failover = cut.faults[0].failover_seconds or 0
     seconds = [flow.seconds for flow in incast.flows]
     return (
         f"alone {share(alone)}, 1% loss {share(lossy)}, blackhole {share(cut)} after "
-        f"{cut.faults[0].failover_seconds / timing.base_rtt:.1f} round trips, incast "
+        f"{failover / timing.base_rtt:.1f} round trips, incast "
         f"{share(incast)} with {resent:.1%} resent and first/last {min(seconds) / max(seconds):.2f}"
     )
 

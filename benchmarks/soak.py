@@ -25,7 +25,11 @@ LARGEST = 2**20
 def random_fault(random: Random, at: float) -> Fault:
     action = random.choice(["down", "blackhole", "loss", "flap", "reboot"])
     link = random.choice([x for x in topology.links(FABRIC) if x.plane or action == "loss"])
-    values = {"at": f"{at}s", "action": action, "for": f"{random.uniform(0.5, 6):.1f}s"}
+    values: dict[str, object] = {
+        "at": f"{at}s",
+        "action": action,
+        "for": f"{random.uniform(0.5, 6):.1f}s",
+    }
     if action == "reboot" or random.random() < 0.3:
         values["switch"] = link.upper.node
     else:

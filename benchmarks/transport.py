@@ -4,6 +4,7 @@ Usage: python benchmarks/transport.py [--engine ENGINE] [--seeds N] [SCENARIO ..
 """
 
 import argparse
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -20,7 +21,7 @@ class Figure(NamedTuple):
     name: str
     of: Callable[[Result], float]
     least: float = 0
-    most: float = float("inf")
+    most: float = math.inf
 
 
 def gbps(result: Result) -> float:
@@ -51,7 +52,8 @@ def plane_imbalance(result: Result) -> float:
 def failover(result: Result) -> float:
     """The longer of those of the cut link and the silent T1, in base round trips."""
     timing = Timing.of(load_scenario(SCENARIOS / "core-faults.yaml").fabric, real_time=False)
-    return max(fault.failover_seconds for fault in result.faults[:2]) / timing.base_rtt
+    seconds = (fault.failover_seconds for fault in result.faults[:2])
+    return max(math.inf if time is None else time for time in seconds) / timing.base_rtt
 
 
 RESENT = percent("retransmits")

@@ -188,7 +188,7 @@ class Endpoint:
             if responder.deadline == math.inf:
                 del self._owing_sack[qpn]
         for qpn, requestor in list(self._sending.items()):
-            if not requestor.peer.paths.usable_planes:
+            if not requestor.peer.paths.usable_planes and requestor.busy:
                 requestor.fail("every path to the peer is on the denylist", now)
             elif requestor.busy and requestor.deadline <= now:
                 requestor.on_timer(now)

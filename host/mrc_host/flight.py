@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mrc_host.messages import Message
 from mrc_host.path import Path
@@ -14,13 +14,17 @@ from mrc_host.peer import Peer
 class Sent:
     psn: int
     message: Message
-    path: Path  # Of the latest copy, as is `sent_at`.
     size: int  # What it takes of the window.
-    first_sent_at: float
+    path: Path  # Of the latest copy, as is `sent_at`.
     sent_at: float
     copies: int = 1
     # An earlier copy was only presumed lost, so an acknowledgement may be for either.
     presumed_lost: bool = False
+    first_path: Path = field(init=False)
+    first_sent_at: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first_path, self.first_sent_at = self.path, self.sent_at
 
 
 class Flight:

@@ -59,6 +59,12 @@ class Path:
         self.retired, self.judged_at = True, now
         self._good_probes = self._unanswered = 0
 
+    def restore(self, now: float) -> None:
+        self.retired, self.judged_at = False, now
+
+    def forget_outages(self) -> None:
+        self.probes_needed, self._flapping_until = PROBES_TO_RESTORE, -math.inf
+
     def on_outage(self, now: float) -> None:
         """Each outage that follows soon upon another doubles the proof that is asked."""
         self._good_probes = 0
@@ -84,4 +90,4 @@ class Path:
         self._good_probes += self._unanswered > 0  # A duplicate proves nothing more.
         self._unanswered = 0
         if self._good_probes >= self.probes_needed:
-            self.retired, self.judged_at = False, now
+            self.restore(now)

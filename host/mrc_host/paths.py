@@ -141,6 +141,15 @@ class PathSet:
         elif path.delivered_at < sent_at or len(plane.active) > self._floor:
             self.retire([path], now)
 
+    def on_false_alarm(self, path: Path, now: float) -> None:
+        """A packet that was taken for lost has arrived after all: the plane was only slow."""
+        number = path.route.plane
+        if path.retired and self._open >> number & 1:
+            path.restore(now)
+            for other in self._planes[number].paths:
+                other.forget_outages()
+            self._refill(number)
+
     def retire(self, paths: Iterable[Path], now: float) -> None:
         """The paths are of one plane."""
         fresh = [path for path in paths if not path.retired]

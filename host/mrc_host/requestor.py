@@ -86,7 +86,7 @@ class Requestor:
             psn, message = self._queue.take_packet()
             frame = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
             size = max(frame, self._link.timing.min_data_charge)
-            packet = Sent(psn, message, self._paths.pick(planes, now), size, now, now)
+            packet = Sent(psn, message, size, self._paths.pick(planes, now), now)
         self.flight.add(packet)
         ask = (
             packet.psn == packet.message.last_psn
@@ -112,6 +112,8 @@ class Requestor:
         elif trigger := self.flight.get(trigger_psn):
             rtt = self._measure(trigger, sack, flags, now)
             path = trigger.path if _answers(trigger, sack.entropy, flags) else None
+            if trigger.presumed_lost and not flags & wire.RETRANSMISSION:
+                self._paths.on_false_alarm(trigger.first_path, now)
         if path and sack.m == Mark.SKIP_ONCE:
             path.marked += 1
             self._paths.on_congested(path, now)
@@ -187,12 +189,13 @@ class Requestor:
             carrier = self._link.ports.up
             self._give_up("no path reached it" if carrier else "no port here has carrier", now)
             return
+        dscps = self._link.fabric.dscp
         if self._tail_probe_at(self.flight.oldest_at) <= now:
-            self._probe(self._any_path(now), now)
+            self._probe(self._any_path(now), dscps.trimmable, now)  # It must not overtake data.
             self._tail_probes[self._probe_id] = self._last_sent_at = now
         if self._paths.probe_at <= now:
             for path in self._paths.start_probe_round(now):
-                self._probe(path, now)
+                self._probe(path, dscps.control, now)
 
     def fail(self, reason: str, now: float) -> None:
         """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
@@ -235,13 +238,11 @@ class Requestor:
         self._last_sent_at = now
         self.log.add(path, repeated, now)
 
-    def _probe(self, path: Path, now: float) -> None:
+    def _probe(self, path: Path, dscp: int, now: float) -> None:
         link = self._link
         self._probe_id = (self._probe_id + 1) % 2**15
         probe = Probe(self._probe_id, link.local.qpn & 0xFFFF, link.remote.qpn & 0xFFFF)
-        frame = path.framer.frame(
-            link.fabric.dscp.trimmable, Opcode.PROBE, link.remote.qpn, 0, probe.pack()
-        )
+        frame = path.framer.frame(dscp, Opcode.PROBE, link.remote.qpn, 0, probe.pack())
         link.ports.send(path.route.plane, frame, now)
 
     def _measure(self, packet: Sent, sack: Sack, flags: int, now: float) -> float | None:
@@ -289,7 +290,7 @@ class Requestor:
         """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
         message = self._queue.unfinished[0]
         self.log.counts.timeouts += 1
-        duplicate = Sent(message.last_psn, message, self._any_path(now), 0, now, now, copies=2)
+        duplicate = Sent(message.last_psn, message, 0, self._any_path(now), now, copies=2)
         self._transmit(duplicate, now, ask=True)
         self._awaiting_ack_since = now
 

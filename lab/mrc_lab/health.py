@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from mrc_fabric import Fabric, InputError, topology
@@ -129,7 +129,7 @@ def _blame(
             seen = [verdicts[name] for name in below[switch.name] if name in verdicts]
             bad = [finding for finding in seen if finding]
             if len(bad) == len(seen) == 1:
-                bad = [Finding(**vars(bad[0]) | {"could_be": switch.name})]
+                bad = [replace(bad[0], could_be=switch.name)]
             elif len(bad) == len(seen):
                 bad = _merged("switch", switch.name, bad)
             tiers[switch.tier].extend(bad)

@@ -53,6 +53,20 @@ def test_a_dead_path_is_retired_probed_and_restored(bench, link):
     assert link.stats.timeouts == 0
 
 
+def test_a_packet_that_was_only_late_clears_its_path(bench, link):
+    def fate(hop):
+        if hop.packet.opcode == Opcode.PROBE or hop.is_resend:
+            return []
+        return [(4 * bench.rtt, hop.frame)] if hop in uses(bench, WAY, 0)[:1] else None
+
+    bench.fate = fate
+    link.write(LONG)
+    bench.run_for(4.5)
+    assert bench.path(WAY).retired
+    bench.run_for(1.5)
+    assert bench.path(WAY).usable
+
+
 def test_a_path_is_restored_while_the_qp_is_idle(bench, link):
     bench.drop(lambda hop: hop.way == WAY)
     link.write(100 * MTU).succeed()
