@@ -57,7 +57,8 @@ def test_a_packet_that_was_only_late_clears_its_path(bench, link):
     def fate(hop):
         if hop.packet.opcode == Opcode.PROBE or hop.is_resend:
             return []
-        return [(4 * bench.rtt, hop.frame)] if hop in uses(bench, WAY, 0)[:1] else None
+        late = [(4 * bench.rtt, marked(hop.frame))]  # As from a long queue; so it draws a SACK.
+        return late if hop in uses(bench, WAY, 0)[:1] else None
 
     bench.fate = fate
     link.write(LONG)
