@@ -1,6 +1,8 @@
 """The lab's own P4 program, on BMv2 or the embedded switch, set up by the lab's own controller."""
 
+import atexit
 import hashlib
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
 from ipaddress import IPv6Network
@@ -9,8 +11,8 @@ from pathlib import Path
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Entry, Schema, SwitchAddress, SwitchClient, apply, read_counters, tables
-from mrc_controller.client import Update
 from mrc_controller.counters import QUEUES_PER_PORT, SwitchCounters
+from mrc_controller.reconcile import plan
 from mrc_fabric import Fabric, InputError, MrcError, Timing
 from mrc_fabric.topology import End, Port
 from mrc_lab.conformance.target import Target
@@ -45,7 +47,12 @@ class MrcSwitch(Adapter):
         self._thrift_port = int(options["thrift_port"])
         self._congested: dict[int, set[Queue]] = {}
         self._queues = {tables.DATA_QUEUE, _TRIM_QUEUE, tables.CONTROL_QUEUE}
-        self._client.pipeline_cookie()
+        apply(self._client, self._device_config, [])
+        # Primary for the whole run, so the tables are known, and need not be read before a write.
+        self._installed: list[Entry] = []
+        session = ExitStack()
+        session.enter_context(self._client.primary())
+        atexit.register(session.close)
         self._set_rates(list(target.ports), dict.fromkeys(range(QUEUES_PER_PORT), 0))
 
     def describe(self) -> dict[str, str]:
@@ -129,9 +136,7 @@ class MrcSwitch(Adapter):
 
     def drain(self, port: int) -> None:
         self._set_rates([port], dict.fromkeys(self._queues, 0))
-        if not wait_for(
-            lambda: not any(q["depth"] for q in self._read([port])["queues"]), _DRAIN_TIMEOUT
-        ):
+        if not wait_for(lambda: self._is_empty(port), _DRAIN_TIMEOUT):
             raise MrcError(f"the counters of port {port} say that its queues do not empty")
 
     def counters(self, port: int | None) -> TrimCounters:
@@ -162,14 +167,22 @@ class MrcSwitch(Adapter):
         self._apply()
 
     def restart(self) -> None:
-        with self._client.primary():
-            self._client.load_pipeline(self._device_config, cookie=0)
+        self._client.load_pipeline(self._device_config, cookie=0)
+        self._installed = []
         self._apply()
+
+    def _is_empty(self, port: int) -> bool:
+        cells = [
+            (name, port * QUEUES_PER_PORT + queue)
+            for name in ("admitted", "sent")
+            for queue in self._queues
+        ]
+        counts = self._client.read_counters(cells)
+        return counts[: len(self._queues)] == counts[len(self._queues) :]
 
     def _add(self, entry: Entry) -> None:
         self._forwarding.append(entry)
-        with self._client.primary():
-            self._client.write([Update("insert", self._client.schema.bind(entry))])
+        self._install([*self._installed, self._client.schema.bind(entry)])
 
     def _apply(self) -> None:
         fabric, mac = self._fabric, int(self.target.router_mac.replace(":", ""), 16)
@@ -185,7 +198,11 @@ class MrcSwitch(Adapter):
             )
             if number not in self._ports_down:
                 entries.append(tables.port_entry(number, number, mac, mac + 1))
-        apply(self._client, self._device_config, entries)
+        self._install(self._client.schema.bind_all(entries))
+
+    def _install(self, entries: list[Entry]) -> None:
+        self._client.write(plan(self._installed, entries))
+        self._installed = entries
 
     def _sized(self, congested: set[Queue]) -> tuple[Fabric, Timing]:
         fabric = self._fabric
