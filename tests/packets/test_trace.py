@@ -12,6 +12,7 @@ from mrc_lab import Fault, Lab
 from mrc_lab.capture import Capture
 from mrc_lab.packets.journeys import find_journeys
 from mrc_lab.packets.layers import BTH, METH, PETH, RETH
+from mrc_lab.packets.pcap import read_file
 from mrc_lab.realtime.folder import LabFolder
 from tests.conftest import SMALL_FABRIC
 from tests.packets.samples import ETHERNET
@@ -51,6 +52,13 @@ def test_the_text_shows_one_path_and_nothing_is_left_behind(mrc, lab):
     assert lines[4].split()[:3] == ["p1-t0-0", "h1", "fcbb:bbbb:c401::"]
     assert lines[5:] == ["Arrived."]
     assert not list(LabFolder.named(lab.name).path.rglob("*.pcap"))
+
+
+def test_a_capture_that_is_running_goes_on(trace, lab, tmp_path):
+    lab.start_capture(tmp_path)
+    trace("h0", "h1", "--size", 100)
+    lab.stop_capture()
+    assert 238 in {each.length for file in tmp_path.glob("h0--*") for each in read_file(file)}
 
 
 def test_two_traces_at_once_amid_other_traffic_between_the_same_hosts(trace, lab):

@@ -55,10 +55,10 @@ def trace(
     with lab.device(source) as sender, lab.device(target) as receiver, _workspace(lab) as folder:
         writer = _Writer(sender, receiver, size)
         try:
-            lab.start_capture(folder)
+            lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
             writer.write_until(is_enough, _ROUNDS_WITHOUT_NEWS * total, timeout)
         finally:
-            missed = lab.stop_capture()
+            missed = lab.request("wires", "stop_capture", purpose="trace")
         seen = find_journeys(
             folder, fabric, source, addresses.host_address(ends[1]).packed, writer.qpn
         )
@@ -125,13 +125,13 @@ def _by_plane(stats: QpStats) -> Counter[int]:
 
 @contextmanager
 def _workspace(lab: Lab) -> Iterator[Path]:
-    """A folder that the links' owner can reach too. A lab has one capture, so traces take turns."""
+    """A folder that the links' owner can reach too. Traces take turns with it."""
     home = LabFolder.named(lab.name).path
     folder = home / "trace"
     with (home / "trace.lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if folder.exists():  # A trace was killed, and its capture is still running.
-            lab.stop_capture()
+            lab.request("wires", "stop_capture", purpose="trace")
             shutil.rmtree(folder)
         try:
             yield folder

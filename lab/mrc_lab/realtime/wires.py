@@ -1,21 +1,18 @@
-"""The owner of a lab's links: it makes them, breaks them, and records what they carry."""
+"""The owner of a lab's links: it makes them, breaks them, and has them recorded."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
-from mrc_fabric.interfaces import Interface
+from mrc_fabric import Fabric, InputError, Switch, topology
 from mrc_fabric.topology import Link
-from mrc_lab.capture import Capture
 from mrc_lab.faults import Fault, FaultBoard
 from mrc_lab.realtime.naming import interface_name
+from mrc_lab.realtime.recorder import Recorder
 from mrc_lab.realtime.service import Service
 from mrc_lab.realtime.veth import Veths
 
 _HEADROOM = 128  # For an SRH, a timestamp and an immediate.
-_FRAMES_PER_READ = 4096
 
 
 class Wires:
@@ -27,9 +24,7 @@ class Wires:
         self._service = service
         self._veths = Veths()
         self._board = FaultBoard(fabric, self, service.call_after)
-        self._capture: Capture | None = None
-        self._capture_problem: MrcError | None = None
-        self._taps: dict[Interface, tuple[str, str]] = {}
+        self._recorders: dict[str, Recorder] = {}
         # No larger than needed: BMv2's receive ring holds fewer frames as the MTU grows.
         mtu = fabric.data_frame + _HEADROOM
         for link in topology.links(fabric):
@@ -73,37 +68,11 @@ class Wires:
     def _faults(self) -> dict[int, dict[str, Any]]:
         return {number: fault.to_json() for number, fault in self._board.faults.items()}
 
-    def _start_capture(self, directory: str) -> None:
-        self._stop_capture()
-        self._capture = Capture(Path(directory))
-        for link in topology.links(self._fabric):
-            for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower)):
-                tap = Interface(interface_name(receiver))
-                tap.keep_arrival_times()
-                self._taps[tap] = sender.node, receiver.node
-                self._service.watch(tap, partial(self._record, tap))
+    def _start_capture(self, directory: str, purpose: str = "") -> None:
+        """Replaces the capture that has the same purpose, and leaves any other running."""
+        self._stop_capture(purpose)
+        self._recorders[purpose] = Recorder(self._fabric, self._service, Path(directory))
 
-    def _stop_capture(self) -> int:
-        """Returns how many frames the capture missed."""
-        missed = 0
-        for tap in list(self._taps):
-            self._record(tap)
-            missed += tap.missed()
-            self._service.unwatch(tap)
-            del self._taps[tap]
-            tap.close()
-        capture, problem = self._capture, self._capture_problem
-        self._capture = self._capture_problem = None
-        if problem:
-            raise problem
-        if capture:
-            capture.flush()
-        return missed
-
-    def _record(self, tap: Interface) -> None:
-        try:
-            for time, frame in tap.receive_timed(_FRAMES_PER_READ):
-                if self._capture and not self._capture_problem:
-                    self._capture.add(*self._taps[tap], time, frame)
-        except MrcError as problem:
-            self._capture_problem = problem
+    def _stop_capture(self, purpose: str = "") -> int:
+        recorder = self._recorders.pop(purpose, None)
+        return recorder.stop() if recorder else 0
