@@ -38,6 +38,7 @@ use() {
         step venv/bin/mrc run "$scenario" --engine sim
     done
     step venv/bin/python "$examples/verbs.py"
+    PATH=$PWD/venv/bin:$PATH step env --chdir mine/naive_switch python start.py mrc ptf --target target.yaml
 }
 
 git clone --quiet "$checkout" "$scratch/source"
