@@ -4,6 +4,7 @@ import json
 import os
 import time
 from contextlib import contextmanager
+from xml.etree import ElementTree
 
 import pytest
 
@@ -21,6 +22,7 @@ pytestmark = [
 
 PATIENCE = 120
 T1 = "p0-t1-0"
+SEND_FOR_EVER = ("exec", "-d", "lab", "mrc", "send", "h0", "h2", "/dev/zero", "--out", "/dev/null")
 
 
 def require(engine):
@@ -86,10 +88,11 @@ def test_demo(project):
 
 
 def test_ptf_has_a_switch_of_its_own(project):
-    before = packets_through(project, T1)
     project.compose("run", "--rm", "-T", "ptf", "--junit", "ptf.xml")
-    assert "<testcase" in (project.files / "ptf.xml").read_text()
-    assert packets_through(project, T1) == before
+    suite = ElementTree.parse(project.files / "ptf.xml").find("testsuite")
+    assert (suite.get("failures"), suite.get("errors"), suite.get("skipped")) == ("0", "0", "0")
+    assert suite.find("properties/property[@name='engine']").get("value") == project.engine
+    assert not any(json.loads(project.mrc("apply", "--json").stdout)["writes"].values())
 
 
 def test_nothing_is_privileged_or_reachable(project):
@@ -166,7 +169,7 @@ def test_t1_goes_in_mid_transfer(project, verb):
     before = packets_through(project, T1)
     with transfer(project):
         pass
-    assert packets_through(project, T1) > before + 100
+    assert packets_through(project, T1) > before + 400  # Far more than probes bring.
 
 
 def test_forwarding_needs_no_controller(project):
@@ -226,8 +229,8 @@ def test_slow_links_bring_no_warning(switch_kind, tmp_path):
     fabric = DEFAULT_FABRIC.model_copy(update={"link_rate": 1e6})
     with Project(tmp_path, fabric, switch_kind) as project:
         project.compose("up", "--wait")
-        with transfer(project, 2**17):
-            assert wait_for(lambda: project.status()["load"]["limit"] == "links", PATIENCE)
+        project.compose(*SEND_FOR_EVER)
+        assert wait_for(lambda: project.status()["load"]["limit"] == "links", PATIENCE)
 
 
 def test_own_program_on_links_too_fast_for_the_cpu(switch_kind, tmp_path):
@@ -235,8 +238,8 @@ def test_own_program_on_links_too_fast_for_the_cpu(switch_kind, tmp_path):
     with Project(tmp_path, fabric, switch_kind, Pipeline.bundled().json_path) as project:
         project.compose("up", "--wait")
         project.compose("run", "--rm", "-T", "ptf", "--check")
-        with transfer(project):
-            assert wait_for(lambda: "the CPU" in str(project.status()["warnings"]), PATIENCE)
+        project.compose(*SEND_FOR_EVER)
+        assert wait_for(lambda: "the CPU" in str(project.status()["warnings"]), PATIENCE)
 
 
 def test_an_image_without_priority_queues_names_the_override(tmp_path):

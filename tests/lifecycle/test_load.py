@@ -22,7 +22,7 @@ def busy_lab(engine, **settings):
         lab.device("h0") as sender,
         lab.device("h1") as receiver,
     ):
-        assert lab.load().limit is None
+        assert lab.load().link_share == 0
         qp, _ = connect(sender, receiver)
         source, target = sender.register(2**26), receiver.register(2**26)
         for _ in range(16):

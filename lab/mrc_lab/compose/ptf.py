@@ -18,6 +18,7 @@ def run_ptf(engine: str, p4: Path | None, arguments: Sequence[str]) -> NoReturn:
         "options": options | ({"program": str(p4)} if p4 else {}),
         "device_socket": SWITCH.packet_in,
         "ports": [1, 2, 3],
+        "capabilities": {"host": True},
     }
     file = Path("/tmp/target.json")  # The container's own /tmp.
     file.write_text(json.dumps(target))

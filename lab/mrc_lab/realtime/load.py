@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mrc_fabric import topology
+from mrc_fabric.fabric import CONTROL_FRAME
 from mrc_lab.compose.orders import Orders
 from mrc_lab.realtime.folder import LabFolder, LabSpec
 from mrc_lab.realtime.naming import interface_name
@@ -36,13 +37,13 @@ class Load(NamedTuple):
 def measure_load(folder: LabFolder) -> Load:
     spec = folder.spec
     times_before = _read_times(folder, spec)
-    started, sent_before = time.monotonic(), _bytes_sent(folder, spec)
+    started, sent_before = time.monotonic(), _sent(folder, spec)
     time.sleep(_SECONDS)
-    sent, seconds = _bytes_sent(folder, spec), time.monotonic() - started
+    sent, seconds = _sent(folder, spec), time.monotonic() - started
     times = _read_times(folder, spec)
 
     capacity = spec.fabric.link_rate / 8 * seconds
-    links = {link: (count - sent_before[link]) / capacity for link, count in sent.items()}
+    links = {link: _data_bytes(sent_before[link], sent[link]) / capacity for link in sent}
     threads = {
         process: share
         for process in times.keys() & times_before.keys()
@@ -53,15 +54,22 @@ def measure_load(folder: LabFolder) -> Load:
     return Load(link, links[link], process, threads[process] if process else 0.0)
 
 
-def _bytes_sent(folder: LabFolder, spec: LabSpec) -> dict[str, int]:
+def _sent(folder: LabFolder, spec: LabSpec) -> dict[str, list[int]]:
+    """The bytes and frames that each direction of each link has carried."""
     member = "self" if spec.composed else folder.pid_file.read_text()
     rows = (row.split(":") for row in Path("/proc", member, "net/dev").read_text().splitlines()[2:])
-    sent = {interface.strip(): int(counts.split()[8]) for interface, counts in rows}
+    sent = {interface.strip(): list(map(int, counts.split()[8:10])) for interface, counts in rows}
     return {
-        f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), 0)
+        f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), [0, 0])
         for link in topology.links(spec.fabric)
         for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower))
     }
+
+
+def _data_bytes(before: list[int], after: list[int]) -> int:
+    """Hosts probe their paths all the time, so control frames alone do not count as traffic."""
+    size, frames = after[0] - before[0], after[1] - before[1]
+    return size if size > frames * CONTROL_FRAME else 0
 
 
 def _read_times(folder: LabFolder, spec: LabSpec) -> dict[str, dict[str, str]]:
