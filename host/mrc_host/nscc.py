@@ -18,6 +18,7 @@ _QUICK_ADAPT_GATE = 2**3
 _ADJUST_PACKETS = 8
 _AVERAGED_WINDOWS = 1.5  # What a weight of 0.0125 a packet comes to in the reference network.
 _FULL_PENALTY = 128
+_OVERFLOW_MEMORY = 8  # Round trips.
 
 
 class Nscc:
@@ -41,6 +42,7 @@ class Nscc:
         self._increase = 0.0  # Owed to the window, times the window.
         self._unadjusted = 0
         self._adjusted_at = self._cut_at = -math.inf
+        self._believe_delay_until = -math.inf
         self._calm_bytes = 0
         self._before_penalty: float | None = None
 
@@ -61,8 +63,7 @@ class Nscc:
         self._average(delay, size)
         if self._quick_adapt(feedback.marked, delay, in_flight, now):
             return
-        # The last hop never marks, so there a queue shows only as a delay on every path.
-        if feedback.marked or self._average_delay > self.target:
+        if feedback.marked or self._last_hop_is_congested(now):
             if delay >= self.target:
                 self._decrease(now)
         elif feedback.penalty:
@@ -77,6 +78,7 @@ class Nscc:
         self._average(self._timing.base_rtt, size)
         self._to_ignore -= size
         self._trimmed = True
+        self._believe_delay_until = now + _OVERFLOW_MEMORY * self._timing.base_rtt
         self._calm_bytes = 0
         if not self._quick_adapt(True, 0, in_flight, now):
             self._resize(self.window - size)
@@ -84,6 +86,15 @@ class Nscc:
     def on_loss(self, *, size: int, now: float) -> None:
         self._to_ignore -= size
         self._resize(self.window - size)
+
+    def _last_hop_is_congested(self, now: float) -> bool:
+        """It never marks, so its queue shows only as a delay on every path.
+
+        In real time so does a busy CPU, which a smaller window would not cure. There the delay
+        is believed only soon after a queue has overflowed.
+        """
+        believed = now < self._believe_delay_until or not self._timing.real_time
+        return believed and self._average_delay > self.target
 
     def _obey_receiver(self, feedback: Feedback, in_flight: int) -> None:
         if feedback.penalty:

@@ -60,6 +60,13 @@ def test_lasting_delay_cuts_the_window_down_to_one_packet(marked):
     assert PACKET <= sender.nscc.window < 2 * PACKET
 
 
+def test_in_real_time_unmarked_delay_is_believed_only_after_a_trim():
+    sender = Sender(FABRIC.model_copy(update={"link_rate": 10e6}), real_time=True)
+    assert min(sender.round_trip(3) for _ in range(3)) >= 1
+    sender.nscc.on_trim(size=PACKET, in_flight=0, now=sender.now)
+    assert sender.round_trip(3) < 0.6
+
+
 def test_a_trim_or_a_loss_takes_its_own_size_off():
     nscc = Sender().nscc
     before = nscc.window
