@@ -10,6 +10,8 @@ import argparse
 import os
 import sys
 import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -58,18 +60,15 @@ def transfer_round(lab: Lab, random: Random) -> list[tuple[int, bool]]:
     return outcomes
 
 
-def memory_below(pid: int) -> dict[str, float]:
-    """MiB of anonymous memory in a process's descendants, by program."""
-    totals: dict[str, float] = {}
+def memory_below(pid: int) -> Counter[str]:
+    """KiB of anonymous memory in a process's descendants, by what their logs say they are."""
+    totals: Counter[str] = Counter()
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        try:
-            lines = Path(f"/proc/{child}/status").read_text().splitlines()
-            status = dict(line.split(":", 1) for line in lines)
-            own = status["Name"].strip(), int(status["RssAnon"].split()[0]) / 1024
-            for name, size in [own, *memory_below(int(child)).items()]:
-                totals[name] = totals.get(name, 0) + size
-        except (OSError, KeyError):
-            continue  # A switch in mid-reboot.
+        with suppress(OSError, IndexError):  # A switch in mid-reboot.
+            log = Path(f"/proc/{child}/fd/1").readlink().stem
+            size = Path(f"/proc/{child}/status").read_text().split("RssAnon:")[1].split()[0]
+            totals[{"h": "agents", "p": "switches"}.get(log[0], log)] += int(size)
+            totals += memory_below(int(child))
     return totals
 
 
@@ -86,7 +85,9 @@ def main() -> int:
         for minute in range(1, options.minutes + 1):
             while time.monotonic() < started + 60 * minute:
                 outcomes += transfer_round(lab, random)
-            memory = ", ".join(f"{k} {v:.1f} MiB" for k, v in memory_below(os.getpid()).items())
+            memory = ", ".join(
+                f"{k} {v / 1024:.1f} MiB" for k, v in sorted(memory_below(os.getpid()).items())
+            )
             load = os.getloadavg()[0]
             print(
                 f"minute {minute}: {len(outcomes)} transfers; {memory}; load {load:.0f}", flush=True

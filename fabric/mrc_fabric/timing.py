@@ -80,16 +80,14 @@ class Timing:
     @property
     def survey_gap(self) -> float:
         """Between the prober's probes of one loop, when it is in a hurry."""
-        return max(self.base_rtt, _REAL_TIME_MIN_SURVEY_GAP if self.real_time else 0)
+        if not self.real_time:
+            return self.base_rtt
+        return max(_REAL_TIME_MIN_SURVEY_GAP, 32 * CONTROL_FRAME * self.byte_time)
 
     @property
     def probe_period(self) -> float:
-        """The same when it is not."""
+        """The same when it is not. Also how long it waits for a probe."""
         return 40 * self.survey_gap
-
-    @property
-    def probe_timeout(self) -> float:
-        return 5 * self.timeout
 
     def window_for(self, rtt: float) -> float:
         """The largest window on a path that is shorter than the longest."""

@@ -157,4 +157,4 @@ class Prober:
         loop.sent += 1
         loop.sent_at = now
         loop.missing = (loop.missing << 1 | 1) & ((1 << _REMEMBERED) - 1)
-        loop.awaited.append(now + self._timing.probe_timeout)
+        loop.awaited.append(now + self._timing.probe_period)
