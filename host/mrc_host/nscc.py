@@ -63,7 +63,7 @@ class Nscc:
         self._average(delay, size)
         if self._quick_adapt(feedback.marked, delay, in_flight, now):
             return
-        if feedback.marked or self._last_hop_is_congested(now):
+        if feedback.marked or self._last_hop_is_congested(delay, now):
             if delay >= self.target:
                 self._decrease(now)
         elif feedback.penalty:
@@ -87,14 +87,16 @@ class Nscc:
         self._to_ignore -= size
         self._resize(self.window - size)
 
-    def _last_hop_is_congested(self, now: float) -> bool:
+    def _last_hop_is_congested(self, delay: float, now: float) -> bool:
         """It never marks, so its queue shows only as a delay on every path.
 
         In real time so does a busy CPU, which a smaller window would not cure. There the delay
         is believed only soon after a queue has overflowed.
         """
         believed = now < self._believe_delay_until or not self._timing.real_time
-        return believed and self._average_delay > self.target
+        # A late packet is put down to its own path only while the average is well below it.
+        threshold = self.target / 2 if delay >= self.target else self.target
+        return believed and self._average_delay > threshold
 
     def _obey_receiver(self, feedback: Feedback, in_flight: int) -> None:
         if feedback.penalty:

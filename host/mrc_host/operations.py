@@ -49,7 +49,7 @@ class Operator:
             "ev": path.route.ev,
             "plane": path.route.plane,
             "route": path.nodes[1:-1],
-            "state": (State.DENIED if by_policy else path.state(self._clock())).value,
+            "state": (State.DENIED if by_policy else path.state).value,
             "spare": path.usable and not peer.paths.is_active(path),
             "reverse": path.usable and path in peer.reverse,
             "sent": path.sent,

@@ -16,7 +16,7 @@ _MISSES_IN_AN_OUTAGE = 3
 
 class State(Enum):
     GOOD = "GOOD"
-    SKIP = "SKIP"  # Congested: rested for a round trip.
+    SKIP = "SKIP"  # Congested: passed over once.
     ASSUMED_BAD = "ASSUMED_BAD"
     DENIED = "DENIED"
 
@@ -28,7 +28,7 @@ class Path:
     nodes: tuple[str, ...]  # From this host to the peer.
     denied: bool = False
     retired: bool = False
-    rests_until: float = -math.inf
+    skip: bool = False
     delivered_at: float = -math.inf  # When the latest packet known to have arrived was sent.
     judged_at: float = -math.inf  # When it was last retired or restored.
     sent: int = 0
@@ -50,10 +50,11 @@ class Path:
         """Those on their way back come first, and then those that have waited longest."""
         return not self._good_probes, self._probed_at
 
-    def state(self, now: float) -> State:
+    @property
+    def state(self) -> State:
         if not self.usable:
             return State.DENIED if self.denied else State.ASSUMED_BAD
-        return State.SKIP if now < self.rests_until else State.GOOD
+        return State.SKIP if self.skip else State.GOOD
 
     def retire(self, now: float) -> None:
         self.retired, self.judged_at = True, now

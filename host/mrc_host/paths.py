@@ -16,6 +16,7 @@ from mrc_host.wire import Framer
 MAX_ACTIVE = 256
 
 _FLOOR = 1 / 4  # Of a plane's active EVs: random loss may not retire these.
+_MOST_SKIPS = 3  # For one packet.
 _LOSSES_IN_A_DEAD_PLANE = 3
 _FEWEST_PROBES = 4  # For a plane in one round, and all that a dead plane gets.
 _PROBING_SHARE = 1 / 16  # Of a port.
@@ -83,13 +84,18 @@ class PathSet:
         """
         return self._live or self._allowed & self._open or self._allowed
 
-    def pick(self, planes: int, now: float, avoid: Path | None = None) -> Path:
-        """The next EV of the next of these planes, passing over those that rest."""
-        first = self._pick_in_next(planes, now, avoid)
-        others = planes & ~(1 << first.route.plane)
-        if others and (first is avoid or now < first.rests_until):
-            return self._pick_in_next(others, now, avoid)
-        return first
+    def pick(self, planes: int, avoid: Path | None = None) -> Path:
+        """The next EV of the next of these planes. A congested one loses its turn.
+
+        So each mark moves one packet. Resting an EV for a time would, where there are few, move
+        its whole load onto the others and congest those.
+        """
+        for _ in range(_MOST_SKIPS):
+            path = self._take_turn(planes)
+            if not path.skip and path is not avoid:
+                return path
+            path.skip = False
+        return self._take_turn(planes)
 
     def set_denylist(self, links: Set[str], now: float) -> None:
         self._denylist = links
@@ -126,9 +132,6 @@ class PathSet:
         self._heard_at = now
         if path.retired:
             self.on_traffic(now)
-
-    def on_congested(self, path: Path, now: float) -> None:
-        path.rests_until = now + self._round_trip.base
 
     def on_lost(self, path: Path, sent_at: float, now: float) -> None:
         path.lost += 1
@@ -182,21 +185,15 @@ class PathSet:
             if not path.retired:
                 self._refill(number)
 
-    def _pick_in_next(self, planes: int, now: float, avoid: Path | None) -> Path:
+    def _take_turn(self, planes: int) -> Path:
         later = planes >> (self._last_plane + 1) << (self._last_plane + 1) or planes
         self._last_plane = (later & -later).bit_length() - 1
         plane = self._planes[self._last_plane]
-        active = plane.active
-        if not active:
-            plane.paths.rotate(-1)
-            return next(path for path in plane.paths if not path.denied)
-        # No more than half are passed over, or the rest would take the whole load.
-        for _ in range(len(active) // 2):
-            if active[0].rests_until <= now and active[0] is not avoid:
-                break
-            active.rotate(-1)
-        active.rotate(-1)
-        return active[-1]
+        if plane.active:
+            plane.active.rotate(-1)
+            return plane.active[-1]
+        plane.paths.rotate(-1)
+        return next(path for path in plane.paths if not path.denied)
 
     def _retire_plane(self, number: int, now: float) -> None:
         plane = self._planes[number]

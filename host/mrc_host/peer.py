@@ -103,7 +103,7 @@ class Peer:
     def _announce(self, now: float) -> None:
         if planes := self.paths.usable_planes:
             update = EndpointRequest(EndpointOp.PORT_STATUS, self._ports.offered).pack()
-            path = self.paths.pick(planes, now)
+            path = self.paths.pick(planes)
             self._send(path, Opcode.ENDPOINT_REQUEST, self._announcement, update, now)
         self._announced += 1
         wait = 2 * self._announced * self.round_trip.base

@@ -79,14 +79,14 @@ class Requestor:
         """Sends one packet on one of these planes. Resending comes first."""
         if self.flight.to_resend:
             _, packet = self.flight.to_resend.popitem(last=False)
-            packet.path = self._paths.pick(planes, now, avoid=packet.path)
+            packet.path = self._paths.pick(planes, avoid=packet.path)
             packet.copies += 1
             packet.sent_at = now
         else:
             psn, message = self._queue.take_packet()
             frame = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
             size = max(frame, self._link.timing.min_data_charge)
-            packet = Sent(psn, message, size, self._paths.pick(planes, now), now)
+            packet = Sent(psn, message, size, self._paths.pick(planes), now)
         self.flight.add(packet)
         ask = (
             packet.psn == packet.message.last_psn
@@ -116,7 +116,7 @@ class Requestor:
                 self._paths.on_false_alarm(trigger.first_path, now)
         if path and sack.m == Mark.SKIP_ONCE:
             path.marked += 1
-            self._paths.on_congested(path, now)
+            path.skip = True
         elif path and sack.m == Mark.ALWAYS_SKIP:
             self._paths.retire([path], now)
 
@@ -142,7 +142,7 @@ class Requestor:
             packet.path.trimmed += 1
             self.peer.congestion.on_trim(size=packet.size, in_flight=self.peer.in_flight, now=now)
         if nack.nack_reason == NackReason.TRIMMED:
-            self._paths.on_congested(packet.path, now)
+            packet.path.skip = True
         self._retries.on_setback(self._round_trip.timeout, now)
         if self._retries.exhausted:
             self._give_up("every packet was trimmed or refused", now)
@@ -191,7 +191,7 @@ class Requestor:
             return
         dscps = self._link.fabric.dscp
         if self._tail_probe_at(self.flight.oldest_at) <= now:
-            self._probe(self._any_path(now), dscps.trimmable, now)  # It must not overtake data.
+            self._probe(self._any_path(), dscps.trimmable, now)  # It must not overtake data.
             self._tail_probes[self._probe_id] = self._last_sent_at = now
         if self._paths.probe_at <= now:
             for path in self._paths.start_probe_round(now):
@@ -218,8 +218,8 @@ class Requestor:
         quiet_at = self._last_sent_at + trip.typical + trip.base / 2
         return max(quiet_at, oldest_at + trip.reorder_window + trip.base / 8)
 
-    def _any_path(self, now: float) -> Path:
-        return self._paths.pick(self._paths.usable_planes, now)
+    def _any_path(self) -> Path:
+        return self._paths.pick(self._paths.usable_planes)
 
     def _transmit(self, packet: Sent, now: float, *, ask: bool) -> None:
         path, dscps, repeated = packet.path, self._link.fabric.dscp, packet.copies > 1
@@ -290,7 +290,7 @@ class Requestor:
         """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
         message = self._queue.unfinished[0]
         self.log.counts.timeouts += 1
-        duplicate = Sent(message.last_psn, message, 0, self._any_path(now), now, copies=2)
+        duplicate = Sent(message.last_psn, message, 0, self._any_path(), now, copies=2)
         self._transmit(duplicate, now, ask=True)
         self._awaiting_ack_since = now
 

@@ -45,7 +45,7 @@ class ReverseSet:
                 return slot.path
         way_in = self._paths.find(plane, entropy)
         if way_in.denied and (planes := self._paths.usable_planes):
-            return self._paths.pick(planes, now)
+            return self._paths.pick(planes)
         return way_in
 
     def on_request(self, plane: int, entropy: int, now: float) -> Path | None:

@@ -1,4 +1,6 @@
-"""How EVs are rested, retired, probed, restored and denied."""
+"""How EVs are skipped, retired, probed, restored and denied."""
+
+from itertools import pairwise
 
 import pytest
 
@@ -23,25 +25,24 @@ def uses(bench, way, since):
     ],
     ids=["marked", "trimmed", "trimmed at the last hop"],
 )
-def test_congestion_rests_a_path_unless_it_is_at_the_last_hop(bench, link, change, state):
+def test_congestion_costs_a_path_one_turn_unless_it_is_at_the_last_hop(bench, link, change, state):
     bench.fate = lambda hop: [(0, change(hop.frame))] if hop in uses(bench, WAY, 0)[:1] else None
     link.write(200 * MTU)
     path = bench.path(WAY)
     bench.run_until(lambda: path.marked or path.trimmed)
-    heard_at = bench.now
-    assert path.state(heard_at) is state
-    bench.run_for(0.99)
-    assert bool(uses(bench, WAY, heard_at + 1e-9)) == (state is State.GOOD)
-    bench.run_for(1.5)
-    assert path.state(bench.now) is State.GOOD
-    assert uses(bench, WAY, heard_at + bench.rtt)
+    assert path.state is state
+    bench.run_for(4)
+    in_plane = [hop.way for hop in bench.sent() if hop.plane == WAY[0]]
+    gaps = [b - a for a, b in pairwise(n for n, way in enumerate(in_plane) if way == WAY)]
+    assert [gap for gap in gaps if gap != 4] == ([7] if state is State.SKIP else [])
+    assert path.state is State.GOOD
 
 
 def test_a_dead_path_is_retired_probed_and_restored(bench, link):
     bench.drop(lambda hop: hop.way == WAY)
     link.write(LONG)
     bench.run_for(20)
-    assert bench.path(WAY).state(bench.now) is State.ASSUMED_BAD
+    assert bench.path(WAY).state is State.ASSUMED_BAD
     assert not uses(bench, WAY, 5 * bench.rtt)
     probes = bench.sent(Opcode.PROBE, since=10 * bench.rtt)
     assert {hop.way for hop in probes} == {WAY}
@@ -207,7 +208,7 @@ def test_a_denied_link_drains_without_loss_and_comes_back(bench, link):
     transfer = link.write(600 * MTU)
     bench.run_for(5)
     deny([f"p1-t0-0--p1-t1-{n}" for n in range(3)])
-    assert bench.path(WAY).state(bench.now) is State.DENIED
+    assert bench.path(WAY).state is State.DENIED
     assert link.sender.packets_on_denied_paths()
     bench.run_until(lambda: not link.sender.packets_on_denied_paths())
     bench.run_for(20)
