@@ -38,6 +38,7 @@ class Path:
     probes_needed: int = PROBES_TO_RESTORE
     _probed_at: float = -math.inf
     _good_probes: int = 0
+    _most_good_probes: int = 0  # Since it was retired.
     _unanswered: int = 0
     _flapping_until: float = -math.inf  # Infinite during an outage.
 
@@ -58,7 +59,7 @@ class Path:
 
     def retire(self, now: float) -> None:
         self.retired, self.judged_at = True, now
-        self._good_probes = self._unanswered = 0
+        self._good_probes = self._most_good_probes = self._unanswered = 0
 
     def restore(self, now: float) -> None:
         self.retired, self.judged_at = False, now
@@ -83,7 +84,8 @@ class Path:
         self._unanswered += 1
         self._probed_at = now
 
-    def on_probe_reply(self, base_rtt: float, now: float) -> None:
+    def on_probe_reply(self, base_rtt: float, now: float) -> bool:
+        """Returns whether it is nearer to being restored than it has yet been."""
         if self._flapping_until == math.inf:
             self._flapping_until = now + STEADY_ROUND_TRIPS * base_rtt
         elif now > self._flapping_until:
@@ -92,3 +94,6 @@ class Path:
         self._unanswered = 0
         if self._good_probes >= self.probes_needed:
             self.restore(now)
+        best = self._most_good_probes
+        self._most_good_probes = max(best, self._good_probes)
+        return self._good_probes > best

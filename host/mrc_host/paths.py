@@ -180,8 +180,10 @@ class PathSet:
     def on_probe_reply(self, path: Path, now: float) -> None:
         number = path.route.plane
         if path.retired and self._open >> number & 1:
-            self.on_traffic(now)
-            path.on_probe_reply(self._round_trip.base, now)
+            if path.on_probe_reply(self._round_trip.base, now):
+                self.on_traffic(now)
+            if not self._live:
+                path.restore(now)  # However it has flapped, there is none better.
             if not path.retired:
                 self._refill(number)
 

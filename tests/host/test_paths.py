@@ -118,6 +118,15 @@ def test_a_silent_plane_is_left_without_trying_every_ev():
     assert {hop.plane for hop in bench.sent(since=30 * bench.rtt)} == {0, 1}
 
 
+def test_with_no_good_path_left_one_answer_restores_a_path(bench, link):
+    bench.drop(lambda hop: True)
+    link.write(LONG)
+    bench.run_until(lambda: not any(path.usable for path in link.sender.peers[1].paths))
+    bench.drop(lambda hop: hop.way != WAY or hop.is_data)
+    bench.run_until(lambda: bench.path(WAY).usable)
+    assert len(bench.sent(Opcode.SACK)) == 1
+
+
 def test_a_flapping_link_needs_ever_more_good_probes(bench, link):
     def is_down(time):
         return time < 200 * bench.rtt and time / bench.rtt % 20 < 10
