@@ -19,6 +19,7 @@ from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Schema
+from mrc_fabric import MrcError
 
 MRC = [sys.executable, "-m", "mrc_lab"]
 TIMEOUT = 60
@@ -60,8 +61,7 @@ class SwitchProcess:
     def __init__(self, engine, process, options, stack):
         self.engine, self.process, self.options = engine, process, options
         wait_until(lambda: self._listens(options.grpc_port), "P4Runtime")
-        wait_until(lambda: self._listens(options.thrift_port), "Thrift")
-        set_queues("the switch", options.thrift_port, [], {})
+        wait_until(lambda: self._listens(options.thrift_port) and self._deepen_queues(), "Thrift")
         settings = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
         channel = stack.enter_context(grpc.insecure_channel(options.grpc_address, settings))
         self.stub = p4runtime_pb2_grpc.P4RuntimeStub(channel)
@@ -111,6 +111,13 @@ class SwitchProcess:
         assert self.process.poll() is None, "the switch has died"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def _deepen_queues(self):
+        """BMv2 listens a moment before it has registered the service."""
+        with suppress(MrcError):
+            set_queues("the switch", self.options.thrift_port, [], {})
+            return True
+        return False
 
     def _keep_receiving(self):
         with suppress(pynng.Closed):
