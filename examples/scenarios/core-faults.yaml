@@ -1,5 +1,11 @@
 # For `--engine sim`: line-rate.yaml, while a link is cut, a T1 goes silent and a link turns lossy.
-fabric: ../fabric-800g.yaml
+fabric:
+  planes: 8
+  t0_per_plane: 2
+  t1_per_plane: 16
+  hosts_per_t0: 16
+  link_rate: 100Gb/s
+  link_delay: 1us
 traffic:
   - {from: h0, to: h16, size: 64MiB}
 faults:

@@ -15,6 +15,7 @@ from mrc_host.wire import Framer
 
 MAX_ACTIVE = 256
 
+_LONGEST_ROTATION = 5  # Round trips. An EV that is seldom used would hide a fault for long.
 _FLOOR = 1 / 4  # Of a plane's active EVs: random loss may not retire these.
 _MOST_SKIPS = 3  # For one packet.
 _LOSSES_IN_A_DEAD_PLANE = 3
@@ -42,10 +43,13 @@ class PathSet:
         self._round_trip = round_trip
         self._ends = source, target
         self._per_plane = routes_per_plane(fabric, source, target)
-        self._most_active = min(self._per_plane, MAX_ACTIVE // fabric.planes)
+        plane_bdp = fabric.link_rate / 8 * round_trip.base
+        per_rotation = int(_LONGEST_ROTATION * plane_bdp / fabric.data_frame)
+        self._most_active = min(self._per_plane, MAX_ACTIVE // fabric.planes, per_rotation)
         self._floor = math.ceil(_FLOOR * self._most_active)
-        control_frames = fabric.link_rate / 8 * round_trip.base / CONTROL_FRAME
-        self._probes_per_round = max(_FEWEST_PROBES, int(_PROBING_SHARE * control_frames))
+        self._probes_per_round = max(
+            _FEWEST_PROBES, int(_PROBING_SHARE * plane_bdp / CONTROL_FRAME)
+        )
         self._denylist: Set[str] = frozenset()
         self._paths: dict[tuple[int, int], Path] = {}
         self._planes: list[_Plane] = []

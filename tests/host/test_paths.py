@@ -94,6 +94,15 @@ def test_a_spare_of_the_same_plane_takes_over():
     assert spare.sent
 
 
+def test_every_active_ev_is_used_within_a_few_round_trips():
+    bench = Bench(FABRIC.model_copy(update={"t1_per_plane": 300}))
+    link = bench.connect()
+    link.write(LONG)
+    bench.run_for(6)
+    paths = link.sender.peers[1].paths
+    assert link.stats.paths_used == sum(map(paths.is_active, paths)) > 50
+
+
 def test_random_loss_leaves_a_floor_of_evs_in_each_plane():
     bench = Bench(FABRIC.model_copy(update={"link_rate": 10e9, "t1_per_plane": 8}))
     link = bench.connect()
