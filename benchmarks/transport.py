@@ -1,6 +1,8 @@
 """The transport's figures, each beside its target. Exits 1 if any is missed.
 
 Usage: python benchmarks/transport.py [--engine ENGINE] [--seeds N] [SCENARIO ...]
+
+The real-time targets need a machine with a core to spare.
 """
 
 import argparse
