@@ -1,6 +1,7 @@
 """The whole run moves into a network namespace of its own, where switches can start freely."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -15,6 +16,8 @@ SMALL_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2, 
 
 
 def pytest_configure(config):
+    # A job in the background inherits an ignored Ctrl-C, and would pass that on to `mrc`.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if engines.obstacle("embedded") is None:
         from mrc_lab.realtime import namespace
 

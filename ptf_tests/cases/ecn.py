@@ -6,6 +6,8 @@ from typing import ClassVar
 from ptf_tests import frames, sources, trim_case
 from ptf_tests.trim_case import Burst, Kind
 
+_RAMP_TRIES = 60
+
 
 def _marks(burst: Burst, kind: Kind) -> str:
     """The whole packets in order: M if marked, and otherwise a dot."""
@@ -51,13 +53,19 @@ class MarksOnARamp(_Marking):
     source = "Ultra Ethernet 1.0, recommended thresholds, by second-hand accounts"
 
     def runTest(self) -> None:
-        data = self.kind()
-        self.overload(
-            [data],
-            lambda burst: re.search(r"M\.+M", _marks(burst, data)),
-            "an unmarked packet between marked ones",
-            tries=30,
-        )
+        data, seen = self.kind(), []
+        for _ in range(_RAMP_TRIES):
+            burst = self.expect_trimming(data)
+            last = burst.trimmed()[-1]
+            # What leaves after the burst's last packet sees the depth move one way only, so a
+            # fixed threshold would change the mark once at most.
+            if last.serial == len(burst.sent) - 1:
+                seen.append(
+                    _marks(Burst(burst.sent, burst.arrived[burst.arrived.index(last) :]), data)
+                )
+                if re.search(r"M\.+M|\.M+\.", seen[-1]):
+                    return
+        self.reject(f"marked (M) and unmarked packets never mixed as the queue drained: {seen[:8]}")
 
 
 class DoesNotMarkOnTheLastHop(_Marking):
