@@ -1,13 +1,14 @@
 """Sets queue rates and depths over Thrift, on BMv2 or the embedded switch."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 
 import thriftpy2
 from thriftpy2.protocol import TBinaryProtocolFactory, TMultiplexedProtocolFactory
 from thriftpy2.rpc import make_client
-from thriftpy2.thrift import TException
+from thriftpy2.thrift import TApplicationException, TException
 
 from mrc_fabric import MrcError
 
@@ -17,6 +18,7 @@ SERVICE = thriftpy2.load(str(Path(__file__).with_name("queues.thrift"))).SimpleS
 # A full queue would drop in silence and upset the P4 program's count, so P4 must refuse first.
 _OUT_OF_REACH_DEPTH = 2**30
 _TIMEOUT_MS = 10_000
+_EARLY_TRIES, _EARLY_PAUSE = 40, 0.05
 
 
 def set_queues(
@@ -33,9 +35,19 @@ def set_queues(
             SERVICE, "127.0.0.1", thrift_port, proto_factory=protocol, timeout=_TIMEOUT_MS
         )
         with closing(client):
-            client.set_all_egress_queue_depths(depth)
+            _when_ready(lambda: client.set_all_egress_queue_depths(depth))
             for port in ports:
                 for queue, rate in rates.items():
                     client.set_egress_priority_queue_rate(port, int(queue), rate)
     except (TException, OSError) as error:
         raise MrcError(f"{name}: cannot set queues on Thrift port {thrift_port}: {error}") from None
+
+
+def _when_ready(call: Callable[[], object]) -> None:
+    """BMv2 opens its Thrift port a moment before it knows the service."""
+    for _ in range(_EARLY_TRIES):
+        with suppress(TApplicationException):
+            call()
+            return
+        time.sleep(_EARLY_PAUSE)
+    call()
