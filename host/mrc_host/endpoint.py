@@ -59,7 +59,7 @@ class Endpoint:
         self._random = random
         self._congestion = congestion
         self._address = addresses.host_address(host).packed
-        self._trimmed_dscps = {fabric.dscp.trimmed, fabric.dscp.trimmed_lasthop}
+        self.trim_marks = set(fabric.trim_marks)  # `mrc trim` may add to them.
         self.ports = Ports(fabric.planes, timing)
         self.prober = Prober(fabric, timing, host, self.ports)
         self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
@@ -172,7 +172,7 @@ class Endpoint:
 
     def receive(self, plane: int, frame: bytes, now: float) -> None:
         try:
-            self._dispatch(wire.parse(frame, self.fabric.udp_port, self._trimmed_dscps), plane, now)
+            self._dispatch(wire.parse(frame, self.fabric.udp_port, self.trim_marks), plane, now)
         except Malformed as reason:
             self.discarded[str(reason)] += 1
 

@@ -27,7 +27,11 @@ class Operator:
             "survey": self._survey,
             "latest_probes": self._latest_probes,
             "tallies": self._tallies,
+            "add_trim_marks": self._add_trim_marks,
         }
+
+    def _add_trim_marks(self, marks: list[int]) -> None:
+        self._endpoint.trim_marks.update(marks)
 
     def _paths(self, target: str | None = None) -> Json:
         peers = self._endpoint.peers
