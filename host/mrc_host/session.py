@@ -1,6 +1,5 @@
 """One application's dealings with the agent. What it made ends when it disconnects."""
 
-import fcntl
 import mmap
 import os
 import time
@@ -9,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from mrc_fabric import InputError, MrcError
+from mrc_host import memfd
 from mrc_host.channel import Channel, Json, Unreachable, answer, encode
 from mrc_host.endpoint import Endpoint
 from mrc_host.operations import Operator
@@ -65,7 +65,7 @@ class Session:
         descriptor = self.channel.descriptors.popleft()
         try:
             # A file that shrank under the mapping would kill the agent with SIGBUS.
-            if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            if not memfd.is_sealed(descriptor):
                 raise InputError("registered memory must be a memfd sealed against shrinking")
             buffer = memoryview(mmap.mmap(descriptor, 0))[:size]
         except OSError as error:

@@ -1,6 +1,5 @@
 """The application's side of an agent: register memory, connect, write, await completion."""
 
-import fcntl
 import mmap
 import os
 import select
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from mrc_fabric import InputError, MrcError
+from mrc_host import memfd
 from mrc_host.channel import Channel
 from mrc_host.send_log import Departure
 from mrc_host.work import Completion, QpInfo, QpStats, RemoteRegion
@@ -101,10 +101,10 @@ class Device:
         """Allocates zeroed memory that this host can send from and peers can write into."""
         if size < 0:
             raise InputError(f"a region cannot have {size} bytes")
-        descriptor = os.memfd_create("mrc-region", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = memfd.create("mrc-region")
         try:
             os.ftruncate(descriptor, max(size, 1))  # Nothing cannot be mapped.
-            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            memfd.seal(descriptor)
             memory = memoryview(mmap.mmap(descriptor, 0))[:size]
             remote = self._channel.call("register", attach=[descriptor], size=size)
         except (OSError, OverflowError) as error:

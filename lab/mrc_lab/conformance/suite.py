@@ -146,7 +146,8 @@ def _ptf_command(
     )
     if script is None:
         raise InputError("the `ptf` command is not installed beside this Python or on PATH")
-    command = [sys.executable, script, "--allow-user", "--test-dir", str(catalog.CASES_FOLDER)]
+    command = [sys.executable, "-Pm", "mrc_lab.conformance.launcher", script]
+    command += ["--allow-user", "--test-dir", str(catalog.CASES_FOLDER)]
     # PTF deletes the log file or folder that it is given, so it gets one of ours.
     command += [
         "--log-file",
