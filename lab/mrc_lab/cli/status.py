@@ -32,7 +32,6 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
         if switch.name not in fabric.external
     }
     if as_json:
-        depths = {key: getattr(timing, key) for key in ("trim_depth", "retransmit_trim_depth")}
         output.print_json(
             {
                 "name": name,
@@ -42,7 +41,8 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
                 "warnings": warnings,
                 "load": load._asdict() | {"limit": load.limit},
                 "fabric": fabric.to_json(),
-                "timing": vars(timing) | depths,
+                "timing": {key: value for key, value in vars(timing).items() if key != "ecn_ramp"},
+                "depths": status_view.depths(fabric)._asdict(),
                 "switches": {
                     switch: {
                         "grpc": o.grpc_address,

@@ -31,6 +31,7 @@ class Processes:
         pid = os.fork()
         if pid == 0:
             _become(main, self._log_of(name))
+        gc.unfreeze()
         self._pids[name] = pid
 
     def stop(self, name: str) -> None:
