@@ -30,6 +30,9 @@ def run_once(engine: str, seed: int) -> tuple[float, str]:
     if not done.stdout:
         return seconds, f"no verdicts: {done.stderr.strip()}"
     cases = json.loads(done.stdout)["cases"]
+    for case in cases:
+        if case["outcome"] != "passed":
+            print(case["detail"], file=sys.stderr)
     others = sorted(
         f"{case['case']} {case['outcome']}" for case in cases if case["outcome"] != "passed"
     )

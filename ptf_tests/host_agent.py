@@ -12,6 +12,7 @@ from pathlib import Path
 from mrc_bmv2.embedded.ports import PacketSocket
 from mrc_fabric import Fabric
 from mrc_host.agent import Agent
+from mrc_lab.realtime.namespace import end_with_parent
 
 # Slow links make every timer long, so that a slow tester is not taken for a lossy fabric.
 FABRIC = Fabric.from_values(
@@ -49,6 +50,7 @@ class _Port:
 
 
 def main(folder: Path) -> None:
+    end_with_parent()  # Here, because code run between fork and exec can deadlock beside gRPC.
     packets = PacketSocket(f"ipc://{folder}/packets")
     ports = [_Port(plane, packets) for plane in range(FABRIC.planes)]
 

@@ -17,7 +17,6 @@ from scapy.packet import Raw
 from mrc_fabric import addresses
 from mrc_host import Device, QpInfo
 from mrc_lab.packets.layers import BTH, METH, RETH, ImmDt
-from mrc_lab.realtime.namespace import end_with_parent
 from mrc_lab.waiting import wait_for
 from ptf_tests import frames, host_agent
 from ptf_tests.case import Case
@@ -54,9 +53,7 @@ class HostCase(Case):
     def setUp(self) -> None:
         super().setUp()
         folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="mrc-host-")))
-        agent = subprocess.Popen(
-            [sys.executable, "-Pm", host_agent.__name__, folder], preexec_fn=end_with_parent
-        )
+        agent = subprocess.Popen([sys.executable, "-Pm", host_agent.__name__, folder])
         self.addCleanup(agent.wait)
         self.addCleanup(agent.kill)
         self.check(wait_for((folder / "h0.sock").exists, _START_TIMEOUT), "the agent did not start")
