@@ -88,7 +88,7 @@ def test_the_naive_switch_forwards_and_fails_exactly_where_it_should(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    failed = {case for case, outcome in outcomes(done).items() if outcome == "xfailed"}
+    failed = {case.lower() for case, outcome in outcomes(done).items() if outcome == "xfailed"}
     assert failed == set(load_target(NAIVE / "target.yaml").expected_failures)
     assert outcomes(done)["TrimsToSize"] == "passed"
 
@@ -130,27 +130,28 @@ def test_runs_in_parallel_do_not_collide(tmp_path):
     assert all("2 passed, 0 failed" in run.communicate(timeout=150)[0] for run in runs)
 
 
+@pytest.fixture(scope="module")
+def switch():
+    from mrc_lab.realtime.veth import Veths
+
+    engine = require_engine("embedded")
+    veths = Veths()
+    for port in (1, 2, 3):
+        veths.add(f"dut{port}", f"tester{port}")
+    options = SwitchOptions(
+        {port: f"dut{port}" for port in (1, 2, 3)}, grpc_port=7759, thrift_port=7290
+    )
+    process = subprocess.Popen(switch_command(engine, options))
+    assert wait_for(lambda: is_listening(options), 60)
+    yield options
+    process.kill()
+    process.wait()
+    for port in (1, 2, 3):
+        veths.remove(f"dut{port}")
+    veths.close()
+
+
 class TestSomeoneElsesSwitch:
-    @pytest.fixture(scope="class")
-    def switch(self):
-        from mrc_lab.realtime.veth import Veths
-
-        engine = require_engine("embedded")
-        veths = Veths()
-        for port in (1, 2, 3):
-            veths.add(f"dut{port}", f"tester{port}")
-        options = SwitchOptions(
-            {port: f"dut{port}" for port in (1, 2, 3)}, grpc_port=7759, thrift_port=7290
-        )
-        process = subprocess.Popen(switch_command(engine, options))
-        assert wait_for(lambda: is_listening(options), 60)
-        yield options
-        process.kill()
-        process.wait()
-        for port in (1, 2, 3):
-            veths.remove(f"dut{port}")
-        veths.close()
-
     @pytest.fixture
     def aim(self, switch, mrc, tmp_path):
         def aim(*arguments, status=0, adapter="    pass", **target):
