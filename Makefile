@@ -8,7 +8,7 @@ demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
 
 test: $(VENV)/.installed-dev  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
