@@ -128,7 +128,7 @@ services:
       - '{"format": 1, "planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "10000000b/s", "mtu": 4096, "trimming": {"enabled": true, "size": 256, "queue": 4, "classes": ["trimmable", "trimmable_retx"], "rewrite_length": true, "max_share": "50%", "ports": [], "opt_out": []}, "ecn": {"enabled": true}, "udp_port": 4791, "dscp": {"no_trim": 0, "trimmable": 26, "trimmable_retx": 28, "trimmed": 32, "trimmed_lasthop": 34, "control": 48}, "entries": [], "external": {}}'
     healthcheck:
       test: [CMD, python, -Pm, mrc_lab.compose.health]
-      interval: 5s
+      interval: 3s
       timeout: 10s
       retries: 5
       start_period: 84s
