@@ -99,7 +99,12 @@ class Scenario(Section):
 
 def load_scenario(path: Path | str) -> Scenario:
     """Reads a scenario file. Raises InputError, naming the key, if anything in it is wrong."""
-    document = Document(Path(path))
+    return Scenario.from_document(read_scenario(Path(path)))
+
+
+def read_scenario(path: Path) -> Document:
+    """The file as typed and still unchecked, with its fabric file read in if it names one."""
+    document = Document(path)
     if isinstance(document.data, dict):
         if "planes" in document.data and "fabric" not in document.data:
             raise document.error((), "this is a fabric; a scenario has the keys fabric and traffic")
@@ -109,4 +114,4 @@ def load_scenario(path: Path | str) -> Scenario:
                 problem = f"expected a mapping or a fabric file; there is no file {reference!r}"
                 raise document.error(("fabric",), problem)
             document.data["fabric"] = load_fabric(fabric_file)
-    return Scenario.from_document(document)
+    return document

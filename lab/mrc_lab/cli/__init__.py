@@ -9,8 +9,11 @@ import typer
 # Each module of this package with commands, in the order of the help.
 _MODULES = (
     "experiments",
+    "sweep",
+    "plan",
     "lifecycle",
     "status",
+    "console",
     "switches",
     "faults",
     "operations",

@@ -1,0 +1,5 @@
+"""Serves the live page."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Sizes and prices networks."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Runs one scenario under many settings."""
+
+import typer
+
+commands = typer.Typer()
