@@ -10,6 +10,7 @@ from mrc_fabric.topology import host_name
 from mrc_host.work import Completion, QpStats
 from mrc_lab.failover import FaultResult
 from mrc_lab.scenario import Flow
+from mrc_lab.timeline import Timeline
 
 RESULT_FORMAT = 1
 
@@ -73,6 +74,7 @@ class Result:
     table_writes: dict[str, int]  # By switch, during the run; those with none are left out.
     notes: list[str] = field(default_factory=list)
     faults: list[FaultResult] = field(default_factory=list)
+    timeline: Timeline | None = field(default=None, repr=False)  # If asked for. Not in the JSON.
 
     @property
     def ok(self) -> bool:
@@ -81,7 +83,8 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         heading = {"format": RESULT_FORMAT, "engine": self.engine, "ok": self.ok}
         flows = [flow.to_json() for flow in self.flows]
-        return heading | vars(self) | {"flows": flows, "faults": list(map(asdict, self.faults))}
+        fields = {name: value for name, value in vars(self).items() if name != "timeline"}
+        return heading | fields | {"flows": flows, "faults": list(map(asdict, self.faults))}
 
 
 def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:

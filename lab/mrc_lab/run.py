@@ -19,6 +19,7 @@ class RunOptions:
     fill: payloads.Filler
     on_progress: Callable[[int], None]
     pcap: Path | None = None
+    timeline: bool = False
 
 
 Runner = Callable[[Scenario, RunOptions], Result]
@@ -47,9 +48,14 @@ def run_scenario(
     p4: Path | None = None,
     pcap: Path | None = None,
     on_progress: Callable[[int], None] = lambda delivered: None,
+    timeline: bool = False,
 ) -> Result:
-    """One experiment, start to finish. `on_progress` is told the bytes delivered so far."""
+    """One experiment, start to finish. `on_progress` is told the bytes delivered so far.
+
+    With `timeline`, the result also holds what happened over time, for a report to draw.
+    """
+    options = RunOptions(payloads.seeded(scenario.seed), on_progress, pcap, timeline)
     choice = choose_engine(engine, scenario.fabric)
     with open_runner(scenario.fabric, choice.engine, p4) as run:
-        result = run(scenario, RunOptions(payloads.seeded(scenario.seed), on_progress, pcap))
+        result = run(scenario, options)
     return replace(result, notes=choice.notes + result.notes)

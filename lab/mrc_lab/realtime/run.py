@@ -13,6 +13,7 @@ from mrc_lab.realtime.lab import Counters, Lab
 from mrc_lab.result import FlowResult, Result, sum_counters
 from mrc_lab.run import RunOptions
 from mrc_lab.scenario import Flow, Scenario
+from mrc_lab.timeline.realtime import LabRecorder
 
 _REPORT_SECONDS = 0.25
 _SETTLE_READS = 5
@@ -39,14 +40,21 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         if options.pcap:
             lab.start_capture(options.pcap)
 
+        def delivered() -> list[tuple[str, int]]:
+            return [(t.flow.name, t.qp.stats().bytes_delivered) for t in transfers]
+
+        recorder = stack.enter_context(LabRecorder(lab, delivered)) if options.timeline else None
         faults = lab.add_faults(scenario.faults)
         try:
             started = time.monotonic()
             if cuts := log_cuts(scenario, started):
                 for transfer in transfers:
                     cut_send_log(transfer.qp, cuts)
-            done = _carry(transfers, started, options)
+            if recorder:
+                recorder.start(started)
+            done = _carry(transfers, started, options, recorder)
             seconds = time.monotonic() - started
+            timeline = recorder.finish(seconds) if recorder else None
             counters = _settled_counters(lab)
         finally:
             if unfinished := set(faults) & set(lab.faults()):
@@ -82,6 +90,7 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         writes,
         notes,
         failovers,
+        timeline,
     )
 
 
@@ -91,7 +100,7 @@ def _connect(flow: Flow, sender: Device, receiver: Device) -> _Transfer:
 
 
 def _carry(
-    transfers: list[_Transfer], started: float, options: RunOptions
+    transfers: list[_Transfer], started: float, options: RunOptions, recorder: LabRecorder | None
 ) -> dict[tuple[Device, int], Completion]:
     waiting = deque(sorted(transfers, key=lambda transfer: transfer.flow.at))
     senders = list({transfer.sender: None for transfer in transfers})
@@ -102,6 +111,8 @@ def _carry(
         if waiting and waiting[0].flow.at <= now:
             transfer = waiting.popleft()
             transfer.qp.write(transfer.sent, transfer.received.remote)
+        elif recorder and recorder.due <= now:
+            recorder.poll()
         elif report_at <= now:
             options.on_progress(sum(t.qp.stats().bytes_delivered for t in transfers))
             # With many flows the asking takes time, which must stay a small part of the whole.
@@ -109,6 +120,7 @@ def _carry(
         else:
             with suppress(TimeoutError):
                 wake_at = min(report_at, waiting[0].flow.at) if waiting else report_at
+                wake_at = min(wake_at, recorder.due) if recorder else wake_at
                 device, completion = wait_any(senders, wake_at - now)
                 done[device, completion.qpn] = completion
     return done

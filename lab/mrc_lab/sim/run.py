@@ -13,6 +13,7 @@ from mrc_lab.run import RunOptions
 from mrc_lab.scenario import Flow, Scenario
 from mrc_lab.sim.network import Network
 from mrc_lab.sim.nodes import SimHost
+from mrc_lab.timeline.sim import SimRecorder
 
 _EVENTS_PER_REPORT = 20_000
 _MAX_DRAIN_EVENTS = 100_000
@@ -57,8 +58,22 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
         options.fill(number, transfer.sent)
         clock.call_at(transfer.flow.at, transfer.post)
 
-    while clock.run(lambda: len(done) < len(transfers), _EVENTS_PER_REPORT):
-        options.on_progress(sum(transfer.stats().bytes_delivered for transfer in transfers))
+    def delivered() -> list[tuple[str, int]]:
+        return [(t.flow.name, t.stats().bytes_delivered) for t in transfers]
+
+    recorder = None
+    if options.timeline:
+        recorder = SimRecorder(
+            scenario.fabric, network.timing.base_rtt, delivered, network.counters
+        )
+
+    def unfinished() -> bool:
+        if recorder:
+            recorder.poll(clock.now)
+        return len(done) < len(transfers)
+
+    while clock.run(unfinished, _EVENTS_PER_REPORT):
+        options.on_progress(sum(size for _, size in delivered()))
     seconds = clock.now
     clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So that the counters add up.
     if capture:
@@ -72,8 +87,9 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
     departures = (departure for log in logs for departure in log.last_departures)
     faults = fault_results(scenario, departures, 0, seconds)
     writes = dict(network.table_writes)
+    timeline = recorder.finish(seconds) if recorder else None
     return Result(
-        "sim", seconds, time.perf_counter() - started, flows, switches, writes, [], faults
+        "sim", seconds, time.perf_counter() - started, flows, switches, writes, [], faults, timeline
     )
 
 

@@ -1,0 +1,48 @@
+"""A finished timeline. Its size depends on neither the length of a run nor that of its fabric."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+MAX_INTERVALS = 240
+MAX_NAMES = 8
+MAX_PORTS = 2048
+
+
+@dataclass(frozen=True)
+class Series:
+    """Named quantities over the same intervals. Value n holds from `times[n]` to `times[n + 1]`."""
+
+    times: list[float]
+    values: dict[str, list[float]]
+
+    def total(self, name: str) -> float:
+        """What a rate adds up to."""
+        spans = zip(self.times, self.times[1:], self.values[name], strict=False)
+        return sum((end - start) * rate for start, end, rate in spans)
+
+
+@dataclass(frozen=True)
+class PortTotals:
+    """One switch port over a whole run, in packets."""
+
+    switch: str
+    to: str
+    sent: int  # From the data queue, so neither trimmed packets nor replies.
+    trimmed: int
+    ecn_marked: int
+    dropped: int
+    high_water: int  # Of the data queue, since the switch started.
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Times are in seconds from the start of the run."""
+
+    goodput: Series  # Acknowledged payload in bits a second, by the name of the traffic.
+    plane_load: Series  # Whole data packets a second that each plane handed to hosts.
+    queue_depth: Series  # The most packets seen in one data queue: "to hosts", "between switches".
+    congestion: Series  # Packets a second: "trimmed", "ECN-marked", "dropped".
+    ports: list[PortTotals]  # Those that carried data, the most congested first.
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

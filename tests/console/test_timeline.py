@@ -1,0 +1,81 @@
+"""A timeline adds up to the run that it records, changes nothing in it, and stays small."""
+
+from dataclasses import replace
+
+import pytest
+
+from mrc_lab import Scenario, payloads, run_scenario
+from mrc_lab.run import RunOptions
+from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
+from mrc_lab.timeline.track import Sample, Track
+
+FABRIC = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "100G"}
+INCAST = {"name": "incast", "from": ["h1", "h2", "h3"], "to": "h0", "size": "512KiB"}
+
+
+def simulate(traffic, faults=(), timeline=True):
+    scenario = Scenario.from_values({"fabric": FABRIC, "traffic": traffic, "faults": faults})
+    return run_scenario(scenario, engine="sim", timeline=timeline)
+
+
+def assert_adds_up(result):
+    timeline = result.timeline
+    for series in (timeline.goodput, timeline.plane_load):
+        assert (series.times[0], series.times[-1]) == (0, result.seconds)
+    assert timeline.goodput.total("incast") == pytest.approx(3 * 8 * 512 * 1024)
+    assert result.switches["trimmed"] > 0
+    assert timeline.congestion.total("trimmed") == pytest.approx(result.switches["trimmed"])
+    assert timeline.ports[0].to == "h0"
+
+
+def test_recording_changes_no_result():
+    faults = [{"link": ["h0", "*"], "action": "loss", "rate": "2%"}]
+    plain, recorded = simulate([INCAST], faults, timeline=False), simulate([INCAST], faults)
+    assert plain.timeline is None
+    assert replace(recorded, wall_seconds=0).to_json() == replace(plain, wall_seconds=0).to_json()
+
+
+def test_a_simulated_run_adds_up():
+    result = simulate([INCAST])
+    assert_adds_up(result)
+    planes = result.timeline.plane_load
+    assert sum(map(planes.total, planes.values)) == pytest.approx(3 * 128)
+    assert max(result.timeline.queue_depth.values["to hosts"]) > 10
+
+
+def test_a_real_run_adds_up(lab):
+    from mrc_lab.realtime.run import run_on_lab
+
+    scenario = Scenario.from_values({"fabric": lab.fabric, "traffic": [INCAST]})
+    options = RunOptions(payloads.seeded(1), lambda done: None, timeline=True)
+    result = run_on_lab(lab, scenario, options)
+    assert_adds_up(result)
+    assert len(result.timeline.goodput.times) > 2
+
+
+def test_a_reboot_takes_nothing_back():
+    flow = {"from": "h0", "to": "h2", "size": "4MiB"}
+    reboot = {"at": "60us", "switch": "p0-t0-1", "action": "reboot", "for": "20us"}
+    planes = simulate([flow], [reboot]).timeline.plane_load
+    assert min(planes.values["plane 0"]) == 0
+    # Only what the switch counted after its last reading is lost with it.
+    assert sum(map(planes.total, planes.values)) == pytest.approx(1024, abs=35)
+
+
+def test_a_long_run_of_many_names_stays_small():
+    traffic = [
+        {"name": f"n{n}", "from": "h0", "to": "h2", "size": 4096, "at": f"{n}s"} for n in range(20)
+    ]
+    goodput = simulate(traffic).timeline.goodput
+    assert MAX_INTERVALS / 2 <= len(goodput.times) <= MAX_INTERVALS + 1
+    assert len(goodput.values) == MAX_NAMES
+    assert sum(map(goodput.total, goodput.values)) == pytest.approx(20 * 8 * 4096)
+    assert goodput.values["n0"][0] > 0 == goodput.values["n0"][1]
+
+
+def test_merging_keeps_a_peak():
+    track = Track(1, capacity=4)
+    for depth in (9, 1, 2, 3):
+        track.add(Sample(track.due, {}, {"depth": depth}))
+    assert track.peaks(["depth"]).values == {"depth": [9, 3]}
+    assert track.due == 6
