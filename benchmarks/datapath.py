@@ -29,6 +29,7 @@ def main() -> None:
     print(f"compiling the program: {(time.process_time() - started) * 1e3:.0f} ms")
 
     datapath = Datapath(program, Random(0))
+    assert route.destination
     entries = build_entries(FABRIC, Timing.of(FABRIC, real_time=False), route.switches[0])
     for entry in Schema(pipeline.p4info).bind_all(entries):
         datapath.tables[entry.table].insert(entry.match, entry.action, entry.params, entry.priority)

@@ -1,21 +1,26 @@
 """The fabric file: the shape of the network and the settings that hosts and switches share."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES
 from mrc_fabric.documents import Document
 from mrc_fabric.extensions import ExternalSwitch, UserEntry
+from mrc_fabric.link_rules import MAX_LINK_RULES, LinkDelay, LinkRate, LinkRule, Ratio, check_rate
 from mrc_fabric.queueing import Dscps, Ecn, Trimming
-from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Name, Rate, Section, Size
+from mrc_fabric.roce import Roce
+from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Name, Section, Size, lower_case
 
 MTUS = (256, 512, 1024, 2048, 4096, 8192)
 DATA_OVERHEAD = 138  # Ethernet, two IPv6 headers, UDP, BTH, METH, RETH and ICRC.
 CONTROL_FRAME = 154  # A SACK, the longest control packet.
 MIN_TRIM_SIZE = 122  # Every header up to TSETH, which MRC asks a trim to keep.
+DEFAULT_CONVERGENCE = 0.1
 
+TransportName = Annotated[Literal["mrc", "roce"], BeforeValidator(lower_case)]
+_Routing = Annotated[Literal["srv6", "ecmp"], BeforeValidator(lower_case)]
 _Count = Annotated[int, Field(ge=1, le=MAX_INDEXES)]
 
 
@@ -27,8 +32,14 @@ class Fabric(Section):
     t0_per_plane: _Count
     t1_per_plane: _Count
     hosts_per_t0: _Count
-    link_rate: Rate = 10e6
-    link_delay: Duration | None = None
+    link_rate: LinkRate = 10e6
+    link_delay: LinkDelay | None = None
+    oversubscription: Ratio | None = None
+    links: Annotated[tuple[LinkRule, ...], Field(max_length=MAX_LINK_RULES)] | None = None
+    transport: TransportName | None = None
+    routing: _Routing | None = None  # By default, the transport's own.
+    convergence: Duration | None = None  # Of ECMP routes.
+    roce: Roce | None = None
     mtu: Size = 4096
     trimming: Trimming = Trimming()
     ecn: Ecn = Ecn()
@@ -46,6 +57,25 @@ class Fabric(Section):
         return self.planes * (self.t0_per_plane + self.t1_per_plane)
 
     @property
+    def uplink_rate(self) -> float:
+        """Of a link from a T0 to a T1."""
+        if self.oversubscription is None:
+            return self.link_rate
+        return self.link_rate * self.hosts_per_t0 / self.t1_per_plane / self.oversubscription
+
+    @property
+    def uses_ecmp(self) -> bool:
+        return self.routing == "ecmp" or self.transport == "roce"
+
+    @property
+    def convergence_time(self) -> float:
+        return DEFAULT_CONVERGENCE if self.convergence is None else self.convergence
+
+    @property
+    def roce_settings(self) -> Roce:
+        return self.roce or Roce()
+
+    @property
     def data_frame(self) -> int:
         """The bytes in a frame with a full payload."""
         return self.mtu + DATA_OVERHEAD
@@ -59,20 +89,6 @@ class Fabric(Section):
 
     def __hash__(self) -> int:
         return hash((self.planes, self.t0_per_plane, self.t1_per_plane, self.hosts_per_t0))
-
-    @field_validator("link_rate")
-    @classmethod
-    def _check_rate(cls, rate: float) -> float:
-        if not 1e5 <= rate <= 1e13:
-            raise ValueError("expected a rate from 100kb/s to 10Tb/s")
-        return rate
-
-    @field_validator("link_delay")
-    @classmethod
-    def _check_delay(cls, delay: float | None) -> float | None:
-        if delay is not None and delay > 0.1:
-            raise ValueError("expected 100ms or less")
-        return delay
 
     @field_validator("mtu")
     @classmethod
@@ -113,6 +129,28 @@ class Fabric(Section):
                 raise KeyProblem(
                     f"{value} is the DSCP of {name}, so it cannot mark a trim", "trimming", key
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_routing(self) -> Self:
+        if self.transport == "roce" and self.routing == "srv6":
+            raise KeyProblem("roce runs over ecmp only; leave this key out", "routing")
+        for number, rule in enumerate(self.trimming.opt_out if self.uses_ecmp else ()):
+            if rule.to is not None:
+                problem = "this matches an inner header, and over ecmp packets have none"
+                raise KeyProblem(problem, "trimming", "opt_out", number, "to")
+        return self
+
+    @model_validator(mode="after")
+    def _check_links(self) -> Self:
+        try:
+            check_rate(self.uplink_rate)
+        except ValueError as error:
+            raise KeyProblem(f"for the uplinks, {error}", "oversubscription") from None
+        if self.links:
+            from mrc_fabric.cables import check_rules  # It needs this module.
+
+            check_rules(self)
         return self
 
     @model_validator(mode="after")

@@ -19,19 +19,25 @@ class Route(NamedTuple):
 
     ev: int
     plane: int
-    switches: tuple[Switch, ...]
-    destination: int  # The outer IPv6 address that steers a packet this way.
+    switches: tuple[Switch, ...]  # Over ECMP, without the T1: the T0's hash chooses that.
+    destination: int | None  # The outer IPv6 address that steers a packet. Over ECMP, none.
 
 
 def routes_per_plane(fabric: Fabric, source: int, target: int) -> int:
-    same_t0 = source // fabric.hosts_per_t0 == target // fabric.hosts_per_t0
-    return 1 if same_t0 else fabric.t1_per_plane
+    if source // fabric.hosts_per_t0 == target // fabric.hosts_per_t0:
+        return 1
+    return addresses.MAX_INDEXES if fabric.uses_ecmp else fabric.t1_per_plane
 
 
 def route(fabric: Fabric, source: int, target: int, plane: int, uplink: int) -> Route:
-    """T0, T1, T0, downlink; or T0, downlink when the two hosts share a T0."""
+    """T0, T1, T0, downlink; or T0, downlink when the two hosts share a T0.
+
+    Over ECMP, `uplink` only tells one EV from another.
+    """
     first = Switch(plane, 0, source // fabric.hosts_per_t0)
     last = Switch(plane, 0, target // fabric.hosts_per_t0)
+    if fabric.uses_ecmp:
+        return Route(_ev(plane << 10 | uplink), plane, tuple({first: None, last: None}), None)
     hops = (first,) if first == last else (first, Switch(plane, 1, uplink), last)
     return _route_through(hops, target % fabric.hosts_per_t0, plane << 10 | uplink)
 
@@ -62,7 +68,10 @@ def split_path_number(number: int) -> tuple[int, int]:
 
 
 def nodes_on(source: int, target: int, way: Route) -> tuple[str, ...]:
-    return host_name(source), *(switch.name for switch in way.switches), host_name(target)
+    names = [switch.name for switch in way.switches]
+    if way.destination is None and len(names) > 1:
+        names.insert(1, f"p{way.plane}-t1-?")
+    return host_name(source), *names, host_name(target)
 
 
 def link_names(nodes: Sequence[str]) -> list[str]:
@@ -74,5 +83,9 @@ def _route_through(hops: tuple[Switch, ...], place: int, path: int, flags: int =
     plane = hops[0].plane
     downlink = addresses.usid(Role.DOWNLINK, plane, place)
     destination = addresses.container([*(switch.usid for switch in hops), downlink])
-    # The shifts erase the path, so it also rides in the flow label (high half) and UDP source port.
-    return Route(flags | (path + 1) << 16 | _EPHEMERAL_PORTS | path, plane, hops, destination)
+    return Route(flags | _ev(path), plane, hops, destination)
+
+
+def _ev(path: int) -> int:
+    """Shifts erase the path, so it also rides in the flow label (high half) and UDP source port."""
+    return (path + 1) << 16 | _EPHEMERAL_PORTS | path

@@ -1,13 +1,14 @@
 """Thresholds, windows and timers, all derived from the link rate and the base round trip."""
 
+import math
 from dataclasses import dataclass
 
+from mrc_fabric import cables
+from mrc_fabric.cables import DEFAULT_LINK_DELAY
 from mrc_fabric.fabric import CONTROL_FRAME, Fabric
 
 WIRE_OVERHEAD = 24  # Preamble, FCS and inter-frame gap.
-DEFAULT_LINK_DELAY = 1e-6
 
-_LINKS_ON_A_PATH = 4
 # In real time a frame crosses a link at once, and a shared CPU decides the true round trip.
 _REAL_TIME_RTT_FRAMES = 8
 _REAL_TIME_MIN_RTT = 0.004
@@ -41,8 +42,9 @@ class Timing:
             base_rtt = max(_REAL_TIME_RTT_FRAMES * frame_time, _REAL_TIME_MIN_RTT)
         else:
             delay = DEFAULT_LINK_DELAY if fabric.link_delay is None else fabric.link_delay
-            sack_time = (CONTROL_FRAME + WIRE_OVERHEAD) * byte_time
-            base_rtt = _LINKS_ON_A_PATH * (2 * delay + frame_time + sack_time)
+            bits = 8 * (fabric.data_frame + CONTROL_FRAME + 2 * WIRE_OVERHEAD)
+            path = cables.slowest_path(fabric, bits)
+            base_rtt = math.fsum(2 * cable.delay + bits / cable.rate for cable in path)
         plane_bdp = round(base_rtt / byte_time)
         return cls(
             real_time=real_time,

@@ -112,6 +112,21 @@ def ports(fabric: Fabric, switch: Switch) -> Iterator[Port]:
         yield Port(fabric.hosts_per_t0 + number + 1, downlink, t1.usid, t1.mac, faces_host=False)
 
 
+def link_count(fabric: Fabric) -> int:
+    return fabric.planes * (fabric.host_count + fabric.t0_per_plane * fabric.t1_per_plane)
+
+
+def no_link(fabric: Fabric, one: str, other: str) -> str:
+    """Says that these two names select no link, and which would."""
+    last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
+    last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
+    return (
+        f"no link joins {one!r} and {other!r}; a link joins a host (h0 to "
+        f"h{fabric.host_count - 1}) to its T0, or a T0 to a T1 of its plane "
+        f"(p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1})"
+    )
+
+
 def links(fabric: Fabric) -> Iterator[Link]:
     for switch in switches(fabric):
         if switch.tier == 0:

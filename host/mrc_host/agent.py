@@ -1,4 +1,4 @@
-"""The host agent: one process that joins an Endpoint to its ports and its applications."""
+"""The host agent: one process that joins a transport to its ports and its applications."""
 
 import math
 import selectors
@@ -14,8 +14,8 @@ from typing import NoReturn, Protocol
 from mrc_fabric import Fabric, Timing
 from mrc_fabric.interfaces import Interface, watch_links
 from mrc_host.channel import Channel, Unreachable, listen
-from mrc_host.endpoint import Endpoint
 from mrc_host.session import Session, deliver_completions
+from mrc_host.transports import open_transport
 
 
 class Port(Protocol):
@@ -38,7 +38,8 @@ class Agent:
 
         Open ports lead to a stand-in for the fabric, so they are probed only on request.
         """
-        self._endpoint = Endpoint(fabric, Timing.of(fabric, real_time=True), host, SystemRandom())
+        timing = Timing.of(fabric, real_time=True)
+        self._endpoint = open_transport(fabric, timing, host, SystemRandom())
         self._ports = [Interface(port) if isinstance(port, str) else port for port in interfaces]
         self._link_events = watch_links()
         self._sessions: list[Session] = []
@@ -47,7 +48,7 @@ class Agent:
         self._on_link_event()
         self._listener = listen(path)
         if all(isinstance(port, str) for port in interfaces):
-            self._endpoint.prober.start(time.monotonic())
+            self._endpoint.start_probing(time.monotonic())
 
         read = selectors.EVENT_READ
         for plane, port in enumerate(self._ports):

@@ -1,36 +1,28 @@
-"""One host's transport, free of I/O.
+"""One host's MRC transport: its QPs, its peers and its prober."""
 
-Frames and the time go in, through `receive` and `poll`. Frames, `completions` and the next
-`deadline` come out. The agent drives it with sockets, and the simulator with an event queue.
-"""
-
-import itertools
 import math
-from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable
-from ipaddress import AddressValueError, IPv6Address
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from ipaddress import IPv6Address
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from mrc_fabric import Fabric, InputError, Timing, addresses
+from mrc_fabric import Fabric, Timing, addresses
 from mrc_host import headers, wire
 from mrc_host.congestion import CongestionFactory
 from mrc_host.connection import Connection
 from mrc_host.headers import Ack, Malformed, Nack, Opcode, Sack
-from mrc_host.memory import Memory
 from mrc_host.messages import Message
 from mrc_host.nscc import Nscc
+from mrc_host.operations import Operator
 from mrc_host.peer import Peer
-from mrc_host.ports import Ports
 from mrc_host.prober import Prober
 from mrc_host.requestor import Requestor
 from mrc_host.responder import Responder
 from mrc_host.send_log import SendLog
-from mrc_host.sequence import PSN_MODULUS
-from mrc_host.work import MAX_MESSAGE, MPR_UNIT, Completion, QpInfo, QpStats
+from mrc_host.transport import Transport, check_range
+from mrc_host.work import LARGEST_MPR, MPR_UNIT, QpInfo
 
-_FIRST_QPN = 16  # The lowest numbers have fixed meanings.
-_LARGEST_MPR = 255
 _WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
 
 
@@ -40,7 +32,7 @@ class _QueuePair(NamedTuple):
     responder: Responder
 
 
-class Endpoint:
+class Endpoint(Transport[_QueuePair]):
     def __init__(
         self,
         fabric: Fabric,
@@ -49,95 +41,30 @@ class Endpoint:
         random: Random,
         congestion: CongestionFactory = Nscc,
     ) -> None:
-        self.memory = Memory(random)
-        self.completions: deque[Completion] = deque()
-        self.discarded: Counter[str] = Counter()  # Frames, by reason.
+        super().__init__(fabric, timing, host, random)
         self.peers: dict[int, Peer] = {}
-        self.fabric = fabric
-        self._timing = timing
-        self._host = host
-        self._random = random
         self._congestion = congestion
-        self._address = addresses.host_address(host).packed
         self.trim_marks = set(fabric.trim_marks)  # `mrc trim` may add to them.
-        self.ports = Ports(fabric.planes, timing)
         self.prober = Prober(fabric, timing, host, self.ports)
         self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
         needed = math.ceil(_WINDOWS_IN_MPR * timing.window / fabric.data_frame / MPR_UNIT)
-        self._mpr = min(max(QpInfo.mpr, needed), _LARGEST_MPR)
-        self._created: dict[int, QpInfo] = {}
-        self._connected: dict[int, _QueuePair] = {}
+        self._mpr = min(max(QpInfo.mpr, needed), LARGEST_MPR)
         # Only QPs with something to do are visited, the least recently served first.
         self._sending: OrderedDict[int, Requestor] = OrderedDict()
         self._owing_sack: dict[int, Responder] = {}
         self._peers_with_timers: dict[Peer, None] = {}
-        self._work_ids = itertools.count(1)
 
-    def create_qp(self) -> QpInfo:
-        """The QPN and first PSN are random, so frames of an earlier connection do not fit."""
-        while (qpn := self._random.randrange(_FIRST_QPN, 2**24)) in self._created:
-            pass
-        address = str(IPv6Address(self._address))
-        self._created[qpn] = QpInfo(address, qpn, self._random.randrange(PSN_MODULUS), self._mpr)
-        return self._created[qpn]
+    def start_probing(self, now: float) -> None:
+        self.prober.start(now)
 
-    def connect(self, qpn: int, remote: QpInfo, now: float) -> None:
-        if qpn not in self._created or qpn in self._connected:
-            raise InputError(f"QP {qpn} does not exist or is connected already")
-        _check_range("qpn", remote.qpn, 0, 2**24 - 1)
-        _check_range("first_psn", remote.first_psn, 0, PSN_MODULUS - 1)
-        _check_range("mpr", remote.mpr, 1, _LARGEST_MPR)
-        _check_range("max_immediates", remote.max_immediates, 1, 2**16 - 1)
-        target = self._host_at(remote.address)
-        connection = Connection(
-            self.fabric,
-            self._timing,
-            self._created[qpn],
-            remote,
-            self.peer(target, now),
-            self.ports,
-            self.completions,
-        )
-        self._connected[qpn] = _QueuePair(
-            addresses.host_address(target).packed,
-            Requestor(connection),
-            Responder(connection, self.memory),
-        )
-
-    def destroy_qp(self, qpn: int, now: float) -> None:
-        del self._created[qpn]
-        self._owing_sack.pop(qpn, None)
-        if pair := self._connected.pop(qpn, None):
-            pair.requestor.fail("the QP was closed", now)
-
-    def write(
-        self,
-        qpn: int,
-        source: memoryview,
-        address: int,
-        key: int,
-        now: float,
-        immediate: int | None = None,
-    ) -> int:
-        """Posts a write and returns its work id. `source` must not change until it completes."""
-        requestor = self._pair(qpn).requestor
-        _check_range("a write's length", len(source), 0, MAX_MESSAGE)
-        _check_range("address", address, 0, 2**64 - 1)
-        _check_range("key", key, 0, 2**32 - 1)
-        _check_range("immediate", 0 if immediate is None else immediate, 0, 2**32 - 1)
-        message = Message(next(self._work_ids), source, address, key, immediate, now)
-        requestor.post(message, now)
-        self._sending[qpn] = requestor
-        return message.work_id
-
-    def stats(self, qpn: int) -> QpStats:
-        return self.send_log(qpn).stats
+    def operations(self, clock: Callable[[], float]) -> dict[str, Callable[..., Any]]:
+        return Operator(self, clock).operations
 
     def send_log(self, qpn: int) -> SendLog:
         return self._pair(qpn).requestor.log
 
     def set_penalty(self, qpn: int, penalty: int) -> None:
-        _check_range("penalty", penalty, 0, 127)
+        check_range("penalty", penalty, 0, 127)
         self._pair(qpn).responder.penalty = penalty
 
     def peer(self, target: int, now: float) -> Peer:
@@ -177,7 +104,6 @@ class Endpoint:
             self.discarded[str(reason)] += 1
 
     def poll(self, now: float) -> list[tuple[int, bytes]]:
-        """Runs what is due, and returns the frames to send now, each with its plane."""
         if self.prober.deadline <= now:
             before = self.ports.offered
             self.prober.on_timer(now)
@@ -204,7 +130,6 @@ class Endpoint:
         return self.ports.take_frames()
 
     def deadline(self) -> float:
-        """When `poll` is next needed, if nothing arrives. Valid just after a `poll`."""
         times = [self.prober.deadline]
         times += [responder.deadline for responder in self._owing_sack.values()]
         times += [peer.deadline for peer in self._peers_with_timers]
@@ -213,6 +138,25 @@ class Endpoint:
             if requestor.can_send:
                 times.append(self.ports.next_free_at(requestor.peer.paths.usable_planes))
         return min(times)
+
+    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _QueuePair:
+        peer = self.peer(target, now)
+        connection = Connection(
+            self.fabric, self._timing, local, remote, peer, self.ports, self.completions
+        )
+        return _QueuePair(
+            addresses.host_address(target).packed,
+            Requestor(connection),
+            Responder(connection, self.memory),
+        )
+
+    def _close(self, qpn: int, pair: _QueuePair, now: float) -> None:
+        self._owing_sack.pop(qpn, None)
+        pair.requestor.fail("the QP was closed", now)
+
+    def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
+        pair.requestor.post(message, now)
+        self._sending[qpn] = pair.requestor
 
     def _send_one(self, now: float) -> bool:
         if free := self.ports.free(now):
@@ -288,22 +232,3 @@ class Endpoint:
 
     def _denied_links(self) -> frozenset[str]:
         return frozenset().union(*self.denylist.values())
-
-    def _pair(self, qpn: int) -> _QueuePair:
-        if qpn not in self._connected:
-            raise InputError(f"QP {qpn} is not connected")
-        return self._connected[qpn]
-
-    def _host_at(self, address: str) -> int:
-        try:
-            host = addresses.host_number(IPv6Address(address))
-        except AddressValueError:
-            host = -1
-        if not 0 <= host < self.fabric.host_count:
-            raise InputError(f"{address!r} is not the address of a host in this fabric")
-        return host
-
-
-def _check_range(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, int) or not low <= value <= high:
-        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")

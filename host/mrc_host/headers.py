@@ -37,6 +37,13 @@ class Syndrome(IntEnum):
     REMOTE_OPERATIONAL_ERROR = 0x63
 
 
+REFUSALS: dict[int, str] = {
+    Syndrome.INVALID_REQUEST: "the peer refused the write as an invalid request",
+    Syndrome.REMOTE_ACCESS_ERROR: "the peer refused the write: wrong key, or outside the region",
+    Syndrome.REMOTE_OPERATIONAL_ERROR: "the peer could not carry out the write",
+}
+
+
 class NackReason(IntEnum):
     TRIMMED = 0x01
     TRIMMED_LASTHOP = 0x02

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from mrc_host.headers import Opcode, Write
-from mrc_host.work import QpInfo
+from mrc_host.work import Completion, QpInfo
 
 
 @dataclass(slots=True)
@@ -20,6 +20,16 @@ class Message:
     msn: int = 0
     rqmsn: int = 0
     refusal: str | None = None
+
+    def number_from(self, psn: int, mtu: int) -> int:
+        """Takes the PSNs that its packets need, and returns the next."""
+        self.first_psn = psn
+        self.last_psn = psn + max(0, len(self.source) - 1) // mtu
+        return self.last_psn + 1
+
+    def completion(self, qpn: int, error: str | None, now: float) -> Completion:
+        seconds = now - self.posted_at
+        return Completion("write", qpn, len(self.source), self.work_id, None, seconds, error)
 
     def payload_size(self, psn: int, mtu: int) -> int:
         return min(len(self.source) - (psn - self.first_psn) * mtu, mtu)
@@ -55,9 +65,7 @@ class SendQueue:
         self._immediates_allowed = remote.max_immediates
 
     def post(self, message: Message) -> None:
-        message.first_psn = self._free_psn
-        self._free_psn += max(1, -(-len(message.source) // self._mtu))
-        message.last_psn = self._free_psn - 1
+        self._free_psn = message.number_from(self._free_psn, self._mtu)
         self._posted += 1
         message.msn = self._posted % 2**16
         if message.immediate is not None:

@@ -1,20 +1,22 @@
 """What an operator can ask of a host: its paths, its probes and its denylist. All in JSON."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mrc_fabric.topology import find_host, host_name
 from mrc_host.channel import Json
-from mrc_host.endpoint import Endpoint
 from mrc_host.path import Path, State
 from mrc_host.peer import Peer
 from mrc_host.prober import Tally
+
+if TYPE_CHECKING:
+    from mrc_host.endpoint import Endpoint
 
 _Ticket = list[tuple[int, int, int]]
 
 
 class Operator:
-    def __init__(self, endpoint: Endpoint, clock: Callable[[], float]) -> None:
+    def __init__(self, endpoint: "Endpoint", clock: Callable[[], float]) -> None:
         self._endpoint = endpoint
         self._clock = clock
 

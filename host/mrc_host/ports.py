@@ -1,5 +1,7 @@
 """A host's ports, one on each plane: their carrier, their pacing, and the frames to send."""
 
+from collections.abc import Sequence
+
 from mrc_fabric import Timing
 from mrc_fabric.timing import WIRE_OVERHEAD
 
@@ -7,11 +9,11 @@ from mrc_fabric.timing import WIRE_OVERHEAD
 class Ports:
     """Data waits until a port is free. Control frames go at once, and data pays for their time."""
 
-    def __init__(self, planes: int, timing: Timing) -> None:
-        self.up = (1 << planes) - 1
+    def __init__(self, rates: Sequence[float], timing: Timing) -> None:
+        self.up = (1 << len(rates)) - 1
         self.withdrawn = 0  # Up, but too lossy to use.
-        self._free_at = [0.0] * planes
-        self._byte_time = timing.byte_time
+        self._free_at = [0.0] * len(rates)
+        self._byte_times = [8 / rate for rate in rates]
         self._slack = timing.pacing_slack
         self._frames: list[tuple[int, bytes]] = []
 
@@ -33,7 +35,7 @@ class Ports:
     def send(self, plane: int, frame: bytes, now: float, min_charge: int = 0) -> None:
         start = max(self._free_at[plane], now - self._slack)
         self._free_at[plane] = (
-            start + (max(len(frame), min_charge) + WIRE_OVERHEAD) * self._byte_time
+            start + (max(len(frame), min_charge) + WIRE_OVERHEAD) * self._byte_times[plane]
         )
         if self.up >> plane & 1:
             self._frames.append((plane, frame))

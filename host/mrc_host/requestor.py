@@ -7,22 +7,16 @@ from mrc_host import wire
 from mrc_host.congestion import Feedback
 from mrc_host.connection import Connection
 from mrc_host.flight import Flight, Sent
-from mrc_host.headers import Ack, Mark, Nack, NackReason, Opcode, Probe, Sack, Syndrome
+from mrc_host.headers import REFUSALS, Ack, Mark, Nack, NackReason, Opcode, Probe, Sack, Syndrome
 from mrc_host.messages import Message, SendQueue
 from mrc_host.path import Path
 from mrc_host.responder import PACKETS_PER_SACK
 from mrc_host.retries import Retries
 from mrc_host.send_log import SendLog
 from mrc_host.sequence import Arrivals, unwrap
-from mrc_host.work import MPR_UNIT, Completion
+from mrc_host.work import MPR_UNIT
 
 TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
-
-_REFUSALS: dict[int, str] = {
-    Syndrome.INVALID_REQUEST: "the peer refused the write as an invalid request",
-    Syndrome.REMOTE_ACCESS_ERROR: "the peer refused the write: wrong key, or outside the region",
-    Syndrome.REMOTE_OPERATIONAL_ERROR: "the peer could not carry out the write",
-}
 
 
 class Requestor:
@@ -160,8 +154,8 @@ class Requestor:
                 self._retries.on_progress(now)
                 self._awaiting_ack_since = math.inf
             self._watch_for_ack(now)
-        elif ack.syndrome in _REFUSALS and (refused := self.flight.get(psn)):
-            refused.message.refusal = _REFUSALS[ack.syndrome]
+        elif ack.syndrome in REFUSALS and (refused := self.flight.get(psn)):
+            refused.message.refusal = REFUSALS[ack.syndrome]
             self._queue.stop_sending()
             self.flight.forget(lambda packet: packet.psn >= refused.message.first_psn)
         # A refusal waits its turn, because the writes before it may still succeed.
@@ -305,16 +299,7 @@ class Requestor:
 
     def _complete(self, error: str | None, now: float) -> None:
         message = self._queue.finish_first()
-        self._link.completions.append(
-            Completion(
-                "write",
-                self._link.local.qpn,
-                len(message.source),
-                work_id=message.work_id,
-                seconds=now - message.posted_at,
-                error=error,
-            )
-        )
+        self._link.completions.append(message.completion(self._link.local.qpn, error, now))
 
 
 def _answers(packet: Sent, entropy: int, flags: int) -> bool:

@@ -10,16 +10,17 @@ from typing import Any
 from mrc_fabric import InputError, MrcError
 from mrc_host import memfd
 from mrc_host.channel import Channel, Json, Unreachable, answer, encode
-from mrc_host.endpoint import Endpoint
-from mrc_host.operations import Operator
 from mrc_host.send_log import Departure
+from mrc_host.transport import AnyTransport
 from mrc_host.work import QpInfo, RemoteRegion
 
 _MAX_UNREAD = 64 * 2**20
 
 
 class Session:
-    def __init__(self, channel: Channel, endpoint: Endpoint, owners: dict[int, "Session"]) -> None:
+    def __init__(
+        self, channel: Channel, endpoint: AnyTransport, owners: dict[int, "Session"]
+    ) -> None:
         self.channel = channel
         self.unsent = bytearray()
         self._endpoint = endpoint
@@ -37,7 +38,7 @@ class Session:
             "cut_send_log": self._cut_send_log,
             "last_departures": self._last_departures,
             "status": self._status,
-            **Operator(endpoint, time.monotonic).operations,
+            **endpoint.operations(time.monotonic),
         }
 
     def serve(self) -> None:
@@ -139,7 +140,7 @@ class Session:
         return self._regions[key]
 
 
-def deliver_completions(endpoint: Endpoint, owners: dict[int, Session]) -> None:
+def deliver_completions(endpoint: AnyTransport, owners: dict[int, Session]) -> None:
     while endpoint.completions:
         completion = endpoint.completions.popleft()
         owners[completion.qpn].unsent += encode({"event": vars(completion)})

@@ -1,4 +1,4 @@
-"""Frames: Ethernet, outer IPv6, inner IPv6, UDP, BTH, a body, and the ICRC."""
+"""Frames: Ethernet, an outer IPv6 header for SRv6, IPv6, UDP, BTH, a body, and the ICRC."""
 
 import struct
 from collections.abc import Container
@@ -126,7 +126,7 @@ class Framer:
         self._ethernet = route.switches[0].mac.to_bytes(6) + own_mac.to_bytes(6) + _ETHERTYPE_IPV6
         self._source = addresses.host_address(source).packed
         self._target = addresses.host_address(target).packed
-        self._path = route.destination.to_bytes(16)
+        self._path = None if route.destination is None else route.destination.to_bytes(16)
         self._flow_label, self._source_port = divmod(route.ev, 1 << 16)
         self._udp_port = udp_port
 
@@ -146,9 +146,11 @@ class Framer:
         pad = bytes(-len(payload) % 4)
         length = _UDP_BTH.size + len(headers) + len(payload) + len(pad) + _ICRC_BYTES
         first_word = 6 << 28 | dscp << 22 | ecn << 20 | self._flow_label
-        outer = _IPV6.pack(
-            first_word, IPV6_BYTES + length, _IPV6_IN_IPV6, _HOP_LIMIT, self._source, self._path
-        )
+        outer = b""
+        if self._path:
+            outer = _IPV6.pack(
+                first_word, IPV6_BYTES + length, _IPV6_IN_IPV6, _HOP_LIMIT, self._source, self._path
+            )
         inner = _TRANSPORT_HEADERS.pack(
             first_word, length, _UDP, _HOP_LIMIT, self._source, self._target,
             self._source_port, self._udp_port, length if udp_length is None else udp_length, 0,

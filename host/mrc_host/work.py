@@ -7,6 +7,7 @@ from mrc_fabric import MrcError
 
 MAX_MESSAGE = 2**31
 MPR_UNIT = 128
+LARGEST_MPR = 255
 
 
 class TransferError(MrcError):

@@ -13,9 +13,9 @@ from mrc_controller.counters import SwitchCounters, read_counters
 from mrc_controller.schema import Schema
 from mrc_controller.tables import build_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
+from mrc_fabric.cables import cable
 from mrc_fabric.topology import End, Link
-from mrc_host.endpoint import Endpoint
-from mrc_host.operations import Operator
+from mrc_host.transports import open_transport
 from mrc_host.work import Completion
 from mrc_lab.capture import Capture
 from mrc_lab.sim.clock import Clock
@@ -56,7 +56,7 @@ class Network:
         self.hosts: list[SimHost] = []
         for number in range(fabric.host_count):
             name = topology.host_name(number)
-            endpoint = Endpoint(fabric, self.timing, number, Random(f"{name} {seed}"))
+            endpoint = open_transport(fabric, self.timing, number, Random(f"{name} {seed}"))
             host = self._nodes[name] = SimHost(self.clock, endpoint, partial(on_completion, number))
             host.wires = [self._wire(name, plane) for plane in range(fabric.planes)]
             self.hosts.append(host)
@@ -68,7 +68,7 @@ class Network:
     def request(self, host: str, operation: str, **arguments: Any) -> Any:
         """What an operator would ask of a host's agent."""
         node = self.hosts[topology.find_host(self._fabric, host)]
-        reply = Operator(node.endpoint, lambda: self.clock.now).operations[operation](**arguments)
+        reply = node.endpoint.operations(lambda: self.clock.now)[operation](**arguments)
         node.poll()
         return reply
 
@@ -116,10 +116,12 @@ class Network:
         """A user's program may send to a port that has no cable."""
         end = End(node, port)
         if end not in self._wires:
+            far = self._far_ends.get(end)
+            rate, delay = cable(self._fabric, node, far.node if far else "")
             wire = self._wires[end] = Wire(
-                self.clock, self.timing, self._random.random, lambda frame: None
+                self.clock, 8 / rate, delay, self._random.random, lambda frame: None
             )
-            if far := self._far_ends.get(end):
+            if far:
                 wire.deliver = partial(self._nodes[far.node].receive, far.port)
                 wire.record = partial(self._capture.add, node, far.node) if self._capture else None
         return self._wires[end]

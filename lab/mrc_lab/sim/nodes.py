@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 from mrc_bmv2.launch import PRIORITY_QUEUES
-from mrc_fabric import Timing
 from mrc_fabric.timing import WIRE_OVERHEAD
-from mrc_host.endpoint import Endpoint
+from mrc_host.transport import AnyTransport
 from mrc_host.work import Completion
 from mrc_lab.sim.clock import Clock
 
@@ -20,7 +19,8 @@ class Wire:
     """One direction of a link."""
 
     clock: Clock
-    timing: Timing
+    byte_time: float
+    delay: float
     random: Callable[[], float]
     deliver: Callable[[bytes], None]
     record: Callable[[float, bytes], None] | None = None
@@ -33,11 +33,11 @@ class Wire:
             return
         if self.record:
             self.record(start, frame)
-        self.clock.call_at(self.free_at + self.timing.link_delay, self.deliver, frame)
+        self.clock.call_at(self.free_at + self.delay, self.deliver, frame)
 
     def occupy(self, size: int) -> float:
         start = max(self.free_at, self.clock.now)
-        self.free_at = start + (size + WIRE_OVERHEAD) * self.timing.byte_time
+        self.free_at = start + (size + WIRE_OVERHEAD) * self.byte_time
         return start
 
 
@@ -121,7 +121,7 @@ class SimSwitch:
 
 class SimHost:
     def __init__(
-        self, clock: Clock, endpoint: Endpoint, on_completion: Callable[[Completion], None]
+        self, clock: Clock, endpoint: AnyTransport, on_completion: Callable[[Completion], None]
     ) -> None:
         self.endpoint = endpoint
         self.wires: Sequence[Wire] = ()

@@ -1,0 +1,87 @@
+"""The receiving half of an RC QP: takes only the packet that it expects, and reports congestion."""
+
+import math
+from collections.abc import Callable
+
+from mrc_host import wire
+from mrc_host.headers import Ack, Syndrome
+from mrc_host.memory import Memory
+from mrc_host.roce import headers
+from mrc_host.roce.connection import Connection
+from mrc_host.roce.headers import IMMEDIATE, RETH, Opcode
+from mrc_host.sequence import unwrap
+from mrc_host.wire import Framer, Packet
+from mrc_host.work import Completion
+
+
+class Receiver:
+    def __init__(
+        self, connection: Connection, memory: Memory, framer_on: Callable[[int], Framer]
+    ) -> None:
+        self._link = connection
+        self._memory = memory
+        self._framer_on = framer_on
+        self._expected = connection.remote.first_psn
+        self._messages_done = 0
+        # Of the message under way: its key, the next byte's address, and its length.
+        self._key = self._address = self._length = 0
+        self._bytes_left = 0
+        self._newest_stray: float = math.inf  # The latest PSN beyond the present gap.
+        self._cnp_at = -math.inf
+
+    def on_write(self, packet: Packet, plane: int, now: float) -> None:
+        if packet.congested and now - self._cnp_at >= self._link.dcqcn.cnp_gap:
+            self._cnp_at = now
+            self._reply(plane, Opcode.CNP, 0, headers.CNP_BODY, now, headers.BECN)
+        psn = unwrap(packet.psn, self._expected)
+        if psn > self._expected:
+            # One NAK for a gap, and another if the sender has gone back and missed it again.
+            if psn <= self._newest_stray:
+                self._ack(plane, headers.SEQUENCE_ERROR, self._expected, now)
+            self._newest_stray = psn
+            return
+        if psn == self._expected:
+            if refusal := self._place(packet.opcode, packet.body):
+                self._ack(plane, refusal, psn, now)
+                return
+            self._expected, self._newest_stray = psn + 1, math.inf
+        if packet.flags & wire.ACK_REQUEST:
+            self._ack(plane, Syndrome.ACK, self._expected - 1, now)
+
+    def _place(self, opcode: int, body: memoryview) -> Syndrome | None:
+        starts, has_immediate = opcode in headers.STARTS_MESSAGE, opcode in headers.WITH_IMMEDIATE
+        payload_at = starts * RETH.size + has_immediate * IMMEDIATE.size
+        if starts == bool(self._bytes_left) or len(body) < payload_at:
+            return Syndrome.INVALID_REQUEST
+        address, key, left = self._address, self._key, self._bytes_left
+        if starts:
+            address, key, left = RETH.unpack_from(body)
+            self._length = left
+        payload, mtu = body[payload_at:], self._link.fabric.mtu
+        if len(payload) != min(left, mtu) or (opcode in headers.ENDS_MESSAGE) != (left <= mtu):
+            return Syndrome.INVALID_REQUEST
+        if payload:  # An empty write needs no key.
+            if (target := self._memory.find(key, address, left)) is None:
+                return Syndrome.REMOTE_ACCESS_ERROR
+            target[: len(payload)] = payload
+        self._address, self._key = address + len(payload), key
+        self._bytes_left = left - len(payload)
+        self._messages_done += not self._bytes_left
+        if has_immediate:
+            [immediate] = IMMEDIATE.unpack_from(body, payload_at - IMMEDIATE.size)
+            self._link.completions.append(
+                Completion("immediate", self._link.local.qpn, self._length, immediate=immediate)
+            )
+        return None
+
+    def _ack(self, plane: int, syndrome: int, psn: int, now: float) -> None:
+        self._reply(plane, Opcode.ACK, psn, Ack(syndrome, self._messages_done % 2**24).pack(), now)
+
+    def _reply(
+        self, plane: int, opcode: Opcode, psn: int, body: bytes, now: float, bits: int = 0
+    ) -> None:
+        link = self._link
+        frame = self._framer_on(plane).frame(
+            link.fabric.dscp.control, opcode, link.remote.qpn | bits, psn, body
+        )
+        link.ports.send(plane, frame, now)
