@@ -1,11 +1,11 @@
 """Checks of a fabric file that need its topology."""
 
-from fnmatch import fnmatchcase
 from ipaddress import IPv6Network
 
-from mrc_fabric import addresses, topology
-from mrc_fabric.errors import InputError
+from mrc_fabric import addresses, selection, topology
+from mrc_fabric.errors import InputError, excerpt, quoted
 from mrc_fabric.fabric import Fabric
+from mrc_fabric.queueing import PortRule
 from mrc_fabric.schema import KeyProblem
 
 
@@ -14,20 +14,19 @@ def check_names(fabric: Fabric) -> None:
     switches = topology.switches(fabric)
     known = f"this fabric has {switches[0].name} to {switches[-1].name}"
     for number, rule in enumerate(fabric.trimming.ports):
-        ports = ((s, port) for s in switches for port in topology.ports(fabric, s))
-        if not any(rule.selects(s.name, port.number, port.neighbor.node) for s, port in ports):
+        if not _selects_a_port(fabric, rule):
             raise KeyProblem(f"this selects no port; {known}", "trimming", "ports", number)
     for number, opt_out in enumerate(fabric.trimming.opt_out):
         for key, name in (("from", opt_out.source), ("to", opt_out.to)):
             try:
                 network_of(fabric, "::/0" if name is None else name)
             except (InputError, ValueError) as error:
-                problem = f"expected a host or an IPv6 prefix: {error}"
+                problem = f"expected a host or an IPv6 prefix: {excerpt(str(error), 120)}"
                 raise KeyProblem(problem, "trimming", "opt_out", number, key) from None
     for number, entry in enumerate(fabric.entries):
-        if not any(fnmatchcase(switch.name, entry.switch) for switch in switches):
+        if not selection.nodes(fabric, entry.switch, hosts=False).switches:
             raise KeyProblem(
-                f"no switch matches {entry.switch!r}; {known}", "entries", number, "switch"
+                f"no switch matches {quoted(entry.switch)}; {known}", "entries", number, "switch"
             )
     for name in fabric.external:
         _check_external(fabric, name)
@@ -42,6 +41,12 @@ def network_of(fabric: Fabric, name: str) -> IPv6Network:
     if ":" in name:
         return IPv6Network(name)
     return IPv6Network(addresses.host_address(topology.find_host(fabric, name)))
+
+
+def _selects_a_port(fabric: Fabric, rule: PortRule) -> bool:
+    switches = selection.nodes(fabric, rule.switch, hosts=False).switches
+    ports = map(selection.nodes(fabric, rule.to).ports_from, switches)
+    return any(numbers if rule.port is None else rule.port in numbers for numbers in ports)
 
 
 def _check_external(fabric: Fabric, name: str) -> None:

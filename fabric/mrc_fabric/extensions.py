@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from mrc_fabric import addresses
+from mrc_fabric.errors import quoted
 from mrc_fabric.schema import KeyProblem, Name, Section
 
 
@@ -37,7 +38,7 @@ def parse_number(text: str) -> int:
         return int(word, 0 if word.startswith(("0x", "0b")) else 10)
     except ValueError:
         raise ValueError(
-            f"expected a number, an IP or MAC address or a host, found {text!r}"
+            f"expected a number, an IP or MAC address or a host, found {quoted(text)}"
         ) from None
 
 

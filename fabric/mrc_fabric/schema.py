@@ -1,7 +1,9 @@
 """The base of every file format, and one clear message for whatever is wrong with a file."""
 
 import difflib
-from collections.abc import Mapping
+import functools
+import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,11 +14,12 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from mrc_fabric import units
 from mrc_fabric.documents import Document, Location
-from mrc_fabric.errors import InputError
+from mrc_fabric.errors import InputError, quoted
 
 Rate = Annotated[
     float, BeforeValidator(units.parse_rate), PlainSerializer(lambda rate: f"{rate:.15g}b/s")
@@ -43,7 +46,7 @@ Name = Annotated[str, BeforeValidator(lower_case)]
 
 def _known_format(version: object) -> int:
     if str(version) != "1":
-        raise ValueError(f"this release reads format 1, not {version!r}")
+        raise ValueError(f"this release reads format 1, not {quoted(version)}")
     return 1
 
 
@@ -53,6 +56,7 @@ _EXPECTED = {
     "int_parsing": "a whole number",
     "int_parsing_size": "a smaller whole number",
     "int_type": "a whole number",
+    "int_from_float": "a whole number",
     "bool_parsing": "true or false",
     "bool_type": "true or false",
     "string_type": "text",
@@ -107,27 +111,63 @@ class Section(BaseModel):
     def _check_keys(cls, data: Any) -> Any:
         if isinstance(data, cls):
             return data
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        fields = _fields(cls)
         allowed = ", ".join(fields)
         if not isinstance(data, dict):
             raise ValueError(f"expected a mapping with keys from: {allowed}")
         for key in data:
             if key not in fields:
-                close = difflib.get_close_matches(key, fields, n=1)
-                hint = f" (did you mean {close[0]}?)" if close else ""
-                raise KeyProblem(f"unknown key{hint}; allowed: {allowed}", key)
+                raise KeyProblem(f"unknown key{_hint(cls, str(key))}; allowed: {allowed}", key)
         required = [key for key, field in fields.items() if field.is_required()]
         for key in required:
             if key not in data:
                 raise KeyProblem(f"missing; required here: {', '.join(required)}", key)
-        return data
+        # A heading whose lines are all commented out is as good as left out.
+        return {k: v for k, v in data.items() if v is not None or not _is_heading(fields[k])}
+
+
+@functools.cache
+def _fields(section: type[Section]) -> dict[str, FieldInfo]:
+    """By their keys in a file."""
+    return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
+def _is_heading(field: FieldInfo) -> bool:
+    return (
+        field.default_factory is dict or field.default == () or isinstance(field.default, Section)
+    )
+
+
+def _hint(section: type[Section], key: str) -> str:
+    """What was likely meant by a key that the section does not have."""
+    if ":" in key:
+        return " (put a space after the colon)"
+    if key[:1].isdigit():
+        return " (a comma ends a value here, so write numbers without one)"
+    if key in section.model_fields:
+        return f" (did you mean {section.model_fields[key].alias}?)"
+    for heading, field in _fields(section).items():
+        inner = field.annotation
+        if isinstance(inner, type) and issubclass(inner, Section) and key in _fields(inner):
+            return f" (it belongs under {heading}, indented)"
+    return _nearest(key, _fields(section))
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word[:100], list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""
 
 
 def _explain(error: ErrorDetails) -> tuple[Location, str]:
-    context = error.get("ctx", {})
+    location = tuple(part for part in error["loc"] if part != "[key]")
+    context, found = error.get("ctx", {}), error["input"]
     if cause := context.get("error"):
-        return error["loc"] + getattr(cause, "location", ()), str(cause)
+        return location + getattr(cause, "location", ()), str(cause)
     if error["type"] not in _EXPECTED:
-        return error["loc"], error["msg"]
-    found = "nothing" if error["input"] is None else repr(error["input"])[:60]
-    return error["loc"], f"expected {_EXPECTED[error['type']].format(**context)}, found {found}"
+        return location, error["msg"]
+    problem = f"expected {_EXPECTED[error['type']].format(**context)}, found {quoted(found)}"
+    if error["type"] == "literal_error":
+        problem += _nearest(str(found), re.findall(r"'(\w+)'", context["expected"]))
+    elif error["type"] == "tuple_type" and isinstance(found, dict):
+        problem += " (start each item with a dash)"
+    return location, problem

@@ -4,7 +4,13 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-_QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?\s*([^\d\s.,]*)")
+from mrc_fabric.errors import quoted
+
+_QUANTITY = re.compile(
+    r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?\s*+([^\d\s.,]*(?: ?/ ?[a-z]+)?)"
+)
+_DIGIT_GROUP = re.compile(r"(?<=[0-9])_(?=[0-9]{3})")
+_LARGEST = 10**200  # Far beyond any use, and still short to print and within a float.
 
 _DAY = 24 * 3600
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -12,7 +18,7 @@ _BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _RATES = {
     prefix + unit: scale
     for prefix, scale in _DECIMAL.items()
-    for unit in ("", "b/s", "bps", "bit/s", "bit")
+    for unit in ("", "b/s", "b/sec", "bps", "bit", "bits", "bit/s", "bits/s", "bit/sec", "bits/sec")
     if prefix + unit
 }
 _SIZES = {prefix + "b": scale for prefix, scale in (_DECIMAL | _BINARY).items()} | {
@@ -20,15 +26,28 @@ _SIZES = {prefix + "b": scale for prefix, scale in (_DECIMAL | _BINARY).items()}
     "byte": 1,
     "bytes": 1,
 }
-_NANOSECONDS = {"ns": 1, "us": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+_NANOSECONDS = {
+    prefix + unit: scale
+    for prefix, scale in {"n": 1, "u": 10**3, "μ": 10**3, "m": 10**6, "": 10**9}.items()
+    for unit in ("s", "sec", "secs")
+} | {
+    word: seconds * 10**9
+    for words, seconds in {
+        "second seconds": 1,
+        "min minute minutes": 60,
+        "h hour hours": 3600,
+    }.items()
+    for word in words.split()
+}
 
 
 def parse_rate(value: object) -> float:
     """Bits per second, from `10Mb/s`, `100 Gbps` or `100G`."""
     expected = "a rate in bits, such as 10Mb/s or 100Gb/s"
     number, unit = _split(value, expected)
+    unit = "G" if unit == "GbE" else unit
     if "B" in unit:
-        raise ValueError(f"{value!r} could mean bytes or bits; expected {expected}")
+        raise ValueError(f"{quoted(value)} could mean bytes or bits; expected {expected}")
     return float(number * _scale(value, unit, _RATES, expected))
 
 
@@ -37,10 +56,13 @@ def parse_size(value: object) -> int:
     expected = "a size in bytes, such as 4096, 8MiB or 100MB"
     number, unit = _split(value, expected)
     if unit.endswith("b") and not unit.lower().endswith("ib"):
-        raise ValueError(f"{value!r} could mean bits or bytes; expected {expected}")
+        raise ValueError(f"{quoted(value)} could mean bits or bytes; expected {expected}")
+    if unit.lower() in ("k", "m", "g", "t"):
+        prefix = unit.upper()
+        raise ValueError(f"{quoted(value)} could mean {prefix}B or {prefix}iB; write one of those")
     size = number * _scale(value, unit, _SIZES, expected)
     if size != int(size):
-        raise ValueError(f"{value!r} is not a whole number of bytes")
+        raise ValueError(f"{quoted(value)} is not a whole number of bytes")
     return int(size)
 
 
@@ -52,7 +74,7 @@ def parse_duration(value: object) -> float:
         return 0.0
     seconds = float(number * _scale(value, unit, _NANOSECONDS, expected) / 10**9)
     if seconds > _DAY:
-        raise ValueError(f"expected a day or less, not {value!r}")
+        raise ValueError(f"expected a day or less, not {quoted(value)}")
     return seconds
 
 
@@ -61,10 +83,10 @@ def parse_share(value: object) -> float:
     expected = "a share from 0% to 100%, such as 1%"
     number, unit = _split(value, expected)
     if not unit and number >= 1:
-        raise ValueError(f"{value!r} needs a percent sign; expected {expected}")
+        raise ValueError(f"{quoted(value)} needs a percent sign; expected {expected}")
     percent = number * _scale(value, unit, {"%": 1, "": 100}, expected)
     if percent > 100:
-        raise ValueError(f"expected {expected}, not {value!r}")
+        raise ValueError(f"expected {expected}, not {quoted(value)}")
     return float(percent / 100)
 
 
@@ -81,17 +103,22 @@ def format_duration(seconds: float) -> str:
 
 
 def _split(value: object, expected: str) -> tuple[Decimal, str]:
-    match = _QUANTITY.fullmatch(str(value).strip())
-    if match is None:
-        raise ValueError(f"expected {expected}, not {value!r}")
-    return Decimal(match[1] + (match[2] or "")), match[3]
+    text = _DIGIT_GROUP.sub("", str(value).strip())
+    if re.match(r"[0-9]+,[0-9]", text):
+        raise ValueError(
+            f"the comma in {quoted(value)} could mark decimals or thousands; expected {expected}"
+        )
+    match = _QUANTITY.fullmatch(text)
+    if match is None or (number := Decimal(match[1] + (match[2] or ""))) > _LARGEST:
+        raise ValueError(f"expected {expected}, not {quoted(value)}")
+    return number, match[3].replace(" ", "")
 
 
 def _scale(value: object, unit: str, scales: Mapping[str, int], expected: str) -> int:
     # Case folding also turns the micro sign into the Greek letter.
     if unit.casefold() not in scales:
         problem = "has an unknown unit" if unit else "has no unit"
-        raise ValueError(f"{value!r} {problem}; expected {expected}")
+        raise ValueError(f"{quoted(value)} {problem}; expected {expected}")
     return scales[unit.casefold()]
 
 

@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric import Fabric, InputError, Switch, selection
+from mrc_fabric.errors import quoted
 from mrc_fabric.paths import link_names
 from mrc_fabric.schema import Duration, KeyProblem, Name, Section, Share, lower_case
+from mrc_fabric.selection import Nodes
 from mrc_fabric.topology import Link
 from mrc_fabric.units import format_duration
 
@@ -34,49 +35,48 @@ class Target(Section):
         return f"switch {self.switch}" if self.switch else f"plane {self.plane}"
 
     def switches(self, fabric: Fabric) -> list[Switch]:
-        return [
-            switch
-            for switch in topology.switches(fabric)
-            if switch.plane == self.plane or fnmatchcase(switch.name, self.switch or "")
-        ]
+        return [] if self.link else list(self._ends(fabric)[0].switches)
 
     def links(self, fabric: Fabric) -> list[Link]:
         """Raises KeyProblem if it names nothing in this fabric."""
-        names = {switch.name for switch in self.switches(fabric)}
-        found = [
-            link
-            for link in topology.links(fabric)
-            if link.lower.node in names or link.upper.node in names or self._joins(link)
-        ]
-        if found:
-            return found
+        self.check(fabric)
+        return list(selection.links(fabric, *self._ends(fabric)))
+
+    def check(self, fabric: Fabric) -> None:
+        """Raises as `links` does, and stays quick however many links it names."""
+        if any(selection.links(fabric, *self._ends(fabric))):
+            return
         last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
         last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
         known = f"p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1}"
         if self.link:
             raise KeyProblem(
-                f"no link joins {self.link[0]!r} and {self.link[1]!r}; a link joins a host "
-                f"(h0 to h{fabric.host_count - 1}) to its T0, or a T0 to a T1 of its plane "
-                f"({known})",
+                f"no link joins {quoted(self.link[0])} and {quoted(self.link[1])}; "
+                f"a link joins a host (h0 to h{fabric.host_count - 1}) to its T0, "
+                f"or a T0 to a T1 of its plane ({known})",
                 "link",
             )
         if self.switch is not None:
-            raise KeyProblem(f"no switch matches {self.switch!r}; there are {known}", "switch")
+            raise KeyProblem(
+                f"no switch matches {quoted(self.switch)}; there are {known}", "switch"
+            )
         raise KeyProblem(f"expected 0 to {fabric.planes - 1}, found {self.plane}", "plane")
 
     def link_names(self, fabric: Fabric) -> list[str]:
         """Raises InputError if it names nothing in this fabric."""
         return [link_names((x.lower.node, x.upper.node))[0] for x in _links_of(self, fabric)]
 
-    def _joins(self, link: Link) -> bool:
-        ends = link.lower.node, link.upper.node
-        return self.link is not None and any(
-            all(map(fnmatchcase, order, self.link)) for order in (ends, ends[::-1])
-        )
+    def _ends(self, fabric: Fabric) -> tuple[Nodes, Nodes]:
+        if self.link:
+            return selection.nodes(fabric, self.link[0]), selection.nodes(fabric, self.link[1])
+        glob = f"p{self.plane}-*" if self.switch is None else self.switch
+        return selection.nodes(fabric, glob, hosts=False), selection.nodes(fabric, "*")
 
     @field_validator("link", mode="before")
     @classmethod
     def _check_two_ends(cls, ends: object) -> object:
+        if isinstance(ends, str) and "--" in ends:  # As `mrc health` prints a link.
+            ends = ends.split("--")
         if ends is not None and not (isinstance(ends, list | tuple) and len(ends) == 2):
             raise ValueError("expected the link's two ends, such as [p0-t0-0, p0-t1-1]")
         return ends

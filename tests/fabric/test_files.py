@@ -4,10 +4,12 @@ import pytest
 
 from mrc_fabric import Fabric, InputError, load_fabric
 from mrc_lab import load_scenario
+from mrc_lab.conformance.target import load_target
 
 COUNTS = "planes: 2\nt0_per_plane: 2\nt1_per_plane: 2\nhosts_per_t0: 2\n"
 SCENARIO = "fabric: {planes: 2, t0_per_plane: 2, t1_per_plane: 2, hosts_per_t0: 2}\n"
 TRAFFIC = "traffic:\n  - {from: h0, to: h2, size: 1MiB}\n"
+TARGET = "adapter: mine:Switch\nports: {1: eth1, 2: eth2, 3: eth3}\n"
 
 
 @pytest.fixture
@@ -32,6 +34,7 @@ def write(tmp_path):
             indent="\t",
         ),
         "format: 1\n" + COUNTS,
+        COUNTS + "trimming:\n  # size: 200\nentries:\nexternal:\n",
     ],
 )
 def test_other_spellings_give_the_same_fabric(write, content):
@@ -50,7 +53,24 @@ def test_other_spellings_give_the_same_fabric(write, content):
             COUNTS + "link_rat: 1G\n",
             ":5: link_rat: unknown key (did you mean link_rate?); allowed:",
         ),
-        (COUNTS + "planes: 3\n", ":5: planes: this key is given twice"),
+        (COUNTS + "planes: 3\n", ":5: planes: this key is given twice; keep this or line 1's"),
+        (COUNTS + "size: 200\n", ":5: size: unknown key (it belongs under trimming, indented)"),
+        (COUNTS + "trimming: {size:200}\n", "unknown key (put a space after the colon)"),
+        (COUNTS + "trimming: {size: 1,024}\n", "so write numbers without one"),
+        (COUNTS + '"a\\nb\\e[1m": 1\n', r":5: a\nb\x1b[1m: unknown key"),
+        (COUNTS + "mtu:4096\n", ":5: not valid YAML: this line needs a space after the colon"),
+        ("mtu:4096\n" + COUNTS, ":1: not valid YAML: this line needs a space after the colon"),
+        (COUNTS + "ecn:\n\tenabled: no\n", ":6: not valid YAML: this line is indented with a tab"),
+        (f"```yaml\n{COUNTS}```\n", ":1: not valid YAML: this line is a Markdown fence"),
+        ('{\n// Four\n"planes": 4}', "this line has a comment that does not start with #"),
+        (COUNTS + "entries: [{switch: *-t0-*}]\n", ":5: not valid YAML: this line has a glob"),
+        (COUNTS.replace(" ", "\N{NO-BREAK SPACE}", 1), "(line 1 has a no-break space"),
+        (COUNTS.encode() + b"# caf\xe9\n", ":5: this is not UTF-8 text; save it as UTF-8"),
+        (COUNTS + "\0", ":5: this is not plain text: it holds the character U+0000"),
+        (
+            COUNTS + "mtu:\n",
+            ":5: mtu: expected a size in bytes, such as 4096, 8MiB or 100MB, not no",
+        ),
         (COUNTS.replace("planes: 2", "planes: 17"), ":1: planes: expected 16 or less"),
         (
             COUNTS.replace("planes: 2", "planes: many"),
@@ -94,6 +114,7 @@ def test_other_spellings_give_the_same_fabric(write, content):
         (SCENARIO + TRAFFIC, "looks like a scenario"),
         ("a: &a [*a]\n", "nested more than 32 deep"),
         ("a: " + "[" * 5000, "nested more than 32 deep"),
+        (f"a: &a {'x' * 500_000}\nb: [{'*a, ' * 40}]", "characters, with aliases expanded"),
         ("#" * 2**20 + "\n", "larger than"),
         (
             "a0: &a0 [1, 1, 1, 1]\n"
@@ -129,12 +150,63 @@ def test_a_wrong_fabric_gets_one_line_with_the_key_and_what_is_allowed(write, co
             TRAFFIC + "faults: [{plane: 0, action: melt}]\n",
             "faults[0].action: expected 'down', 'blackhole'",
         ),
+        (TRAFFIC + "faults: [{plane: 0, action: dwon}]\n", "found 'dwon' (did you mean down?)"),
+        (TRAFFIC + "faults: [{plane: 0, action: down, duration: 1s}]\n", "(did you mean for?)"),
+        (TRAFFIC + "faults: [{switch: h*, action: down}]\n", "no switch matches 'h*'"),
+        (TRAFFIC.replace("- ", ""), "(start each item with a dash)"),
         (TRAFFIC + "faults: [{action: down}]\n", "exactly one of the keys link, switch and plane"),
     ],
 )
 def test_a_wrong_scenario_gets_one_line_too(write, rest, message):
     with pytest.raises(InputError) as error:
         load_scenario(write(SCENARIO + rest))
+    assert message in str(error.value)
+
+
+def test_a_scenario_as_typed_on_windows_is_the_clean_one(write):
+    clean = (
+        "traffic: [{from: h0, to: h2, size: 8388608, at: 0.01ms}]\n"
+        "faults: [{link: [p0-t0-0, p0-t1-1], action: loss, rate: 0.01}]\n"
+    )
+    typed = (
+        "Traffic:\r\n- From: H0\r\n  To: H2\r\n  Size: 8 MiB\r\n  At: 10\N{MICRO SIGN}s\r\n"
+        "Faults:\r\n- {Link: P0-T0-0--P0-T1-1, Action: Loss, Rate: 1 %}"
+    )
+    expected = load_scenario(write(SCENARIO + clean, "clean.yaml"))
+    assert load_scenario(write((SCENARIO + typed).encode("utf-8-sig"))) == expected
+
+
+def test_json_escapes_give_the_text_that_was_saved(write):
+    name = "Zo\N{LATIN SMALL LETTER E WITH DIAERESIS} \N{WRENCH}"
+    scenario = load_scenario(write(SCENARIO + TRAFFIC)).to_json()
+    scenario["traffic"][0]["name"] = name
+    assert load_scenario(write(json.dumps(scenario))).flows[0].name == name
+
+
+@pytest.mark.parametrize("mac", ["02:00:00:00:00:0A", "02-00-00-00-00-0A", "0200.0000.000A"])
+def test_a_target_takes_a_mac_address_as_each_system_prints_it(write, mac):
+    target = load_target(write(f"{TARGET}router_mac: {mac}\ncapabilities:\n  # srh: false\n"))
+    assert target.router_mac == "02:00:00:00:00:0A"
+    assert target.capabilities.srh
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TARGET + "router_mac: 02:00\n", ":3: router_mac: expected a MAC address, such as"),
+        (
+            TARGET + "capabilities: {shr: no}\n",
+            ":3: capabilities.shr: unknown key (did you mean srh",
+        ),
+        (TARGET + "wait: 1s\n", ":3: wait: unknown key (it belongs under tolerances"),
+        (TARGET.replace("1:", "one:"), ":2: ports.one: expected a whole number, found 'one'"),
+        (TARGET.replace("mine", "x" * 300 + ".py"), ":1: adapter: there is no file 'xxx"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_wrong_target_gets_one_line_too(write, content, message):
+    with pytest.raises(InputError) as error:
+        load_target(write(content))
     assert message in str(error.value)
 
 

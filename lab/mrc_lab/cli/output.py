@@ -12,6 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 from rich.table import Table
 from rich.text import Text
 
+from mrc_fabric.errors import printable as printable
 from mrc_fabric.units import format_size
 from mrc_lab.engines import Choice
 
@@ -31,11 +32,6 @@ def announce(choice: Choice) -> None:
     notice(f"engine: {choice}")
     for note in choice.notes:
         notice(f"note: {note}")
-
-
-def printable(text: str) -> str:
-    """A user's text, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def print_table(

@@ -1,24 +1,35 @@
 """The target file: how to reach a switch under test, and what to expect of it."""
 
+import os
+import re
 from ipaddress import IPv6Network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from mrc_fabric.documents import Document
+from mrc_fabric.errors import quoted
 from mrc_fabric.queueing import Dscp, Dscps
 from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Section, Size
 
 
 def _f3216_sid(text: object) -> IPv6Network:
     try:
-        sid = IPv6Network(str(text))
+        sid = IPv6Network(str(text).strip())
     except ValueError:
         sid = None
     if sid is None or sid.prefixlen != 48:
-        raise ValueError(f"expected a /48, such as fcbb:bbbb:1::/48, found {text!r}")
+        raise ValueError(f"expected a /48, such as fcbb:bbbb:1::/48, found {quoted(text)}")
     return sid
+
+
+def _mac(text: str) -> str:
+    """With colons, from that form, Windows' `02-00-...` or a switch's `0200.0000.0001`."""
+    digits = re.sub(r"[:.-]", "", text.strip())
+    if not re.fullmatch(r"[0-9A-Fa-f]{12}", digits):
+        raise ValueError(f"expected a MAC address, such as 02:00:00:00:00:01, found {quoted(text)}")
+    return ":".join(re.findall("..", digits))
 
 
 _Sid = Annotated[IPv6Network, BeforeValidator(_f3216_sid)]
@@ -81,9 +92,7 @@ class Target(Section):
     options: dict[str, Any] = Field(default_factory=dict)
     ports: dict[Annotated[int, Field(ge=0, lt=2**16)], str]
     device_socket: str | None = None
-    router_mac: Annotated[str, Field(pattern=r"^([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}$")] = (
-        "02:00:00:00:00:01"
-    )
+    router_mac: Annotated[str, AfterValidator(_mac)] = "02:00:00:00:00:01"
     dscp: Dscps = Dscps()
     spare_dscps: tuple[Dscp, Dscp, Dscp] = (10, 20, 63)
     sids: Sids = Sids()
@@ -133,7 +142,8 @@ def load_target(path: Path) -> Target:
     module, _, name = target.adapter.rpartition(":")
     if not module.endswith(".py"):
         return target
-    file = (path.parent / module).resolve()
-    if not file.is_file():
-        raise document.error(("adapter",), f"there is no file {module!r} beside the target file")
-    return target.model_copy(update={"adapter": f"{file}:{name}"})
+    file = path.parent / module
+    if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a long name.
+        problem = f"there is no file {quoted(module)} beside the target file"
+        raise document.error(("adapter",), problem)
+    return target.model_copy(update={"adapter": f"{file.resolve()}:{name}"})
