@@ -1,8 +1,35 @@
-"""Topology, addresses and the fabric file. Only the names in `__all__` are public."""
+"""Topology, addresses, the fabric file and the planner. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from mrc_fabric.errors import InputError, MrcError
 from mrc_fabric.fabric import Fabric, load_fabric
 from mrc_fabric.timing import Timing
 from mrc_fabric.topology import Switch, switches
 
-__all__ = ["Fabric", "InputError", "MrcError", "Switch", "Timing", "load_fabric", "switches"]
+if TYPE_CHECKING:
+    from mrc_fabric.plan.design import Design
+    from mrc_fabric.plan.plan import Plan, plan_network
+
+__all__ = [
+    "Design",
+    "Fabric",
+    "InputError",
+    "MrcError",
+    "Plan",
+    "Switch",
+    "Timing",
+    "load_fabric",
+    "plan_network",
+    "switches",
+]
+
+_PLANNER = {"Design": "design", "Plan": "plan", "plan_network": "plan"}
+
+
+def __getattr__(name: str) -> object:
+    """Every host's agent imports this package, and none of them needs the planner."""
+    if name not in _PLANNER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.plan.{_PLANNER[name]}"), name)

@@ -68,7 +68,6 @@ def tables(
     as_json: AsJson = False,
 ) -> None:
     """Show what one switch must hold, or install it on an external one."""
-    from mrc_bmv2.queue_setup import set_queues
     from mrc_controller import Schema, SwitchAddress, SwitchClient, apply, build_entries
     from mrc_controller.tables import queue_rates
     from mrc_fabric import InputError, Timing, load_fabric, topology
@@ -88,6 +87,8 @@ def tables(
         return
     with open_pipeline(p4, "bmv2", fabric) as pipeline:
         if thrift_port:
+            from mrc_bmv2.queue_setup import set_queues
+
             set_queues(
                 switch.name,
                 thrift_port,

@@ -1,0 +1,1 @@
+"""The planner: sizes, prices and compares Clos networks, by arithmetic alone."""

@@ -1,0 +1,69 @@
+"""Turns a file, options or both into a plan."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mrc_fabric import Fabric, InputError, Switch
+from mrc_fabric.documents import Document
+from mrc_fabric.plan.design import Design
+from mrc_fabric.plan.fabrics import settings_of
+from mrc_fabric.plan.plan import Plan, plan_network
+from mrc_lab.planning.attachment import planned_entries
+
+_FABRIC_KEYS = {"t0_per_plane", "t1_per_plane", "hosts_per_t0"}
+
+
+def make_plan(file: Path | None, options: Mapping[str, object]) -> tuple[Plan, Fabric | None]:
+    """`options` are keys of a design. The fabric is the file's, if that is what it holds."""
+    if file is None:
+        return plan_network(_design(options, {})), None
+    document = Document(file)
+    if not isinstance(document.data, dict):
+        raise document.error((), "expected a mapping: a fabric, a scenario or a design")
+    if "fabric" in document.data:
+        from mrc_lab.scenario import load_scenario
+
+        fabric = load_scenario(file).fabric
+    elif _FABRIC_KEYS & set(document.data):
+        fabric = Fabric.from_document(document)
+    else:
+        return plan_network(_design(options, document.data, document)), None
+    if shaping := [key for key in options if not key.endswith("_price")]:
+        raise InputError(f"{_flag(shaping[0])}: {file} settles the network; only prices go with it")
+    plan = plan_network(_design(options, settings_of(fabric)))
+    # Counted, because a fabric's settings change what its switches hold.
+    tables = [
+        dict(Counter(entry.table for entry in planned_entries(fabric, Switch(0, tier, 0))))
+        for tier in (0, 1)
+    ]
+    return replace(plan, tables=tables), fabric
+
+
+def parse_ports(text: str) -> dict[str, str]:
+    """From `down=128x200G,spare=8,up=60x400G`."""
+    pairs = [part.partition("=") for part in text.split(",")]
+    ports = {key.strip().lower(): value for key, found, value in pairs if found}
+    if len(ports) < len(pairs):
+        raise InputError(
+            f"--ports: expected the form down=128x200G,spare=8,up=60x400G, not {text!r}"
+        )
+    return ports
+
+
+def _design(
+    options: Mapping[str, object], base: Mapping[str, object], document: Document | None = None
+) -> Design:
+    """An error names the option, or else the line of the file."""
+    try:
+        return Design.from_values({**base, **options})
+    except InputError as error:
+        key, _, problem = str(error).partition(": ")
+        if document and key not in options:
+            raise document.error((key,), problem) from None
+        raise InputError(f"{_flag(key)}: {problem}") from None
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
