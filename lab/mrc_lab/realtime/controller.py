@@ -1,17 +1,20 @@
 """The lab's controller process. It owns the desired state, and keeps every switch in it."""
 
 import json
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NoReturn
 
 from mrc_bmv2.queue_setup import set_queues
-from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
+from mrc_controller import Entry, Schema, SwitchAddress, SwitchClient, build_entries, read_counters
+from mrc_controller.counters import QUEUES_PER_PORT
 from mrc_controller.keeper import Keeper
-from mrc_controller.tables import mark_entries, queue_rates
+from mrc_controller.tables import DATA_QUEUE, mark_entries, queue_rates
 from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
 from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.realtime.load import read_links
 from mrc_lab.realtime.naming import switch_options
 from mrc_lab.realtime.service import Service
 
@@ -43,6 +46,7 @@ class Controller:
                     partial(self._set_queues, switch.name, options.thrift_port),
                 )
         self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
+        self._readers: dict[str, SwitchClient] = {}
 
     def run(self) -> NoReturn:
         for keeper in self._keepers.values():
@@ -51,6 +55,8 @@ class Controller:
             "status": self._status,
             "apply": self._apply,
             "counters": self._counters,
+            "links": self._links,
+            "data_queues": self._data_queues,
             "tune": self._tune,
         }
         Service().serve(self._folder.socket("controller"), operations)
@@ -104,6 +110,32 @@ class Controller:
         if switches and not own:
             raise InputError(f"{switches[0]} is external, so the lab cannot read its counters")
         return self._on_each(own, read)
+
+    def _links(self) -> dict[str, Any]:
+        """For those who are outside the lab's namespace, and cannot see its interfaces."""
+        return {"time": time.monotonic(), "sent": read_links(self._fabric, "self")}
+
+    def _data_queues(self, ports: dict[str, list[int]], counters: list[str]) -> dict[str, Any]:
+        """A small part of the counters, over connections that stay open, for frequent reading."""
+
+        def read(keeper: Keeper) -> object:
+            name = keeper.address.name
+            cells = [
+                (counter, port * QUEUES_PER_PORT + DATA_QUEUE)
+                for port in ports[name]
+                for counter in counters
+            ]
+            client = self._readers.pop(name, None) or keeper.connect()
+            try:
+                values = iter(client.read_counters(cells))
+            except MrcError:
+                client.close()  # It would wait ever longer before it tried again.
+                raise
+            self._readers[name] = client
+            return {port: {counter: next(values) for counter in counters} for port in ports[name]}
+
+        began = time.process_time()
+        return self._on_each(ports, read) | {"cpu_seconds": time.process_time() - began}
 
     def _on_each(self, switches: Iterable[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
         """Results and problems by switch. One that is down does not hide the others."""

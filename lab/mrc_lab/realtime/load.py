@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mrc_fabric import topology
+from mrc_fabric import Fabric, topology
 from mrc_fabric.fabric import CONTROL_FRAME
 from mrc_lab.compose.orders import Orders
 from mrc_lab.realtime.folder import LabFolder, LabSpec
@@ -43,7 +43,7 @@ def measure_load(folder: LabFolder) -> Load:
     times = _read_times(folder, spec)
 
     capacity = spec.fabric.link_rate / 8 * seconds
-    links = {link: _data_bytes(sent_before[link], sent[link]) / capacity for link in sent}
+    links = {link: data_bytes(sent_before[link], sent[link]) / capacity for link in sent}
     threads = {
         process: share
         for process in times.keys() & times_before.keys()
@@ -55,18 +55,24 @@ def measure_load(folder: LabFolder) -> Load:
 
 
 def _sent(folder: LabFolder, spec: LabSpec) -> dict[str, list[int]]:
-    """The bytes and frames that each direction of each link has carried."""
-    member = "self" if spec.composed else folder.pid_file.read_text()
+    return read_links(spec.fabric, "self" if spec.composed else folder.pid_file.read_text())
+
+
+def read_links(fabric: Fabric, member: str) -> dict[str, list[int]]:
+    """The bytes and frames that each direction of each link has carried.
+
+    `member` names, as /proc does, a process in the lab's network namespace.
+    """
     rows = (row.split(":") for row in Path("/proc", member, "net/dev").read_text().splitlines()[2:])
     sent = {interface.strip(): list(map(int, counts.split()[8:10])) for interface, counts in rows}
     return {
         f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), [0, 0])
-        for link in topology.links(spec.fabric)
+        for link in topology.links(fabric)
         for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower))
     }
 
 
-def _data_bytes(before: list[int], after: list[int]) -> int:
+def data_bytes(before: list[int], after: list[int]) -> int:
     """Hosts probe their paths all the time, so control frames alone do not count as traffic."""
     size, frames = after[0] - before[0], after[1] - before[1]
     return size if size > frames * CONTROL_FRAME else 0

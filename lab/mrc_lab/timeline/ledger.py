@@ -60,14 +60,13 @@ class Ledger:
         depths = dict.fromkeys(DEPTHS, 0)
         for name, ports in readings.items():
             switch, last = self._switches[name], self._last.setdefault(name, {})
-            if any(now.sent < last.get(port, _NOTHING).sent for port, now in ports.items()):
-                last.clear()  # It has rebooted.
             for port, now in ports.items():
                 faces_host = switch.tier == 0 and port <= self._fabric.hosts_per_t0
                 place = TO_HOSTS if faces_host else BETWEEN_SWITCHES
                 depths[place] = max(depths[place], now.depth)
                 if now != (before := last.get(port, _NOTHING)):
-                    sent = self._book(name, port, before, now)
+                    rebooted = now.sent < before.sent
+                    sent = self._book(name, port, _NOTHING if rebooted else before, now)
                     self._totals[self.planes[switch.plane]] += sent if faces_host else 0
             last.update(ports)
         return Sample(time, dict(self._totals), depths)

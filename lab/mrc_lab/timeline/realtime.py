@@ -8,14 +8,15 @@ from typing import Self
 from mrc_fabric import MrcError
 from mrc_lab.realtime.lab import Lab
 from mrc_lab.timeline.data import Timeline
-from mrc_lab.timeline.ledger import Ledger, Readings, data_queues
+from mrc_lab.timeline.gauges import Gauges
+from mrc_lab.timeline.ledger import Ledger, Readings
 from mrc_lab.timeline.recording import Delivered, Recording
 from mrc_lab.timeline.track import Track
 
 _HOST_SECONDS = 0.1
 _SWITCH_SECONDS = 0.25
 # Reading takes CPU from the switches and hosts, so a rest lasts this many times the reading.
-_REST = 10
+_REST = 15
 
 
 class LabRecorder:
@@ -27,10 +28,12 @@ class LabRecorder:
 
     def __init__(self, lab: Lab, delivered: Delivered) -> None:
         self.due = _HOST_SECONDS  # In seconds from the start.
-        self._lab = lab
+        self._gauges = Gauges(lab)
         self._delivered = delivered
         self._recording = Recording(
-            Ledger(lab.fabric, self._read_switches()), Track(_HOST_SECONDS), Track(_SWITCH_SECONDS)
+            Ledger(lab.fabric, self._read_every_port()),
+            Track(_HOST_SECONDS),
+            Track(_SWITCH_SECONDS),
         )
         self._started = time.monotonic()
         self._stopping = threading.Event()
@@ -58,21 +61,22 @@ class LabRecorder:
         self._thread.join()
         recording = self._recording
         recording.hosts.close(recording.goodput_sample(seconds, self._delivered()))
-        recording.switches.close(recording.ledger.enter(seconds, self._read_switches()))
+        recording.switches.close(recording.ledger.enter(seconds, self._read_every_port()))
         return recording.timeline()
 
     def _follow_switches(self) -> None:
         track, due = self._recording.switches, _SWITCH_SECONDS
         while not self._stopping.wait(due - self._now()):
             asked = self._now()
-            readings = self._read_switches()
-            took = self._now() - asked
-            track.add(self._recording.ledger.enter(asked + took / 2, readings))
-            due = max(track.due, asked + _REST * took)
+            due = asked + _SWITCH_SECONDS
+            with suppress(MrcError):  # Counts are running totals, so the next reading makes it up.
+                reading = self._gauges.read()
+                track.add(self._recording.ledger.enter((asked + self._now()) / 2, reading.queues))
+                due = max(track.due, asked + _REST * reading.cpu_seconds)
 
-    def _read_switches(self) -> Readings:
-        with suppress(MrcError):  # Counts are running totals, so the next reading makes it up.
-            return data_queues(self._lab.counters().switches)
+    def _read_every_port(self) -> Readings:
+        with suppress(MrcError):
+            return self._gauges.read(every_port=True).queues
         return {}
 
     def _now(self) -> float:

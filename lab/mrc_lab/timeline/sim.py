@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 
 from mrc_controller.counters import SwitchCounters
-from mrc_fabric import Fabric
+from mrc_fabric import Fabric, topology
 from mrc_lab.timeline.data import MAX_INTERVALS, Timeline
 from mrc_lab.timeline.ledger import Ledger, data_queues
 from mrc_lab.timeline.recording import Delivered, Recording
 from mrc_lab.timeline.track import Sample, Track
 
 # A reading costs in proportion to the ports, so a larger fabric than this is read less often.
-_PORTS_AT_FULL_RATE = 1000
+_PORTS_AT_FULL_RATE = 1024
 _FEWEST_INTERVALS = 24
 
 
@@ -22,9 +22,7 @@ class SimRecorder:
         delivered: Delivered,
         counters: Callable[[], Mapping[str, SwitchCounters]],
     ) -> None:
-        ports = (
-            fabric.planes * fabric.t0_per_plane * (fabric.hosts_per_t0 + 2 * fabric.t1_per_plane)
-        )
+        ports = 2 * topology.link_count(fabric)
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
         self._recording = Recording(Ledger(fabric, {}), Track(base_rtt), switches)

@@ -1,0 +1,80 @@
+"""Reads a running lab cheaply enough to do so while it works.
+
+The kernel's link counters cost almost nothing, and P4Runtime reads cost much. So the first say
+which ports have carried data, and only the queues of those ports are read.
+"""
+
+import itertools
+from collections import defaultdict
+from typing import NamedTuple
+
+from mrc_fabric import topology
+from mrc_lab.realtime.lab import Lab
+from mrc_lab.realtime.load import data_bytes
+from mrc_lab.timeline.ledger import PortReading, Readings
+
+Ends = tuple[str, str]  # A sender and a receiver.
+
+_COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped"
+_TIMEOUT = 15  # Longer than the controller waits for a switch.
+
+
+class Carried(NamedTuple):
+    octets: int
+    frames: int
+
+
+class Reading(NamedTuple):
+    time: float  # When the links were read, by `time.monotonic`.
+    carried: dict[Ends, Carried]  # Since the last reading, by the links that carried data.
+    queues: Readings
+    cpu_seconds: float  # What it cost the controller. Embedded switches pay about as much again.
+
+
+class Gauges:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._ports = {
+            (switch.name, port.neighbor.node): port.number
+            for switch in topology.switches(lab.fabric)
+            if switch.name not in lab.fabric.external
+            for port in topology.ports(lab.fabric, switch)
+        }
+        self._sent: dict[str, list[int]] = {}
+        self._queued: set[Ends] = set()
+        # A failed link counts nothing, though its queue may. Taking turns finds those too.
+        self._turns = itertools.cycle(self._ports)
+
+    def read(self, *, every_port: bool = False) -> Reading:
+        """Raises MrcError if the controller does not answer. The next reading makes up for it."""
+        links = self._lab.request("controller", "links", timeout=_TIMEOUT)
+        carried = {}
+        for name, now in links["sent"].items():
+            if octets := data_bytes(before := self._sent.get(name, now), now):
+                sender, _, receiver = name.partition("--")
+                carried[sender, receiver] = Carried(octets, now[1] - before[1])
+
+        chosen = {*carried, *self._queued, *itertools.islice(self._turns, 1)}
+        wanted = defaultdict(list)
+        for ends, port in self._ports.items():
+            if every_port or ends in chosen:
+                wanted[ends[0]].append(port)
+        counters = [*_COUNTERS, "high_water"] if every_port else _COUNTERS
+        replies = self._lab.request(
+            "controller", "data_queues", timeout=_TIMEOUT, ports=wanted, counters=counters
+        )
+        queues = {
+            switch: {int(port): _port_reading(**counts) for port, counts in ports.items()}
+            for switch, ports in replies["results"].items()
+        }
+        self._sent = links["sent"]
+        self._queued = {
+            ends
+            for ends, port in self._ports.items()
+            if queues.get(ends[0], {}).get(port, PortReading()).depth
+        }
+        return Reading(links["time"], carried, queues, replies["cpu_seconds"])
+
+
+def _port_reading(admitted: int, **counts: int) -> PortReading:
+    return PortReading(**counts, depth=max(0, admitted - counts["sent"]))
