@@ -34,6 +34,9 @@ def run(
     pcap: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Capture every link into this folder.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page of charts to share.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Replaces the scenario's seed.")] = None,
     engine: Engine = "auto",
     p4: P4 = None,
@@ -47,14 +50,31 @@ def run(
     scenario = load_scenario(scenario_file)
     if seed is not None:
         scenario = scenario.model_copy(update={"seed": seed})
+    if report:
+        from mrc_lab.pages import check_writable
+
+        check_writable(report)
     choice = choose_engine(engine, scenario.fabric)
     output.announce(choice)
-    with output.progress("delivered", sum(flow.size for flow in scenario.flows)) as report:
-        result = run_scenario(scenario, engine=choice.engine, p4=p4, pcap=pcap, on_progress=report)
+    with output.progress("delivered", sum(flow.size for flow in scenario.flows)) as show:
+        result = run_scenario(
+            scenario,
+            engine=choice.engine,
+            p4=p4,
+            pcap=pcap,
+            on_progress=show,
+            timeline=bool(report),
+        )
     for note in result.notes[len(choice.notes) :]:
         output.notice(f"note: {note}")
     if as_json:
         output.print_json(result.to_json())
     else:
         result_view.print_result(result)
+    if report:
+        from mrc_lab.pages import write_page
+        from mrc_lab.report import render_report
+
+        write_page(report, render_report(scenario, result, title=scenario_file.stem, p4=p4))
+        output.notice(f"report: {output.printable(str(report))}")
     raise typer.Exit(0 if result.ok else 1)

@@ -1,0 +1,27 @@
+"""Where a page is saved."""
+
+import os
+from pathlib import Path
+
+from mrc_fabric import InputError, MrcError
+
+
+def check_writable(path: Path) -> None:
+    """Raises InputError, and changes nothing. Call it before the work that the page will show."""
+    try:
+        existed = os.path.lexists(path)
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} is not an HTML file, so a report will not replace it")
+        if not path.is_fifo():  # Opening one would end its reader.
+            path.open("ab").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def write_page(path: Path, html: str) -> None:
+    try:
+        path.write_text(html, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise MrcError(f"cannot write the report {path}: {error.strerror}") from None

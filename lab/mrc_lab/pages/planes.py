@@ -1,0 +1,177 @@
+"""A picture of each plane: T1s above, T0s in the middle, hosts below."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from mrc_fabric import Fabric, Switch, topology
+from mrc_fabric.topology import Link
+from mrc_lab.faults import Fault
+from mrc_lab.pages.axes import count, percent
+from mrc_lab.pages.markup import Markup, tag
+
+MOST_LINKS = 1024
+
+_T1, _T0, _HOST = 12, 82, 138  # Heights of the rows.
+_HEIGHT = 160
+_LABELS_IN_A_ROW = 12
+_LOADS = 0.005, 0.15, 0.4, 0.75  # Where each heavier line begins.
+
+
+class Direction(NamedTuple):
+    """What one end of a link sends to the other."""
+
+    load: float = 0.0  # As a share of the link's rate.
+    depth: int = 0
+    trimmed: float = 0
+    ecn_marked: float = 0
+    dropped: float = 0
+
+
+class FabricView(NamedTuple):
+    directions: Mapping[tuple[str, str], Direction]  # By sender and receiver.
+    faults: Mapping[str, str]  # What ails each link or switch, by its name.
+    trim_depth: float  # In packets.
+    per: str = ""  # "/s" if the counts are rates.
+
+
+def link_name(link: Link) -> str:
+    return f"{link.lower.node}--{link.upper.node}"
+
+
+def faulty_parts(fabric: Fabric, faults: Iterable[Fault]) -> dict[str, str]:
+    """The links and switches that these faults touch, each with the latest of its own."""
+    parts: dict[str, str] = {}
+    for fault in faults if topology.link_count(fabric) <= MOST_LINKS else ():
+        names = [*map(link_name, fault.links(fabric)), *(s.name for s in fault.switches(fabric))]
+        parts |= dict.fromkeys(names, fault.action)
+    return parts
+
+
+def draw_planes(fabric: Fabric, view: FabricView, captions: Sequence[str]) -> Markup:
+    if (links := topology.link_count(fabric)) > MOST_LINKS:
+        return tag("p", f"{links:,} links are too many to draw.", class_="quiet")
+    by_plane = defaultdict(list)
+    for link in topology.links(fabric):
+        by_plane[link.plane].append(link)
+    pictures = (
+        tag(
+            "figure",
+            tag(
+                "figcaption",
+                tag("i", class_=f"c{plane % 8}"),
+                f"plane {plane}",
+                tag("b", captions[plane]),
+                data_target=f"plane {plane}",
+            ),
+            _draw_plane(fabric, plane, by_plane[plane], view),
+        )
+        for plane in range(fabric.planes)
+    )
+    columns = min(fabric.planes, 3 if fabric.planes in (5, 6, 9) else 4)
+    return tag("div", *pictures, class_=f"planes of-{columns}") + _legend()
+
+
+def _draw_plane(fabric: Fabric, plane: int, links: list[Link], view: FabricView) -> Markup:
+    rows = {
+        _T1: [Switch(plane, 1, n).name for n in range(fabric.t1_per_plane)],
+        _T0: [Switch(plane, 0, n).name for n in range(fabric.t0_per_plane)],
+        _HOST: [topology.host_name(n) for n in range(fabric.host_count)],
+    }
+    places = {
+        name: ((n + 0.5) / len(row), y) for y, row in rows.items() for n, name in enumerate(row)
+    }
+    drawn = [_draw_link(link, places, view) for link in links]
+    nodes = [
+        _draw_node(name, places[name], len(row), view.faults.get(name))
+        for row in rows.values()
+        for name in row
+    ]
+    return tag("svg", *drawn, *nodes, width="100%", height=_HEIGHT)
+
+
+def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: FabricView) -> Markup:
+    name, lower, upper = link_name(link), link.lower.node, link.upper.node
+    fault = view.faults.get(name)
+
+    def along(sender: str, receiver: str, share: float) -> tuple[str, float]:
+        (x1, y1), (x2, y2) = places[sender], places[receiver]
+        return _across(x1 + share * (x2 - x1)), y1 + share * (y2 - y1)
+
+    told, queues, load = [name + (f": {fault}" if fault else "")], [], 0.0
+    for ends in ((lower, upper), (upper, lower)):
+        if (way := view.directions.get(ends)) is None:
+            continue
+        load = max(load, way.load)
+        told.append(_describe(*ends, way, view.per))
+        tone = "bad" if way.trimmed or way.dropped else "warn" if way.ecn_marked else "muted"
+        if way.depth > 1 or tone != "muted":
+            x, y = along(*ends, 0.5 if link.has_host else 0.33)
+            radius = 2.5 + 4 * min(way.depth / view.trim_depth, 1.25)
+            queues.append(tag("circle", cx=x, cy=y, r=radius, class_=f"queue {tone}"))
+    (x1, y1), (x2, y2) = along(lower, upper, 0), along(lower, upper, 1)
+    ends_at = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
+    return tag(
+        "g",
+        tag("title", "\n".join(told)),
+        tag("line", class_="reach", **ends_at),
+        tag("line", class_=f"wire load-{sum(load >= least for least in _LOADS)}", **ends_at),
+        *queues,
+        class_="link faulty" if fault else "link",
+        data_target=f"link {name}",
+    )
+
+
+def _describe(sender: str, receiver: str, way: Direction, per: str) -> str:
+    counts = {"trimmed": way.trimmed, "marked": way.ecn_marked, "dropped": way.dropped}
+    parts = [f"{percent(round(way.load, 2))} load"] + [f"queue {way.depth}"] * bool(way.depth)
+    parts += [f"{count(n)}{per} {what}" for what, n in counts.items() if n]
+    return f"{sender} to {receiver}: {', '.join(parts)}"
+
+
+def _draw_node(name: str, place: tuple[float, int], abreast: int, fault: str | None) -> Markup:
+    x, y = _across(place[0]), place[1]
+    title = tag("title", name + (f": {fault}" if fault else ""))
+    if y == _HOST:
+        roomy = abreast <= _LABELS_IN_A_ROW
+        labelled = int(name[1:]) % -(-abreast // 8) == 0 or roomy
+        label = tag("text", name, x=x, y=y + 17) if labelled else None
+        return tag(
+            "g", title, tag("circle", cx=x, cy=y, r=4 if roomy else 2.5), label, class_="host"
+        )
+    width, text = (34, name.partition("-")[2]) if abreast <= 5 else (12, "")
+    if 5 < abreast <= _LABELS_IN_A_ROW:
+        width, text = 17, name.rpartition("-")[2]
+    box = tag(
+        "rect", x=x, y=y - 9, width=width, height=18, rx=4, transform=f"translate({-width / 2})"
+    )
+    label = tag("text", text, x=x, y=y + 3.5)
+    kind = "switch faulty" if fault else "switch"
+    return tag("g", title, box, label, class_=kind, data_target=f"switch {name}")
+
+
+def _legend() -> Markup:
+    def key(text: str, shape: Markup, kind: str | None = None) -> Markup:
+        return tag("li", tag("svg", shape, width=20, height=12, class_=kind), text)
+
+    def wire(level: int) -> Markup:
+        return tag("line", x1=2, x2=18, y1=6, y2=6, class_=f"wire load-{level}")
+
+    def queue(tone: str) -> Markup:
+        return tag("circle", cx=13, cy=6, r=5, class_=f"queue {tone}")
+
+    return tag(
+        "ul",
+        key("idle", wire(0)),
+        key(f"under {percent(_LOADS[1])}", wire(1)),
+        *(key(f"{percent(least)}+", wire(n)) for n, least in enumerate(_LOADS[1:], 2)),
+        key("fault", wire(0), "faulty"),
+        key("queue, sized by depth", queue("muted")),
+        key("marking", queue("warn")),
+        key("trimming or dropping", queue("bad")),
+        class_="legend",
+    )
+
+
+def _across(share: float) -> str:
+    return f"{100 * share:.1f}%"

@@ -1,0 +1,94 @@
+"""`mrc run --report`, read in a real browser."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from mrc_lab import Scenario, load_scenario, run_scenario
+from mrc_lab.report import render_report, scenario_text
+
+NAME = '<img src=x onerror=alert(1)> & "it\'s" </pre></svg>'
+SCENARIO = {
+    "fabric": {
+        "planes": 2,
+        "t0_per_plane": 2,
+        "t1_per_plane": 2,
+        "hosts_per_t0": 2,
+        "link_rate": "100Gb/s",
+    },
+    "traffic": [{"name": NAME, "from": ["h1", "h2", "h3"], "to": "h0", "size": "512KiB"}],
+    "faults": [{"at": "20us", "link": ["p0-t0-0", "p0-t1-1"], "action": "down", "for": "30us"}],
+}
+
+
+@pytest.fixture
+def scenario_file(tmp_path):
+    (tmp_path / "mine.yaml").write_text(json.dumps(SCENARIO))
+    return tmp_path / "mine.yaml"
+
+
+def card(page, title):
+    return page.locator("section", has=page.locator("h2", has_text=title))
+
+
+def test_a_report_shows_its_run_and_repeats_it(mrc, page, scenario_file, tmp_path):
+    report = tmp_path / "report.html"
+    run = ("run", "--engine", "sim", "--json")
+    result = json.loads(mrc(*run, scenario_file, "--seed", 7, "--report", report).stdout)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report.as_uri())
+
+    assert requests == [report.as_uri()]
+    assert page.locator("img, script").count() == 0
+    assert NAME in card(page, "Goodput").inner_text()
+    assert card(page, "Completion times").get_by_role("cell", name=NAME).count() == 3
+    assert card(page, "Load per plane").locator("polygon").count() == 2
+    assert card(page, "Queue depth").locator("polyline").count() == 2
+    assert f"{result['switches']['trimmed']:,}" in card(page, "Trims").inner_text().split()
+    assert page.locator(".link.faulty").get_attribute("data-target") == "link p0-t0-0--p0-t1-1"
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1366
+
+    area = card(page, "Goodput").locator("polygon").bounding_box()
+    fault = card(page, "Goodput").locator(".mark .span").bounding_box()
+    seconds_per_pixel = result["seconds"] / area["width"]
+    assert (fault["x"] - area["x"]) * seconds_per_pixel == pytest.approx(20e-6, rel=0.01)
+    assert fault["width"] * seconds_per_pixel == pytest.approx(30e-6, rel=0.01)
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="scenario.yaml").click()
+    saved = download.value.path()
+    assert saved.read_text() == page.locator("pre").last.text_content()
+    again = json.loads(mrc(*run, saved).stdout)
+    assert again | {"wall_seconds": 0} == result | {"wall_seconds": 0}
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("absent/r.html", "No such file"), (".", "Is a directory"), ("mine.yaml", "not an HTML file")],
+)
+def test_a_bad_path_is_refused_before_the_run(mrc, scenario_file, path, cause):
+    done = mrc("run", scenario_file, "--report", path, status=2, cwd=scenario_file.parent)
+    assert cause in done.stderr
+    assert "engine:" not in done.stderr
+    assert json.loads(scenario_file.read_text()) == SCENARIO
+
+
+@pytest.mark.parametrize("name", ["no", "010", "0.5s", "null", "é\n: #"])
+def test_settings_come_back_the_same(tmp_path, name):
+    traffic = [{"name": name, "from": "h1", "to": "h0", "size": 1_234_567, "at": "1.2345us"}]
+    scenario = Scenario.from_values(SCENARIO | {"traffic": traffic})
+    (tmp_path / "again.yaml").write_text(scenario_text(scenario))
+    assert load_scenario(tmp_path / "again.yaml") == scenario
+
+
+def test_many_flows_make_a_small_report_that_hides_no_failure():
+    scenario = Scenario.from_values(SCENARIO)
+    result = run_scenario(scenario, engine="sim", timeline=True)
+    failed = replace(result.flows[0], intact=False, seconds=1e-9, error="it gave up")
+    large = replace(result, flows=[*result.flows * 3000, failed], notes=["mind <this>"])
+    html = render_report(scenario, large)
+    assert len(html) < 100_000
+    for text in ("FAILED", "failed: it gave up", "mind &lt;this&gt;", "99th percentile"):
+        assert text in html
