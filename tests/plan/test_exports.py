@@ -15,9 +15,11 @@ from mrc_controller import Entry, Schema
 from mrc_fabric import Fabric, InputError, Switch, load_fabric
 from mrc_fabric.extensions import Masked, Prefix, Span
 from mrc_fabric.plan.cabling import cables
+from mrc_fabric.plan.fabrics import fabric_of
 from mrc_lab import bundled
 from mrc_lab.planning import p4runtime_text
 from mrc_lab.planning.attachment import assign_ports, planned_entries
+from mrc_lab.planning.request import make_plan
 from mrc_lab.replacing import replacing
 
 SMALL = bundled.EXAMPLES / "fabric.yaml"
@@ -92,6 +94,23 @@ def test_one_planes_cabling_goes_to_standard_output(mrc):
     lines = mrc("plan", SMALL, "--cabling", "-", "--only-plane", 3).stdout.splitlines()
     assert len(lines) == 1 + 16
     assert lines[-1] == "3,fabric,p3-t0-1,8,p3-t1-3,2,10000000"
+
+
+def test_slower_links_show_in_the_cabling_and_the_plan(tmp_path):
+    (file := tmp_path / "fabric.yaml").write_text(
+        "{planes: 1, t0_per_plane: 1, t1_per_plane: 1, hosts_per_t0: 2, link_rate: 100G,"
+        " oversubscription: 4, links: [{link: [h1, p0-t0-0], rate: 25G}]}"
+    )
+    plan, fabric = make_plan(file, {})
+    assert [row[-1] / 1e9 for row in cables(fabric)] == [100, 25, 50]
+    assert plan.network.oversubscription == 4
+    assert "`links` rules" in plan.notes[-1]
+
+
+def test_a_design_with_faster_uplinks_is_a_fabric_too():
+    plan, _ = make_plan(bundled.EXAMPLES / "plan" / "hpn.yaml", {})
+    fabric = fabric_of(plan.network)
+    assert (fabric.host_count, fabric.uplink_rate) == (15_360, pytest.approx(400e9))
 
 
 def test_the_cabling_is_never_held_in_memory():

@@ -8,11 +8,11 @@ from mrc_fabric.plan.network import Network
 
 def settings_of(fabric: Fabric) -> dict[str, object]:
     """The keys of the design whose network is this fabric."""
-    rate = fabric.link_rate
     t0 = TierPorts(
-        down=PortGroup(fabric.hosts_per_t0, rate), up=PortGroup(fabric.t1_per_plane, rate)
+        down=PortGroup(fabric.hosts_per_t0, fabric.link_rate),
+        up=PortGroup(fabric.t1_per_plane, fabric.uplink_rate),
     )
-    t1 = TierPorts(down=PortGroup(fabric.t0_per_plane, rate))
+    t1 = TierPorts(down=PortGroup(fabric.t0_per_plane, fabric.uplink_rate))
     return {"planes": fabric.planes, "ports": (t0, t1)}
 
 
@@ -24,14 +24,15 @@ def fabric_of(network: Network) -> Fabric:
         "a port of each NIC on every plane": design.ports_per_nic == design.planes,
         "as many hosts on every T0": network.endpoints % t0.down == 0,
         "one link from each T0 to each T1": top.parallel == 1,
-        "one rate on all links": t0.up_rate == design.port_rate,
     }
     counts = {"t0_per_plane": t0.switches, "t1_per_plane": top.switches, "hosts_per_t0": t0.down}
     try:
         if lacking := [need for need, met in needs.items() if not met]:
             raise InputError(f"a fabric has {lacking[0]}")
-        rate = f"{design.port_rate:.15g}b/s"
-        return Fabric.from_values({"planes": design.planes, "link_rate": rate, **counts})
+        rates: dict[str, object] = {"link_rate": f"{design.port_rate:.15g}b/s"}
+        if t0.up_rate != design.port_rate:
+            rates["oversubscription"] = t0.down * design.port_rate / (t0.up * t0.up_rate)
+        return Fabric.from_values({"planes": design.planes, **counts, **rates})
     except InputError as error:
         raise InputError(
             f"tables, cabling and walks need a fabric, and this design is not one: {error}"

@@ -38,7 +38,8 @@ def make_plan(file: Path | None, options: Mapping[str, object]) -> tuple[Plan, F
         dict(Counter(entry.table for entry in planned_entries(fabric, Switch(0, tier, 0))))
         for tier in (0, 1)
     ]
-    return replace(plan, tables=tables), fabric
+    uneven = ["the fabric's `links` rules show in its cabling and tables, but not in these figures"]
+    return replace(plan, tables=tables, notes=plan.notes + uneven * bool(fabric.links)), fabric
 
 
 def parse_ports(text: str) -> dict[str, str]:

@@ -57,6 +57,8 @@ class Walk:
 def random_walks(fabric: Fabric, count: int, random: Random) -> list[Walk]:
     if fabric.host_count < 2:
         raise InputError("a walk needs two hosts, and this fabric has one")
+    if fabric.uses_ecmp:
+        raise InputError("a walk follows SRv6 paths, and this fabric routes by ECMP")
     walks = []
     for _ in range(count):
         source, target = random.sample(range(fabric.host_count), 2)
