@@ -11,6 +11,7 @@
 #include "stages/classification.p4"
 #include "stages/srv6.p4"
 #include "stages/decapsulation.p4"
+#include "stages/multipath.p4"
 #include "stages/routing.p4"
 #include "stages/trim_cap.p4"
 #include "stages/admission.p4"

@@ -18,8 +18,14 @@ parser PacketParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
         transition select(hdr.ipv6.next_header) {
             PROTOCOL_ROUTING: parse_srh;
             PROTOCOL_IPV6: parse_inner;
+            PROTOCOL_UDP: parse_udp_ports;
             default: accept;
         }
+    }
+
+    state parse_udp_ports {
+        meta.udp_ports = packet.lookahead<bit<32>>();
+        transition accept;
     }
 
     // Only the next segment is ever read, so a list of any length needs no header stack.

@@ -5,12 +5,14 @@ typedef bit<128> ipv6_address_t;
 typedef bit<6> dscp_t;
 typedef bit<9> port_t;
 typedef bit<16> logical_port_t;  // Wide enough for a 512-port switch, which port_t is not.
+typedef bit<16> group_t;         // Of ECMP members.
 typedef bit<3> queue_t;          // The highest number is served first.
 typedef bit<32> queue_index_t;   // port * 8 + queue; indexes every per-queue array.
 typedef bit<4> traffic_class_t;
 typedef bit<32> bytes_t;
 
 const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+const bit<8> PROTOCOL_UDP = 17;
 const bit<8> PROTOCOL_IPV6 = 41;
 const bit<8> PROTOCOL_ROUTING = 43;
 const bit<8> ROUTING_TYPE_SRH = 4;
@@ -26,6 +28,7 @@ const bit<32> QUEUES = PORTS * 8;
 const bit<32> PORT_CLASSES = PORTS * 16;
 const bit<32> LOCAL_SIDS = 1024;
 const bit<32> ROUTES = 4096;
+const bit<32> GROUP_MEMBERS = 65536;
 const bit<32> OPT_OUTS = 256;
 const bit<32> DSCPS = 64;
 const bit<32> DROP_REASONS = 16;
@@ -100,6 +103,11 @@ struct metadata_t {
     bool has_adjacency;  // The SID chose logical_port, so no route is looked up.
     logical_port_t logical_port;
     port_t port;
+
+    bit<32> udp_ports;   // 0 unless UDP follows the outer header.
+    group_t group;
+    bit<16> group_size;
+    bit<16> member;
 
     queue_t queue;
     bytes_t charge;  // What the packet adds to its queue's depth.

@@ -1,12 +1,14 @@
 """The one table builder: from a fabric to the entries of one switch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from ipaddress import IPv6Network
 
+from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry, MatchValue
 from mrc_fabric import Fabric, Switch, Timing, addresses, topology
+from mrc_fabric.cables import cable
 from mrc_fabric.checks import network_of
 from mrc_fabric.depths import Depths
 from mrc_fabric.extensions import Masked, Prefix, parse_match, parse_number
@@ -42,8 +44,13 @@ class TrafficClass(IntEnum):
     CONTROL = 4
 
 
-def build_entries(fabric: Fabric, timing: Timing, switch: Switch) -> list[Entry]:
-    """Routes come late, so that a switch being filled forwards nothing before it is ready."""
+def build_entries(
+    fabric: Fabric, timing: Timing, switch: Switch, failed: Set[str] = frozenset()
+) -> list[Entry]:
+    """Routes come late, so that a switch being filled forwards nothing before it is ready.
+
+    ECMP routes avoid the `failed` links, named like `p0-t0-0--p0-t1-1`. SRv6 routes never change.
+    """
     ports = list(topology.ports(fabric, switch))
     entries = [*class_entries(fabric), *opt_out_entries(fabric)]
     for port in ports:
@@ -51,16 +58,18 @@ def build_entries(fabric: Fabric, timing: Timing, switch: Switch) -> list[Entry]
         entries.append(port_entry(port.number, port.number, switch.mac, port.neighbor_mac))
     entries.append(sid_entry(_sid_prefix(switch.usid)))
     entries += [route_entry(_sid_prefix(port.neighbor_usid), port.number) for port in ports]
+    if fabric.uses_ecmp:
+        entries += ecmp_entries(fabric, switch, failed)
     return entries + list(user_entries(fabric, switch.name))
 
 
-def queue_rates(fabric: Fabric) -> dict[int, int]:
+def queue_rates(fabric: Fabric, link_rate: float | None = None) -> dict[int, int]:
     """Packets per second at which each queue's usual frame fills a link, for BMv2's scheduler."""
     frames = {DATA_QUEUE: fabric.data_frame, fabric.trimming.queue: fabric.trimming.size}
     frames[CONTROL_QUEUE] = CONTROL_FRAME
     # Rounded up: a queue slower than the hosts' pacing would fill under a single flow.
     return {
-        queue: int(fabric.link_rate / 8 / (frame + WIRE_OVERHEAD)) + 1
+        queue: int((link_rate or fabric.link_rate) / 8 / (frame + WIRE_OVERHEAD)) + 1
         for queue, frame in frames.items()
     }
 
@@ -148,14 +157,13 @@ def queue_entries(fabric: Fabric, timing: Timing, switch: str, port: Port) -> It
     shares = 2 if trimming.queue == CONTROL_QUEUE else 1
     yield admit(TrafficClass.CONTROL, CONTROL_QUEUE, shares * depths.high_priority)
 
+    rate = cable(fabric, switch, port.neighbor.node).rate
     if trimming.max_share < 1:
-        byte_time = round(timing.byte_time * 1e12 / trimming.max_share)
+        byte_time = round(8 / rate * 1e12 / trimming.max_share)
         cap = {"byte_picoseconds": byte_time, "burst": trim["limit"]}
         yield Entry("trim_caps", {"port": port.number}, "cap", cap)
-    if depths.ecn_ramp and not port.faces_host:
-        low, high = (min(depth, _DEEPEST) for depth in depths.ecn_ramp)
-        ramp = {"min_depth": low, "max_depth": high}
-        yield Entry("ecn_ramps", {"port": port.number, "queue": DATA_QUEUE}, "ramp", ramp)
+    if depths.ecn_ramp and (depths.marks_last_hop or not port.faces_host):
+        yield _marking_entry(port.number, *depths.ecn_ramp, depths.ecn_step)
 
 
 def user_entries(fabric: Fabric, switch: str | None = None) -> Iterator[Entry]:
@@ -165,6 +173,14 @@ def user_entries(fabric: Fabric, switch: str | None = None) -> Iterator[Entry]:
             match = {key: parse_match(text) for key, text in entry.match.items()}
             params = {name: parse_number(text) for name, text in entry.params.items()}
             yield Entry(entry.table, match, entry.action, params, entry.priority, entry.default)
+
+
+def _marking_entry(port: int, low: int, high: int, step: int | None) -> Entry:
+    match, low, high = {"port": port, "queue": DATA_QUEUE}, min(low, _DEEPEST), min(high, _DEEPEST)
+    if step is None:
+        return Entry("ecn_ramps", match, "ramp", {"min_depth": low, "max_depth": high})
+    depths = {"start_depth": low, "step_depth": min(step, high), "full_depth": high}
+    return Entry("ecn_ramps", match, "red", depths)
 
 
 def _class_entry(dscp: int, class_id: TrafficClass) -> Entry:

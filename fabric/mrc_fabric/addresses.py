@@ -5,15 +5,16 @@ A uSID is 16 bits (F3216):    | role: 2 | plane: 4 | index: 10 |
 
 from collections.abc import Sequence
 from enum import IntEnum
-from ipaddress import IPv6Address
+from ipaddress import IPv6Address, IPv6Network
 
 BLOCK_BITS = 32
 SID_BITS = 16
 MAX_PLANES = 16
 MAX_INDEXES = 1024
+HOST_NETWORK = IPv6Network("fd00:4d52:4300::/64")
 
 _BLOCK = int(IPv6Address("fcbb:bbbb::"))
-_HOSTS = int(IPv6Address("fd00:4d52:4300::1:0"))
+_HOSTS = int(HOST_NETWORK[0x1_0000])
 
 
 class Role(IntEnum):

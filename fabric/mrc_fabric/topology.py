@@ -1,5 +1,6 @@
 """Names, ports and cables."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from mrc_fabric import addresses
 from mrc_fabric.addresses import Role
 from mrc_fabric.errors import InputError
 from mrc_fabric.fabric import Fabric
+
+_SWITCH_NAME = re.compile(r"p([0-9]{1,4})-t([01])-([0-9]{1,4})")
 
 
 class Switch(NamedTuple):
@@ -80,12 +83,18 @@ def switches(fabric: Fabric) -> list[Switch]:
     ]
 
 
+def parse_switch(name: str) -> Switch | None:
+    match = _SWITCH_NAME.fullmatch(name)
+    return Switch(*map(int, match.groups())) if match else None
+
+
 def find_switch(fabric: Fabric, name: str) -> Switch:
-    known = switches(fabric)
-    for switch in known:
-        if switch.name == name.lower():
+    if switch := parse_switch(name.lower()):
+        count = fabric.t1_per_plane if switch.tier else fabric.t0_per_plane
+        if switch.plane < fabric.planes and switch.number < count and switch.name == name.lower():
             return switch
-    raise InputError(f"no switch {name!r}; this fabric has {known[0].name} to {known[-1].name}")
+    last = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1)
+    raise InputError(f"no switch {name!r}; this fabric has p0-t0-0 to {last.name}")
 
 
 def ports(fabric: Fabric, switch: Switch) -> Iterator[Port]:

@@ -19,11 +19,11 @@ from mrc_lab.scenario import Scenario
 class FaultResult:
     fault: str
     at: float
-    failover_seconds: float | None  # None if it met no traffic.
+    failover_seconds: float | None  # None if no traffic is known to have met it.
 
 
 def log_cuts(scenario: Scenario, started: float) -> list[float]:
-    ends = (_end(fault, started) for fault in scenario.faults)
+    ends = (_end(fault, started) for fault in scenario.all_faults)
     return [end for end in ends if end < math.inf]
 
 
@@ -35,7 +35,7 @@ def fault_results(
         for link in link_names(nodes):
             times[link].append(time)
     results = []
-    for fault in scenario.faults:
+    for fault in scenario.all_faults:
         links, end = fault.link_names(scenario.fabric), _end(fault, started)
         last = max((time for link in links for time in times[link] if time < end), default=None)
         if last is None or fault.at > seconds or not fault.first_outage:

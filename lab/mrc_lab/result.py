@@ -65,6 +65,29 @@ class FlowResult:
 
 
 @dataclass(frozen=True)
+class CollectiveResult:
+    """Sizes and bandwidths are as nccl-tests gives them, in GB/s of 10^9 bytes."""
+
+    name: str
+    kind: str
+    ranks: int
+    bytes: int
+    correct: bool
+    wrong: int  # Elements, over all ranks and steps.
+    seconds: float  # Of one collective, on average.
+    algbw: float
+    busbw: float
+    step_seconds: list[float]  # With the computing.
+    share_of_ideal: float  # Of the steps a second that NICs at their whole rate would allow.
+    bytes_delivered: int
+    packets: int
+    retransmits: int
+    timeouts: int
+    trims: int
+    error: str | None
+
+
+@dataclass(frozen=True)
 class Result:
     engine: str
     seconds: float
@@ -75,16 +98,41 @@ class Result:
     notes: list[str] = field(default_factory=list)
     faults: list[FaultResult] = field(default_factory=list)
     timeline: Timeline | None = field(default=None, repr=False)  # If asked for. Not in the JSON.
+    collectives: list[CollectiveResult] = field(default_factory=list)
+    transport: str = "mrc"
 
     @property
     def ok(self) -> bool:
-        return all(flow.intact for flow in self.flows)
+        return all(flow.intact for flow in self.flows) and all(c.correct for c in self.collectives)
+
+    @property
+    def bytes_delivered(self) -> int:
+        """Of the flows and collectives that succeeded."""
+        flows = sum(flow.bytes for flow in self.flows if flow.intact)
+        return flows + sum(one.bytes_delivered for one in self.collectives if one.correct)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The headline numbers, for setting runs side by side."""
+        figures = {"seconds": self.seconds, "goodput_bps": 8 * self.bytes_delivered / self.seconds}
+        if len(self.flows) > 1:
+            figures["slowest_flow_bps"] = min(flow.goodput_bps for flow in self.flows)
+        for number, collective in enumerate(self.collectives, 1):
+            suffix = f"_{number}" if number > 1 else ""
+            for name in ("algbw", "busbw", "share_of_ideal"):
+                figures[name + suffix] = getattr(collective, name)
+        for name in ("retransmits", "timeouts"):
+            figures[name] = sum(getattr(part, name) for part in (*self.flows, *self.collectives))
+        return figures | {
+            name: self.switches[name] for name in ("trimmed", "dropped", "ecn_marked")
+        }
 
     def to_json(self) -> dict[str, Any]:
         heading = {"format": RESULT_FORMAT, "engine": self.engine, "ok": self.ok}
         flows = [flow.to_json() for flow in self.flows]
         fields = {name: value for name, value in vars(self).items() if name != "timeline"}
-        return heading | fields | {"flows": flows, "faults": list(map(asdict, self.faults))}
+        parts = {name: list(map(asdict, fields[name])) for name in ("faults", "collectives")}
+        return heading | fields | parts | {"flows": flows}
 
 
 def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mrc_fabric import Fabric
 from mrc_lab import payloads
+from mrc_lab.caveats import caveats
 from mrc_lab.engines import choose_engine
 from mrc_lab.program import open_pipeline
 from mrc_lab.result import Result
@@ -58,4 +59,5 @@ def run_scenario(
     choice = choose_engine(engine, scenario.fabric)
     with open_runner(scenario.fabric, choice.engine, p4) as run:
         result = run(scenario, options)
-    return replace(result, notes=choice.notes + result.notes)
+    notes = choice.notes + caveats(scenario) + result.notes
+    return replace(result, notes=notes, transport=scenario.transport)

@@ -1,19 +1,35 @@
 """The scenario file: a fabric, the traffic to send over it, and the faults to inject."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from random import Random
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mrc_fabric import Fabric, InputError, load_fabric, topology
 from mrc_fabric.documents import Document
-from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Name, Section, Size, lower_case
+from mrc_fabric.fabric import TransportName
+from mrc_fabric.schema import (
+    Duration,
+    FormatVersion,
+    KeyProblem,
+    Name,
+    Section,
+    Size,
+    lower_case,
+    one_or_many,
+)
 from mrc_fabric.units import format_size
 from mrc_host.work import MAX_MESSAGE
 from mrc_lab.faults import Fault
+from mrc_lab.flaps import Flaps
+from mrc_lab.workloads.spec import Qps, Workload
 
 MAX_FLOWS = 10_000
+MAX_TOTAL_QPS = 100_000
 MAX_FAULTS = 1_000
 MAX_TOTAL_BYTES = 4 * 2**30  # Held in memory twice: at the senders and at the receivers.
 
@@ -24,19 +40,18 @@ class Flow(NamedTuple):
     target: int
     size: int
     at: float
+    qps: int = 1
 
 
 class Traffic(Section):
     name: str | None = None
-    senders: Annotated[tuple[Name, ...], Field(min_length=1)] = Field(alias="from")
+    senders: Annotated[tuple[Name, ...], BeforeValidator(one_or_many)] = Field(
+        alias="from", min_length=1
+    )
     to: Name
     size: Size
     at: Duration = 0.0
-
-    @field_validator("senders", mode="before")
-    @classmethod
-    def _allow_one(cls, senders: object) -> object:
-        return [senders] if isinstance(senders, str) else senders
+    qps: Qps | None = None
 
     @field_validator("size")
     @classmethod
@@ -48,53 +63,120 @@ class Traffic(Section):
 
 class Scenario(Section):
     format: FormatVersion = 1
+    transport: TransportName = "mrc"
     fabric: Fabric
-    transport: Annotated[Literal["mrc"], BeforeValidator(lower_case)] = "mrc"
     seed: int = 1
-    traffic: Annotated[tuple[Traffic, ...], Field(min_length=1)]
+    qps: Qps = 1  # For each flow.
+    traffic: tuple[Traffic, ...] = ()
+    workloads: tuple[Workload, ...] = ()
     faults: Annotated[tuple[Fault, ...], Field(max_length=MAX_FAULTS)] = ()
+    flaps: Flaps | None = None
 
     @property
     def flows(self) -> list[Flow]:
-        """One for each sender, in the file's order."""
-        return [
+        """One for each sender, in the file's order. Then those of permutations."""
+        flows = [
             Flow(
                 traffic.name or f"{sender}-{traffic.to}",
                 topology.find_host(self.fabric, sender),
                 topology.find_host(self.fabric, traffic.to),
                 traffic.size,
                 traffic.at,
+                traffic.qps or self.qps,
             )
             for traffic in self.traffic
             for sender in traffic.senders
         ]
+        return flows + [
+            Flow(load.label, *ends, load.size, load.at, load.qps or self.qps)
+            for load, random in self._seeded_workloads()
+            if load.kind == "permutation"
+            for ends in load.pairs(self.fabric, random)
+        ]
 
-    @field_validator("faults", mode="before")
+    @property
+    def collectives(self) -> list[tuple[Workload, Random]]:
+        return [pair for pair in self._seeded_workloads() if pair[0].kind != "permutation"]
+
+    @property
+    def all_faults(self) -> list[Fault]:
+        """The file's own, and then this seed's flaps."""
+        flaps = self.flaps.draw(self.fabric, Random(f"flaps {self.seed}")) if self.flaps else []
+        return [*self.faults, *flaps]
+
+    @property
+    def total_bytes(self) -> int:
+        """What will cross the fabric, if nothing is resent."""
+        flows = sum(traffic.size * len(traffic.senders) for traffic in self.traffic)
+        return flows + sum(load.total_bytes(self.fabric) for load in self.workloads)
+
+    def _seeded_workloads(self) -> Iterator[tuple[Workload, Random]]:
+        for number, workload in enumerate(self.workloads):
+            yield workload, Random(f"workload {self.seed} {number}")
+
+    @model_validator(mode="before")
     @classmethod
-    def _allow_nothing(cls, faults: object) -> object:
-        return () if faults is None else faults
+    def _share_transport(cls, data: Any) -> Any:
+        """Switches need to know it too, so the fabric holds it. The scenario's choice wins."""
+        if not isinstance(data, dict):
+            return data
+        fabric = data.get("fabric")
+        settings = fabric.to_json() if isinstance(fabric, Fabric) else fabric
+        if not isinstance(settings, dict):
+            return data
+        own = lower_case(settings.get("transport")) or "mrc"
+        chosen = lower_case(data.get("transport", own))
+        fabric = fabric if chosen == own else settings | {"transport": chosen}
+        return data | {"transport": chosen, "fabric": fabric}
+
+    @field_validator("traffic", "workloads", "faults", mode="before")
+    @classmethod
+    def _allow_nothing(cls, items: object) -> object:
+        return () if items is None else items
 
     @model_validator(mode="after")
     def _check_against_fabric(self) -> Self:
+        if not self.traffic and not self.workloads:
+            given = "traffic" in self.model_fields_set
+            problem = "expected a list of 1 or more" if given else "missing"
+            raise KeyProblem(f"{problem}; a scenario needs traffic, workloads or both", "traffic")
         for number, traffic in enumerate(self.traffic):
-            for key, host in [
-                *(("from", sender) for sender in traffic.senders),
-                ("to", traffic.to),
-            ]:
-                try:
+            for key, host in [*(("from", name) for name in traffic.senders), ("to", traffic.to)]:
+                with _blaming("traffic", number, key):
                     topology.find_host(self.fabric, host)
-                except InputError as error:
-                    raise KeyProblem(str(error), "traffic", number, key) from None
-        flows = self.flows
-        if len(flows) > MAX_FLOWS or sum(flow.size for flow in flows) > MAX_TOTAL_BYTES:
-            limits = f"{MAX_FLOWS} flows and {format_size(MAX_TOTAL_BYTES)}"
-            raise KeyProblem(f"expected at most {limits} in all", "traffic")
+        for number, workload in enumerate(self.workloads):
+            with _blaming("workloads", number):
+                workload.check(self.fabric)
+        self._check_totals()
         for number, fault in enumerate(self.faults):
-            try:
+            with _blaming("faults", number):
                 fault.links(self.fabric)
-            except KeyProblem as problem:
-                raise KeyProblem(str(problem), "faults", number, *problem.location) from None
+        if self.flaps:
+            with _blaming("flaps"):
+                self.flaps.draw(self.fabric, Random(0))
         return self
+
+    def _check_totals(self) -> None:
+        parts = [(len(t.senders), len(t.senders) * t.size, t.qps) for t in self.traffic]
+        for load in self.workloads:
+            memory = load.rank_count(self.fabric) * load.size
+            parts.append((load.connections(self.fabric), memory, load.qps))
+        key = "workloads" if self.workloads else "traffic"
+        flows, memory = (sum(part[column] or 0 for part in parts) for column in (0, 1))
+        if flows > MAX_FLOWS or memory > MAX_TOTAL_BYTES:
+            limits = f"{MAX_FLOWS} flows and {format_size(MAX_TOTAL_BYTES)}"
+            found = f"{flows} and {format_size(memory)}"
+            raise KeyProblem(f"expected at most {limits} in all, found {found}", key)
+        if (qps := sum(count * (each or self.qps) for count, _, each in parts)) > MAX_TOTAL_QPS:
+            raise KeyProblem(f"expected at most {MAX_TOTAL_QPS} QPs in all, found {qps}", key)
+
+
+@contextmanager
+def _blaming(*location: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyProblem) as error:
+        raise KeyProblem(str(error), *location, *getattr(error, "location", ())) from None
 
 
 def load_scenario(path: Path | str) -> Scenario:

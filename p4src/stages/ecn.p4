@@ -10,13 +10,20 @@ control Ecn(inout headers_t hdr, in metadata_t meta) {
         random(threshold, min_depth, max_depth);
     }
 
-    // Ports that face a host have no entry: no other path avoids the last hop.
+    // RED, as DCQCN wants it: the line would reach certainty at full_depth, but jumps there at
+    // step_depth.
+    action red(bytes_t start_depth, bytes_t step_depth, bytes_t full_depth) {
+        random(threshold, start_depth, full_depth);
+        threshold = threshold - (threshold |-| step_depth);
+    }
+
+    // For MRC, ports that face a host have no entry: no other path avoids the last hop.
     table ecn_ramps {
         key = {
             meta.port: exact @name("port");
             meta.queue: exact @name("queue");
         }
-        actions = { ramp; @defaultonly NoAction; }
+        actions = { ramp; red; @defaultonly NoAction; }
         const default_action = NoAction();
         size = QUEUES;
     }

@@ -1,8 +1,16 @@
 // Static routes. Nothing here reacts to a failure: the hosts stop using the path.
 
 control Routing(inout headers_t hdr, inout metadata_t meta) {
+    Multipath() multipath;
+
     action forward(logical_port_t port) {
         meta.logical_port = port;
+    }
+
+    // ECMP over the group's members 0 to size - 1.
+    action spread(group_t group, bit<16> size) {
+        meta.group = group;
+        meta.group_size = size;
     }
 
     action attach(port_t port, mac_t source_mac, mac_t neighbor_mac) {
@@ -18,7 +26,7 @@ control Routing(inout headers_t hdr, inout metadata_t meta) {
 
     table routes {
         key = { hdr.ipv6.destination: lpm @name("destination"); }
-        actions = { forward; @defaultonly discard; }
+        actions = { forward; spread; @defaultonly discard; }
         const default_action = discard(drop_reason_t.UNKNOWN_SID);
         size = ROUTES;
     }
@@ -35,7 +43,9 @@ control Routing(inout headers_t hdr, inout metadata_t meta) {
         if (hdr.ipv6.hop_limit <= 1) {
             meta.drop_reason = drop_reason_t.HOP_LIMIT;
         } else if (!meta.has_adjacency) {
-            routes.apply();
+            switch (routes.apply().action_run) {
+                spread: { multipath.apply(hdr, meta); }
+            }
         }
         if (meta.drop_reason == drop_reason_t.NONE) {
             ports.apply();

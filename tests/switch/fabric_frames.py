@@ -29,7 +29,9 @@ _PORTS = {
     7: (0, (200, _ROOMY, 1)),  # Capped.
 }
 _PORT_WITH_NO_QUEUES, _UNATTACHED = 8, 9
-_NEXT_HOPS = [0x100 + port for port in range(1, 11)]  # The last has no route.
+_NO_ROUTE, _SPREAD = 0x10A, 0x10B
+_NEXT_HOPS = [*range(0x101, _NO_ROUTE), _NO_ROUTE, _SPREAD, _SPREAD]
+_MEMBERS = (1001, 1002, 1003, 1002)  # Of a group of five, so that the last is missing.
 
 _LOCAL_SIDS = {
     0xA0: ("un", {"psp": 0, "usd": 0, "uniform_dscp": 0}),
@@ -69,6 +71,10 @@ def _forwarding():
         for port in range(1, _UNATTACHED + 1):
             match = {"destination": (_address(*block, 0x100 + port), length)}
             yield Entry("routes", match, "forward", {"port": 1000 + port})
+        match = {"destination": (_address(*block, _SPREAD), length)}
+        yield Entry("routes", match, "spread", {"group": 300, "size": len(_MEMBERS) + 1})
+    for member, port in enumerate(_MEMBERS):
+        yield Entry("group_members", {"group": 300, "member": member}, "use_port", {"port": port})
     yield Entry("routes", {"destination": (_address(0xFD00, 0x100), 24)}, "forward", {"port": 1001})
     for port in (*_PORTS, _PORT_WITH_NO_QUEUES):
         macs = {"source_mac": 0x02_0000_0000_00 + port, "neighbor_mac": 0xFE_0000_0000_00 + port}
@@ -90,6 +96,10 @@ def _admission():
     yield Entry("ecn_ramps", {"port": 2, "queue": 2}, "ramp", {"min_depth": 0, "max_depth": 0})
     out_of_reach = {"min_depth": _ROOMY, "max_depth": _ROOMY + 9}
     yield Entry("ecn_ramps", {"port": 1, "queue": 2}, "ramp", out_of_reach)
+    at_once = {"start_depth": 0, "step_depth": 0, "full_depth": _ROOMY}
+    yield Entry("ecn_ramps", {"port": 2, "queue": 0}, "red", at_once)
+    never = {"start_depth": _ROOMY, "step_depth": _ROOMY + 9, "full_depth": _ROOMY + 5}
+    yield Entry("ecn_ramps", {"port": 1, "queue": 0}, "red", never)
     yield _cap(burst=10_000)
     yield Entry("trim_opt_outs", {"source": (_OPTED_OUT, 0xFFF)}, "never_trim", priority=1)
     inner = {"inner_destination": (_address(0xFD00, 0x101), 2**128 - 1), "dscp": (10, 63)}

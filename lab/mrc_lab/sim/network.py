@@ -10,6 +10,9 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_controller.counters import SwitchCounters, read_counters
+from mrc_controller.ecmp import affected_switches, ecmp_entries
+from mrc_controller.entries import Entry
+from mrc_controller.reconcile import plan
 from mrc_controller.schema import Schema
 from mrc_controller.tables import build_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
@@ -35,6 +38,7 @@ class Network:
         self.timing = Timing.of(fabric, real_time=False)
         self.table_writes: Counter[str] = Counter()
         self._fabric = fabric
+        self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
         self._program = Program(pipeline.device_config)
         self._schema = Schema(pipeline.p4info)
         self._capture = capture
@@ -82,7 +86,19 @@ class Network:
     def set_power(self, switch: Switch, on: bool) -> None:
         self._switches[switch].set_power(on)
         if on:
-            self.table_writes[switch.name] += len(build_entries(self._fabric, self.timing, switch))
+            self.table_writes[switch.name] += len(self._entries(switch, self._failed))
+
+    def reroute(self, failed: frozenset[str]) -> None:
+        """Does what the controller would: the fewest writes that take ECMP round these links."""
+        before, self._failed = self._failed, failed
+        for switch in affected_switches(self._fabric, before ^ failed):
+            old, new = (list(ecmp_entries(self._fabric, switch, x)) for x in (before, failed))
+            updates = plan(self._schema.bind_all(old), self._schema.bind_all(new))
+            if updates:
+                self.table_writes[switch.name] += len(updates)
+            if datapath := self._switches[switch].datapath:
+                for kind, entry in updates:
+                    _write(datapath, kind, entry)
 
     def counters(self) -> dict[str, SwitchCounters]:
         """Of the switches that have seen a frame since they last started."""
@@ -104,13 +120,12 @@ class Network:
 
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
-        for entry in self._schema.bind_all(build_entries(self._fabric, self.timing, switch)):
-            table = datapath.tables[entry.table]
-            if entry.is_default:
-                table.set_default(entry.action, entry.params)
-            else:
-                table.insert(entry.match, entry.action, entry.params, entry.priority)
+        for entry in self._schema.bind_all(self._entries(switch, self._failed)):
+            _write(datapath, "insert", entry)
         return datapath
+
+    def _entries(self, switch: Switch, failed: frozenset[str]) -> list[Entry]:
+        return build_entries(self._fabric, self.timing, switch, failed)
 
     def _wire(self, node: str, port: int) -> Wire:
         """A user's program may send to a port that has no cable."""
@@ -125,3 +140,14 @@ class Network:
                 wire.deliver = partial(self._nodes[far.node].receive, far.port)
                 wire.record = partial(self._capture.add, node, far.node) if self._capture else None
         return self._wires[end]
+
+
+def _write(datapath: Datapath, kind: str, entry: Entry) -> None:
+    table = datapath.tables[entry.table]
+    if entry.is_default:
+        table.set_default(entry.action, entry.params)
+    elif kind == "delete":
+        table.delete(entry.match, entry.priority)
+    else:
+        change = table.insert if kind == "insert" else table.modify
+        change(entry.match, entry.action, entry.params, entry.priority)

@@ -1,0 +1,85 @@
+"""All of a scenario's traffic on one cluster, from connecting to the result."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mrc_host.work import Completion
+from mrc_lab.failover import FaultResult, fault_results, log_cuts
+from mrc_lab.payloads import Filler
+from mrc_lab.result import CollectiveResult, FlowResult
+from mrc_lab.scenario import Flow, Scenario
+from mrc_lab.workloads.cluster import Cluster
+from mrc_lab.workloads.stream import Stream
+
+if TYPE_CHECKING:
+    from mrc_lab.workloads.steps import Steps
+
+
+class Experiment:
+    """While any part is `unfinished`, the engine runs its clock and passes on completions."""
+
+    def __init__(self, cluster: Cluster, scenario: Scenario, fill: Filler) -> None:
+        self._cluster = cluster
+        self._scenario = scenario
+        self._transfers = [_Transfer(cluster, flow, self._on_done) for flow in scenario.flows]
+        for number, transfer in enumerate(self._transfers):
+            fill(number, transfer.sent.memory)
+        self._collectives: list[Steps] = []
+        for workload, random in scenario.collectives:
+            from mrc_lab.workloads import steps  # NumPy is slow to import.
+
+            qps = workload.qps or scenario.qps
+            self._collectives.append(
+                steps.Steps(cluster, scenario.fabric, workload, qps, random, self._on_done)
+            )
+        self.unfinished = len(self._transfers) + len(self._collectives)
+
+    def cut_logs(self, started: float) -> None:
+        """`started` is time zero on the hosts' own clock."""
+        if cuts := log_cuts(self._scenario, started):
+            for qp in self._cluster.qps:
+                qp.cut_log(cuts)
+
+    def delivered(self) -> list[tuple[str, int]]:
+        flows = [(t.flow.name, t.stream.stats().bytes_delivered) for t in self._transfers]
+        return flows + [(steps.name, steps.delivered()) for steps in self._collectives]
+
+    def bytes_delivered(self) -> int:
+        return sum(size for _, size in self.delivered())
+
+    def flow_results(self) -> list[FlowResult]:
+        return [transfer.result() for transfer in self._transfers]
+
+    def collective_results(self) -> list[CollectiveResult]:
+        return [steps.result() for steps in self._collectives]
+
+    def fault_results(self, started: float, seconds: float) -> list[FaultResult]:
+        qps = self._cluster.qps if self._scenario.all_faults else []
+        departures = (departure for qp in qps for departure in qp.departures())
+        return fault_results(self._scenario, departures, started, seconds)
+
+    def _on_done(self) -> None:
+        self.unfinished -= 1
+
+
+class _Transfer:
+    def __init__(self, cluster: Cluster, flow: Flow, on_done: Callable[[], None]) -> None:
+        self.flow = flow
+        self.stream = Stream(cluster, flow.source, flow.target, flow.qps)
+        self.sent = cluster.allocate(flow.source, flow.size)
+        self._received = cluster.allocate(flow.target, flow.size)
+        self._target = self._received.remote
+        self._on_done = on_done
+        cluster.call_at(flow.at, self._post)
+
+    def result(self) -> FlowResult:
+        return FlowResult.of(
+            self.flow, self._done, self.stream.stats(), self.sent.memory, self._received.memory
+        )
+
+    def _post(self) -> None:
+        self.stream.write(self.sent, range(self.flow.size), self._target, 0, self._on_sent)
+
+    def _on_sent(self, completion: Completion) -> None:
+        self._done = completion
+        self._on_done()
