@@ -9,17 +9,40 @@ if TYPE_CHECKING:
     from mrc_lab.result import FlowResult, Result
     from mrc_lab.run import run_scenario
     from mrc_lab.scenario import Scenario, load_scenario
+    from mrc_lab.settings import load_with
+    from mrc_lab.sweep.sweep import Run, Spread, Sweep
+    from mrc_lab.sweep.variants import Variant, vary
 
-__all__ = ["Fault", "FlowResult", "Lab", "Result", "Scenario", "load_scenario", "run_scenario"]
+__all__ = [
+    "Fault",
+    "FlowResult",
+    "Lab",
+    "Result",
+    "Run",
+    "Scenario",
+    "Spread",
+    "Sweep",
+    "Variant",
+    "load_scenario",
+    "load_with",
+    "run_scenario",
+    "vary",
+]
 
 _HOMES = {
     "Fault": "faults",
     "FlowResult": "result",
     "Lab": "realtime.lab",
     "Result": "result",
+    "Run": "sweep.sweep",
     "Scenario": "scenario",
+    "Spread": "sweep.sweep",
+    "Sweep": "sweep.sweep",
+    "Variant": "sweep.variants",
     "load_scenario": "scenario",
+    "load_with": "settings",
     "run_scenario": "run",
+    "vary": "sweep.variants",
 }
 
 

@@ -31,6 +31,12 @@ def demo(
 @commands.command()
 def run(
     scenario_file: Annotated[Path, typer.Argument(metavar="SCENARIO")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Replaces a setting, such as traffic.0.size=1MiB."
+        ),
+    ] = None,
     pcap: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Capture every link into this folder.")
     ] = None,
@@ -43,20 +49,20 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one experiment, start to finish."""
-    from mrc_lab import load_scenario, run_scenario
+    from mrc_lab import load_with, run_scenario
     from mrc_lab.cli import output, result_view
     from mrc_lab.engines import choose_engine
+    from mrc_lab.settings import parse_settings
 
-    scenario = load_scenario(scenario_file)
-    if seed is not None:
-        scenario = scenario.model_copy(update={"seed": seed})
+    changes = [*(settings or ()), *([] if seed is None else [f"seed={seed}"])]
+    scenario = load_with(scenario_file, parse_settings(changes))
     if report:
         from mrc_lab.pages import check_writable
 
         check_writable(report)
     choice = choose_engine(engine, scenario.fabric)
     output.announce(choice)
-    with output.progress("delivered", sum(flow.size for flow in scenario.flows)) as show:
+    with output.progress("delivered", scenario.total_bytes) as show:
         result = run_scenario(
             scenario,
             engine=choice.engine,
