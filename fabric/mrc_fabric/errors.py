@@ -21,3 +21,8 @@ def excerpt(text: str, most: int = 60) -> str:
 
 def quoted(value: object) -> str:
     return "nothing" if value is None else excerpt(repr(value))
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return cause if error.filename is None else f"{printable(str(error.filename))}: {cause}"

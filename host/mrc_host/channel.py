@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mrc_fabric import InputError, MrcError
+from mrc_fabric.errors import describe_os_error
 
 Json = dict[str, Any]
 
@@ -26,7 +27,7 @@ class Channel:
         self.name = name
         self.events: deque[Json] = deque()  # What arrived unasked while a call waited.
         self.descriptors: deque[int] = deque()
-        self._partial = b""
+        self._partial = bytearray()
 
     @classmethod
     def connect(cls, path: Path, name: str) -> "Channel":
@@ -74,7 +75,10 @@ class Channel:
         self.descriptors += descriptors
         if not data or len(self._partial) > _MAX_LINE:
             raise Unreachable(f"{self.name} has stopped")
-        *lines, self._partial = (self._partial + data).split(b"\n")
+        self._partial += data
+        if b"\n" not in data:
+            return []
+        *lines, self._partial = self._partial.split(b"\n")
         try:
             return [json.loads(line) for line in lines]
         except (ValueError, RecursionError):
@@ -91,7 +95,9 @@ def answer(request: Json, operations: Mapping[str, Callable[..., Any]]) -> bytes
         return encode({"result": operations[request["operation"]](**request["arguments"])})
     except MrcError as error:
         return encode({"error": str(error), "bad_input": isinstance(error, InputError)})
-    except (LookupError, TypeError, ValueError, OSError) as error:
+    except OSError as error:
+        return encode({"error": describe_os_error(error), "bad_input": False})
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
         return encode({"error": f"the request failed: {error!r}", "bad_input": False})
 
 

@@ -1,5 +1,6 @@
 """Writes one pcap file for each direction of each link that carries frames."""
 
+import os
 import struct
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +27,8 @@ class Capture:
             directory.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the folder {directory}: {error.strerror}") from None
+        if not os.access(directory, os.W_OK):
+            raise InputError(f"cannot write into the folder {directory}")
         self._directory = directory
         self._pending: dict[tuple[str, str], bytearray] = {}
         self._started: set[tuple[str, str]] = set()

@@ -1,9 +1,12 @@
 """Which engine runs a fabric, and why."""
 
+import functools
+import shutil
 import sys
+from collections.abc import Callable
 from typing import NamedTuple
 
-from mrc_bmv2.launch import DROP_PORT, bmv2_obstacle, bmv2_version
+from mrc_bmv2.launch import BMV2, DROP_PORT, bmv2_obstacle, bmv2_version
 from mrc_fabric import Fabric, InputError
 from mrc_fabric.units import format_rate
 
@@ -61,7 +64,7 @@ def obstacle(engine: str) -> str | None:
         return "network namespaces need Linux"
     from mrc_lab.realtime import namespace
 
-    return namespace.obstacle() or (bmv2_obstacle() if engine == "bmv2" else None)
+    return namespace.obstacle() or (_ask(bmv2_obstacle) if engine == "bmv2" else None)
 
 
 def misfit(engine: str, fabric: Fabric) -> str | None:
@@ -88,7 +91,17 @@ def notes(engine: str, fabric: Fabric | None) -> list[str]:
     return []
 
 
+def _ask(question: Callable[[], str | None]) -> str | None:
+    """Each answer means starting BMv2, so it is kept for as long as PATH leads to the same one."""
+    return _answer(question, shutil.which(BMV2))
+
+
+@functools.cache
+def _answer(question: Callable[[], str | None], program: str | None) -> str | None:
+    return question()
+
+
 def _reason(engine: str, requested: str) -> str:
     if requested == "auto":
-        return f"BMv2 {bmv2_version()} is on PATH"
-    return f"as asked; version {bmv2_version()}" if engine == "bmv2" else "as asked"
+        return f"BMv2 {_ask(bmv2_version)} is on PATH"
+    return f"as asked; version {_ask(bmv2_version)}" if engine == "bmv2" else "as asked"

@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mrc_bmv2 import Pipeline
-from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.p4c import compile_p4
-from mrc_controller.counters import ALL_COUNTERS
-from mrc_controller.schema import Schema
-from mrc_controller.tables import OWNED_TABLES, build_entries, user_entries
 from mrc_fabric import Fabric, InputError, Switch, Timing
 
 
@@ -34,6 +30,12 @@ def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipe
 
 
 def _check(pipeline: Pipeline, engine: str, fabric: Fabric) -> None:
+    # These take a quarter of a second to load, and the bundled program needs no check.
+    from mrc_bmv2.embedded.program import Program
+    from mrc_controller.counters import ALL_COUNTERS
+    from mrc_controller.schema import Schema
+    from mrc_controller.tables import OWNED_TABLES, build_entries, user_entries
+
     schema = Schema(pipeline.p4info)
     timing = Timing.of(fabric, real_time=engine != "sim")
     entries = build_entries(fabric.model_copy(update={"entries": ()}), timing, Switch(0, 0, 0))

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ class Machine:
         self.fabric = directory / "fabric.yaml"
         self.fabric.write_text(TINY)
         self.environment = os.environ | {"TMPDIR": str(self.temporary)}
-        del self.environment["MRC_STATE_DIR"]
+        self.environment.pop("MRC_STATE_DIR", None)
 
     def start(self, *arguments):
         return subprocess.Popen(
@@ -53,11 +54,23 @@ class Machine:
     def assert_clean(self):
         assert wait_for(lambda: not self.leftovers(), PATIENCE), self.leftovers()
 
+    def kill_all(self):
+        for process in self.processes():
+            with suppress(ProcessLookupError):
+                os.kill(process, 9)
+
+
+def supervisor(folder):
+    return int((folder / "pid").read_text())
+
+
+@pytest.fixture
+def run(mrc, machine):
+    return partial(mrc, env=machine.environment)
+
 
 @pytest.fixture
 def machine(tmp_path):
     machine = Machine(tmp_path)
     yield machine
-    for process in machine.processes():
-        with suppress(ProcessLookupError):
-            os.kill(process, 9)
+    machine.kill_all()

@@ -4,18 +4,12 @@ import json
 import os
 import signal
 import socket
-from functools import partial
 
 import pytest
 
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
-from tests.lifecycle.conftest import PATIENCE
-
-
-@pytest.fixture
-def run(mrc, machine):
-    return partial(mrc, env=machine.environment)
+from tests.lifecycle.conftest import PATIENCE, supervisor
 
 
 def start_a_long_run(machine, engine):
@@ -24,10 +18,6 @@ def start_a_long_run(machine, engine):
     command = machine.start("run", scenario, "--engine", engine)
     assert wait_for(lambda: list(machine.temporary.glob("*/*/controller.sock")), PATIENCE)
     return command
-
-
-def supervisor(folder):
-    return int((folder / "pid").read_text())
 
 
 def test_two_labs_keep_apart_and_down_leaves_nothing(run, machine, engine):

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from mrc_fabric import Switch
+from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.realtime.naming import switch_options
 from tests.conftest import require_engine
 from tests.lifecycle.conftest import Machine
 
@@ -89,3 +92,35 @@ def test_where_namespaces_are_forbidden(machine):
     [check] = [check for check in report["checks"] if check["name"] == "namespaces"]
     assert report["auto"] == "sim"
     assert "sysctl -w user.max_user_namespaces=" in check["cure"]
+
+
+def test_another_user_cannot_drive_a_lab(lab):
+    """The state folder's parents are open to all here, so that only the lab's own guards count."""
+    if not shutil.which("setpriv") or subprocess.run([*NOBODY, "true"]).returncode:
+        pytest.skip("only root can act as another user")
+    folder = LabFolder.named(lab.name)
+    pid = folder.supervisor
+    root = os.open(folder.path.parent, os.O_RDONLY)
+    os.fchmod(root, 0o755)
+    try:
+        for attempt, refusal in {
+            f"ls /proc/self/fd/{root}/ && cat /proc/self/fd/{root}/{lab.name}/pid": "denied",
+            f"ls /proc/self/fd/{root}/{lab.name}/wires.sock": "denied",
+            f"nsenter --net --target={pid} true": "denied",
+            f"kill -0 {pid}": "not permitted",
+        }.items():
+            command = [*NOBODY, "LC_ALL=C", "sh", "-c", attempt]
+            done = subprocess.run(command, capture_output=True, text=True, pass_fds=[root])
+            assert done.returncode != 0
+            assert refusal in done.stderr
+    finally:
+        os.fchmod(root, 0o700)
+        os.close(root)
+    # The switches listen without authentication, so it matters that they do so elsewhere.
+    grpc_port = f":{switch_options(lab.fabric, Switch(0, 0, 0)).grpc_port:04X} "
+    assert grpc_port in tcp_sockets(pid)
+    assert not Path(f"/proc/{pid}/ns/net").samefile("/proc/self/ns/net")
+
+
+def tcp_sockets(pid):
+    return "".join(table.read_text() for table in Path(f"/proc/{pid}/net").glob("tcp*"))

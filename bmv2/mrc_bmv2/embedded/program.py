@@ -1,8 +1,10 @@
 """A BMv2 program, compiled to Python once and then shared by any number of switches."""
 
+import functools
 import json
 import logging
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from mrc_bmv2.embedded import externs
@@ -75,7 +77,7 @@ class Program:
             "two_comp_mod": externs.two_comp_mod,
             "usat_cast": externs.usat_cast,
         }
-        exec(compile(self.source, "<p4 program>", "exec"), names)
+        exec(_compile(self.source), names)
         build: Callable[..., Any] = names["build"]
         return build
 
@@ -84,6 +86,12 @@ class Program:
         for value in values:
             text = text.replace("{}", str(int(value)), 1)
         _log.info("%s", text)
+
+
+@functools.lru_cache(1)
+def _compile(source: str) -> CodeType:
+    """Most of the cost of loading. A lab pays it once, before it forks its switches."""
+    return compile(source, "<p4 program>", "exec")
 
 
 def _describe(error: Exception) -> str:

@@ -73,7 +73,7 @@ def down(name: LabName = "default") -> None:
     """End a lab and remove everything of it."""
     _require_linux()
     from mrc_lab.realtime.folder import LabFolder
-    from mrc_lab.realtime.lab import stop_lab
+    from mrc_lab.realtime.lifetime import stop_lab
 
     print(
         f"lab {name} is down" if stop_lab(LabFolder.named(name)) else f"no lab named {name} was up"

@@ -1,15 +1,10 @@
 """A running lab, as seen from outside it."""
 
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric, InputError, MrcError, topology
 from mrc_host import Device
 from mrc_host.channel import Channel, Unreachable
@@ -17,32 +12,34 @@ from mrc_lab.engines import choose_engine
 from mrc_lab.faults import Fault
 from mrc_lab.program import open_pipeline
 from mrc_lab.realtime.folder import LabFolder, LabSpec
+from mrc_lab.realtime.lifetime import Lifeline, stop_lab
 from mrc_lab.realtime.load import Load, measure_load
+from mrc_lab.realtime.processes import allow_many_files
 from mrc_lab.waiting import wait_for
+
+if TYPE_CHECKING:  # That package loads gRPC, which no command needs outside the lab.
+    from mrc_controller.counters import SwitchCounters
 
 DEFAULT_NAME = "default"
 
 _START_TIMEOUT = 120
-_STOP_TIMEOUT = 10
 
 
 class Counters(NamedTuple):
-    switches: dict[str, SwitchCounters]
+    switches: dict[str, "SwitchCounters"]
     problems: dict[str, str]  # Of the switches that could not be read.
 
 
 class Lab:
     """Leaving a `with` block ends a lab that `start` made, and leaves one from `attach` running."""
 
-    def __init__(
-        self, folder: LabFolder, supervisor: "subprocess.Popen[bytes] | None" = None
-    ) -> None:
+    def __init__(self, folder: LabFolder, lifeline: Lifeline | None = None) -> None:
         spec = folder.spec
         self.name = folder.path.name
         self.fabric = spec.fabric
         self.engine = spec.engine
         self._folder = folder
-        self._supervisor = supervisor
+        self._lifeline = lifeline
 
     @classmethod
     def start(
@@ -56,23 +53,13 @@ class Lab:
         """Returns once every switch is filled. The lab ends with this process, unless detached."""
         engine = choose_engine(engine, fabric, real_time=True).engine
         folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
-        with open_pipeline(p4, engine, fabric) as pipeline, folder.claim() as lock:
-            folder.describe(LabSpec(fabric=fabric, engine=engine), pipeline)
-            with folder.log("wires").open("ab") as log:
-                supervisor = subprocess.Popen(
-                    [sys.executable, "-Pm", "mrc_lab.realtime.supervisor", str(folder.path)],
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[lock.fileno()],
-                    start_new_session=True,
-                )
-            folder.pid_file.write_text(str(supervisor.pid))
-        lab = cls(folder, supervisor)
+        with open_pipeline(p4, engine, fabric) as pipeline:
+            lifeline = Lifeline(folder, LabSpec(fabric=fabric, engine=engine), pipeline)
         try:
-            lab._wait_until_ready(supervisor)
+            lab = cls(folder, lifeline)
+            lab._wait_until_ready(lifeline)
         except BaseException:
-            lab.stop()
+            lifeline.end()
             raise
         return lab
 
@@ -81,30 +68,35 @@ class Lab:
         folder = LabFolder.named(name)
         if not folder.is_running():
             option = "" if name == DEFAULT_NAME else f" --name {name}"
-            raise InputError(f"no lab named {name} is up; start it with `mrc up{option}`")
+            crash = f" (one ended, and left its logs in {folder.path})"
+            raise InputError(
+                f"no lab named {name} is up{crash if folder.pid_file.exists() else ''}; "
+                f"start it with `mrc up{option}`"
+            )
         return cls(folder)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        if self._supervisor:
+        if self._lifeline:
             self.stop()
 
     def detach(self) -> None:
         """Lets the lab outlive this process."""
-        if self._supervisor and self._supervisor.stdin:
-            with self._supervisor.stdin as lifeline:
-                lifeline.write(b"\n")
-            self._supervisor = None
+        if self._lifeline:
+            self._lifeline.let_go()
+            self._lifeline = None
 
     def stop(self) -> None:
-        stop_lab(self._folder)
-        if self._supervisor:
-            self._supervisor.communicate()
-            self._supervisor = None
+        if self._lifeline:
+            self._lifeline.end()
+            self._lifeline = None
+        else:
+            stop_lab(self._folder)
 
     def device(self, host: str) -> Device:
+        allow_many_files()
         return Device(
             self._folder.socket(topology.host_name(topology.find_host(self.fabric, host)))
         )
@@ -148,6 +140,10 @@ class Lab:
                 found |= {
                     name: state["problem"] for name, state in reply.items() if state["problem"]
                 }
+        if found and "wires" not in found:
+            for process, ending in self._endings().items():
+                known = found.get(process, process)
+                found[process] = f"{known}; it {ending}; {_cure(process)}"
         return found
 
     def load(self) -> Load:
@@ -179,9 +175,9 @@ class Lab:
         with closing(Channel.connect(self._folder.socket(process), name)) as channel:
             return channel.call(operation, timeout=timeout, **arguments)
 
-    def _wait_until_ready(self, supervisor: "subprocess.Popen[bytes]") -> None:
+    def _wait_until_ready(self, lifeline: Lifeline) -> None:
         def is_ready() -> bool:
-            if failure := self._start_failure(supervisor):
+            if failure := lifeline.ending or self._start_failure():
                 raise MrcError(f"the lab did not start: {failure}")
             return not self.problems()
 
@@ -189,29 +185,29 @@ class Lab:
             reason = next(iter(self.problems().values()), "it was too slow")
             raise MrcError(f"the lab did not start in {_START_TIMEOUT} s: {reason}")
 
-    def _start_failure(self, supervisor: "subprocess.Popen[bytes]") -> str | None:
+    def _start_failure(self) -> str | None:
         """What waiting will not cure."""
-        if supervisor.poll() is not None:
-            return self._folder.last_words("wires")
+        for process, ending in self._endings().items():
+            return f"{process} {ending}"
         with suppress(Unreachable):
-            for process in self.request("wires", "ended"):
-                return f"{process} ended: {self._folder.last_words(process)}"
-            for state in self.request("controller", "status").values():
+            for state in self.request("controller", "status", timeout=5).values():
                 if state["refused"]:
                     return str(state["problem"])
         return None
 
+    def _endings(self) -> dict[str, str]:
+        """How each process ended that should be running. Under Compose, Docker knows instead."""
+        with suppress(MrcError):
+            return {
+                process: f"was killed by {signal}"
+                if signal
+                else f"ended: {self._folder.last_words(process)}"
+                for process, signal in self.request("wires", "endings", timeout=5).items()
+            }
+        return {}
 
-def stop_lab(folder: LabFolder) -> bool:
-    """Ends a lab, or clears away what a crashed one left. Returns whether it was running."""
-    folder.refuse_if_composed("down")
-    was_running = folder.is_running()
-    for stop in (signal.SIGTERM, signal.SIGKILL):
-        if folder.is_running():
-            with suppress(ProcessLookupError, FileNotFoundError, ValueError):
-                os.kill(int(folder.pid_file.read_text()), stop)
-            wait_for(lambda: not folder.is_running(), _STOP_TIMEOUT)
-    if folder.is_running():
-        raise MrcError(f"the lab named {folder.path.name} did not stop")
-    folder.remove()
-    return was_running
+
+def _cure(process: str) -> str:
+    if process.startswith("p"):
+        return f"`mrc fault add reboot --switch {process}` starts it again"
+    return "`mrc down` and `mrc up` start the lab afresh"

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import functools
 import os
+import select
 import signal
 import socket
 import struct
@@ -42,9 +43,15 @@ def contain() -> None:
     The caller stays outside and exits with the same status. Its death ends the namespace too.
     """
     _libc("unshare", _PID)
+    parent_watch, parent_alive = os.pipe()
     inside = os.fork()
     if inside == 0:
         end_with_parent()
+        # The parent may have died before that was asked. If so, the pipe has no writer left.
+        os.close(parent_alive)
+        if select.select([parent_watch], [], [], 0)[0]:
+            os._exit(1)
+        os.close(parent_watch)
         return
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, lambda *_: os.kill(inside, signal.SIGKILL))
@@ -75,7 +82,8 @@ def obstacle() -> str | None:
     attempt = subprocess.run([sys.executable, "-IS", __file__], capture_output=True, text=True)
     if attempt.returncode == 0:
         return None
-    return f"no network namespace can be made ({attempt.stderr.strip().splitlines()[-1]})"
+    said = attempt.stderr.strip().splitlines() or ["the attempt was killed"]
+    return f"no network namespace can be made ({said[-1]})"
 
 
 def _libc(function: str, *arguments: object) -> None:

@@ -17,7 +17,8 @@ def host_interfaces(fabric: Fabric, host: int) -> list[str]:
 
 
 def switch_options(fabric: Fabric, switch: Switch) -> SwitchOptions:
-    position = topology.switches(fabric).index(switch)
+    per_plane = fabric.t0_per_plane + fabric.t1_per_plane
+    position = switch.plane * per_plane + switch.tier * fabric.t0_per_plane + switch.number
     ports = (port.number for port in topology.ports(fabric, switch))
     interfaces = {port: interface_name(End(switch.name, port)) for port in ports}
     return SwitchOptions(interfaces, _FIRST_GRPC_PORT + position, _FIRST_THRIFT_PORT + position)

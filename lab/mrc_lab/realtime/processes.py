@@ -11,11 +11,10 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from mrc_bmv2.embedded.switch import EmbeddedSwitch
-from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import MrcError
 
 _MOST_FILES = 2**16
@@ -39,25 +38,30 @@ class Processes:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
-    def ended(self) -> list[str]:
-        """Those that ended without being stopped."""
+    def stop_all(self) -> None:
+        for name in list(self._pids):
+            self.stop(name)
+
+    def endings(self) -> dict[str, str | None]:
+        """Those that ended without being stopped, each with the signal that killed it, if any."""
         look_only = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        return [name for name, pid in self._pids.items() if os.waitid(os.P_PID, pid, look_only)]
-
-
-def run_switch(engine: str, options: SwitchOptions) -> NoReturn:
-    if engine == "embedded":
-        EmbeddedSwitch(options).run()
-    command = options.bmv2_command()
-    os.execvp(command[0], command)
+        return {
+            name: None if end.si_code == os.CLD_EXITED else f"signal {end.si_status}"
+            for name, pid in self._pids.items()
+            if (end := os.waitid(os.P_PID, pid, look_only))
+        }
 
 
 def prepare_process() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
     logging.getLogger("thriftpy2").setLevel(logging.CRITICAL)
-    # Each region and each captured link takes a descriptor.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, _MOST_FILES), most))
+    allow_many_files()
+
+
+def allow_many_files() -> None:
+    """Each region and each captured link takes a descriptor, and the usual allowance is 1,024."""
+    now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, _MOST_FILES)), most))
 
 
 def _become(main: Callable[[], object], log: Path) -> NoReturn:
@@ -68,7 +72,8 @@ def _become(main: Callable[[], object], log: Path) -> NoReturn:
         os.dup2(output, 2)
         os.closerange(3, _MOST_FILES)
         # /proc is the machine's, so this is the id by which those outside the lab know it.
-        log.with_suffix(".pid").write_text(Path("/proc/self").readlink().name)
+        with suppress(OSError):  # A full disk must not keep a rebooted switch from returning.
+            log.with_suffix(".pid").write_text(Path("/proc/self").readlink().name)
         main()
     except MrcError as error:
         print(error, file=sys.stderr, flush=True)

@@ -1,9 +1,11 @@
 """A small one-threaded server for the lab's own processes: requests, readable files and timers."""
 
+import heapq
+import itertools
 import logging
-import sched
 import selectors
 import socket
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -22,10 +24,11 @@ _log = logging.getLogger(__name__)
 class Service:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
-        self._timers = sched.scheduler()
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
 
     def call_after(self, delay: float, action: Callable[[], None]) -> None:
-        self._timers.enter(delay, 0, action)
+        heapq.heappush(self._timers, (time.monotonic() + delay, next(self._order), action))
 
     def watch(self, readable: Any, action: Callable[[], None]) -> None:
         self._selector.register(readable, selectors.EVENT_READ, action)
@@ -37,11 +40,13 @@ class Service:
         listener = listen(path)
         self.watch(listener, partial(self._accept, listener, operations))
         while True:
-            try:
-                for key, _ in self._selector.select(self._timers.run(blocking=False)):
-                    key.data()
-            except MrcError as error:
-                _log.error("%s", error)
+            wait = max(self._timers[0][0] - time.monotonic(), 0) if self._timers else None
+            for key, _ in self._selector.select(wait):
+                _attempt(key.data)
+            # Only those due by now: timers that fall behind must not shut requests out.
+            now = time.monotonic()
+            while self._timers and self._timers[0][0] <= now:
+                _attempt(heapq.heappop(self._timers)[2])
 
     def _accept(self, listener: socket.socket, operations: Operations) -> None:
         connection, _ = listener.accept()
@@ -55,3 +60,11 @@ class Service:
         except (Unreachable, OSError):
             self.unwatch(channel.socket)
             channel.close()
+
+
+def _attempt(action: Callable[[], None]) -> None:
+    """The whole lab ends with its supervisor, so one failed action must not end that."""
+    try:
+        action()
+    except (MrcError, OSError) as error:
+        _log.error("%s", error)

@@ -1,8 +1,9 @@
 """Process 1 of a local lab. It makes the links and starts everything else.
 
-Usage: python -m mrc_lab.realtime.supervisor FOLDER
+Usage: python -m mrc_lab.realtime.supervisor FOLDER LOCK_DESCRIPTOR
 
 Standard input is a lifeline: when it closes the lab ends, unless something was written first.
+It also ends if its folder is removed, since nothing could reach it or stop it then.
 """
 
 import os
@@ -11,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from mrc_bmv2.embedded.program import Program
+from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_fabric import MrcError, Switch, topology
 from mrc_host.agent import Agent
 from mrc_lab.realtime import namespace
@@ -18,14 +21,17 @@ from mrc_lab.realtime.controller import Controller
 from mrc_lab.realtime.external import Patch, open_patches
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.naming import host_interfaces, switch_options
-from mrc_lab.realtime.processes import Processes, prepare_process, run_switch
+from mrc_lab.realtime.processes import Processes, prepare_process
 from mrc_lab.realtime.service import Service
 from mrc_lab.realtime.wires import Wires
 
+_FOLDER_CHECK_SECONDS = 1
+
 
 class Supervisor:
-    def __init__(self, folder: LabFolder, patches: list[Patch]) -> None:
+    def __init__(self, folder: LabFolder, lock: int, patches: list[Patch]) -> None:
         self._folder = folder
+        self._lock = lock
         self._spec = folder.spec
         self._patches = patches
         self._service = Service()
@@ -36,6 +42,8 @@ class Supervisor:
         wires = Wires(fabric, self._service, self._set_power)
         for patch in self._patches:
             patch.connect(self._service)
+        if self._spec.engine == "embedded":
+            Program(self._folder.pipeline.device_config)  # Compiled once, for all that are forked.
         for switch in topology.switches(fabric):
             if switch.name not in fabric.external:
                 self._set_power(switch, True)
@@ -43,9 +51,16 @@ class Supervisor:
             self._processes.start(topology.host_name(host), partial(self._run_agent, host))
         self._processes.start("controller", lambda: Controller(self._folder).run())
         self._service.watch(sys.stdin, self._on_lifeline)
-        self._service.serve(
-            self._folder.socket("wires"), wires.operations | {"ended": self._processes.ended}
-        )
+        self._check_folder()
+        operations = wires.operations | {"endings": self._processes.endings}
+        self._service.serve(self._folder.socket("wires"), operations)
+
+    def _run_switch(self, switch: Switch) -> NoReturn:
+        options = switch_options(self._spec.fabric, switch)
+        if self._spec.engine == "embedded":
+            EmbeddedSwitch(options).run()
+        command = options.bmv2_command()
+        os.execvp(command[0], command)
 
     def _run_agent(self, host: int) -> NoReturn:
         fabric, socket = self._spec.fabric, self._folder.socket(topology.host_name(host))
@@ -53,17 +68,23 @@ class Supervisor:
 
     def _set_power(self, switch: Switch, on: bool) -> None:
         if on:
-            options = switch_options(self._spec.fabric, switch)
-            self._processes.start(switch.name, partial(run_switch, self._spec.engine, options))
+            self._processes.start(switch.name, partial(self._run_switch, switch))
         else:
             self._processes.stop(switch.name)
 
     def _on_lifeline(self) -> None:
         if os.read(0, 1):
             self._service.unwatch(sys.stdin)
-        else:
+            return
+        self._processes.stop_all()  # First, or one might still write into the folder.
+        if self._folder.is_claimed_by(self._lock):
             self._folder.remove()
+        os._exit(0)
+
+    def _check_folder(self) -> None:
+        if not self._folder.is_claimed_by(self._lock):
             os._exit(0)
+        self._service.call_after(_FOLDER_CHECK_SECONDS, self._check_folder)
 
 
 if __name__ == "__main__":
@@ -73,6 +94,6 @@ if __name__ == "__main__":
         namespace.isolate()
         namespace.contain()
         prepare_process()
-        Supervisor(folder, patches).run()
+        Supervisor(folder, int(sys.argv[2]), patches).run()
     except (MrcError, OSError) as error:
         sys.exit(str(error))

@@ -1,0 +1,104 @@
+"""Starts and ends a lab's supervisor, from outside. Everything else lives and dies with that."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+from mrc_bmv2 import Pipeline
+from mrc_fabric import InputError, MrcError
+from mrc_lab.realtime.folder import LabFolder, LabSpec
+from mrc_lab.waiting import wait_for
+
+_STOP_TIMEOUT = 10
+
+
+class Lifeline:
+    """A supervisor that this process started, and that ends with it unless it is let go."""
+
+    def __init__(self, folder: LabFolder, spec: LabSpec, pipeline: Pipeline) -> None:
+        self._folder = folder
+        self._supervisor: subprocess.Popen[bytes] | None = None
+        try:
+            self._start(spec, pipeline)
+        except BaseException as error:
+            self.end()
+            if isinstance(error, OSError):
+                raise InputError(
+                    f"cannot set the lab up in {folder.path}: {error.strerror}; "
+                    "MRC_STATE_DIR can name another place"
+                ) from None
+            raise
+
+    @property
+    def ending(self) -> str | None:
+        """Why the supervisor ended, if it has."""
+        status = self._supervisor.poll() if self._supervisor else None
+        if status is None:
+            return None
+        if status == 1:
+            return self._folder.last_words("wires")
+        return "its supervisor was ended, by `mrc down` or a signal"
+
+    def let_go(self) -> None:
+        if self._supervisor and self._supervisor.stdin:
+            try:
+                with self._supervisor.stdin as line:
+                    line.write(b"\n")
+            except BrokenPipeError:
+                raise MrcError("the lab has ended already") from None
+
+    def end(self) -> None:
+        """By now the name may be another lab's, and that one is left alone."""
+        if supervisor := self._supervisor:
+            supervisor.terminate()
+            try:
+                supervisor.communicate(timeout=_STOP_TIMEOUT)
+            except subprocess.TimeoutExpired:
+                supervisor.kill()
+                supervisor.wait()
+            # A supervisor that was killed is outlived, briefly, by the rest.
+            wait_for(lambda: self._folder.supervisor != supervisor.pid, _STOP_TIMEOUT)
+        self._folder.remove_if_ended()
+
+    def _start(self, spec: LabSpec, pipeline: Pipeline) -> None:
+        folder = self._folder
+        with folder.claim() as lock, folder.log("wires").open("ab") as log:
+            folder.describe(spec, pipeline)
+            module = [sys.executable, "-Pm", "mrc_lab.realtime.supervisor"]
+            self._supervisor = subprocess.Popen(
+                [*module, str(folder.path), str(lock.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+            folder.pid_file.write_text(str(self._supervisor.pid))
+
+
+def stop_lab(folder: LabFolder) -> bool:
+    """Ends a lab, or clears away what a crashed one left. Returns whether it was running."""
+    folder.refuse_if_composed("down")
+    was_running = folder.is_running()
+    # A lab that is only just starting has no supervisor yet.
+    is_known = wait_for(lambda: folder.supervisor or not folder.is_running(), _STOP_TIMEOUT)
+    if not is_known or not _end_supervisor(folder):
+        raise MrcError(
+            f"the lab named {folder.path.name} did not stop; it will if you remove {folder.path}"
+        )
+    folder.remove_if_ended()
+    return was_running
+
+
+def _end_supervisor(folder: LabFolder) -> bool:
+    if (pid := folder.supervisor) is None:
+        return True
+    for stop in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, stop)
+            os.kill(pid, signal.SIGCONT)
+        if wait_for(lambda: folder.supervisor != pid, _STOP_TIMEOUT):
+            return True
+    return False
