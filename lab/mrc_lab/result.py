@@ -71,6 +71,7 @@ class CollectiveResult:
     name: str
     kind: str
     ranks: int
+    hosts: list[str]  # By rank.
     bytes: int
     correct: bool
     wrong: int  # Elements, over all ranks and steps.
@@ -84,6 +85,7 @@ class CollectiveResult:
     retransmits: int
     timeouts: int
     trims: int
+    packets_by_plane: list[int]
     error: str | None
 
 

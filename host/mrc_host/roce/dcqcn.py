@@ -10,7 +10,7 @@ class RateControl:
         self.rate = self._target = settings.link_rate
         self._settings = settings
         self._alpha = 1.0
-        self._notified_at: float | None = None
+        self._notified_in: int | None = None  # The latest period of alpha's that had a CNP.
         self._cut_at = -math.inf
         self._next_stage_at = math.inf
         self._timer_stages = self._byte_stages = 0
@@ -19,11 +19,11 @@ class RateControl:
     def on_cnp(self, now: float) -> None:
         settings = self._settings
         self._catch_up(now)
-        if self._notified_at is not None:
-            quiet_periods = max(0, math.ceil((now - self._notified_at) / settings.alpha_period) - 1)
-            self._alpha *= (1 - settings.gain) ** quiet_periods
+        period = int(now / settings.alpha_period)
+        if self._notified_in is not None:
+            self._alpha *= (1 - settings.gain) ** max(0, period - self._notified_in - 1)
         self._alpha += settings.gain * (1 - self._alpha)
-        self._notified_at = now
+        self._notified_in = period
         if now - self._cut_at < settings.cut_gap:
             return
         if settings.always_clamp or self._timer_stages or self._byte_stages:

@@ -13,6 +13,8 @@ from mrc_host.sequence import unwrap
 from mrc_host.wire import Framer, Packet
 from mrc_host.work import Completion
 
+_NAK_GAP = 500e-6  # Between NAKs for one gap, as in the HPCC simulator, unless the fabric is slow.
+
 
 class Receiver:
     def __init__(
@@ -22,12 +24,12 @@ class Receiver:
         self._memory = memory
         self._framer_on = framer_on
         self._expected = connection.remote.first_psn
+        self._nak_gap = min(max(_NAK_GAP, connection.timing.timeout), connection.timeout)
         self._messages_done = 0
         # Of the message under way: its key, the next byte's address, and its length.
         self._key = self._address = self._length = 0
         self._bytes_left = 0
-        self._newest_stray: float = math.inf  # The latest PSN beyond the present gap.
-        self._cnp_at = -math.inf
+        self._nak_at = self._cnp_at = -math.inf
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
         if packet.congested and now - self._cnp_at >= self._link.dcqcn.cnp_gap:
@@ -35,16 +37,15 @@ class Receiver:
             self._reply(plane, Opcode.CNP, 0, headers.CNP_BODY, now, headers.BECN)
         psn = unwrap(packet.psn, self._expected)
         if psn > self._expected:
-            # One NAK for a gap, and another if the sender has gone back and missed it again.
-            if psn <= self._newest_stray:
+            if now - self._nak_at >= self._nak_gap:
+                self._nak_at = now
                 self._ack(plane, headers.SEQUENCE_ERROR, self._expected, now)
-            self._newest_stray = psn
             return
         if psn == self._expected:
             if refusal := self._place(packet.opcode, packet.body):
                 self._ack(plane, refusal, psn, now)
                 return
-            self._expected, self._newest_stray = psn + 1, math.inf
+            self._expected, self._nak_at = psn + 1, -math.inf
         if packet.flags & wire.ACK_REQUEST:
             self._ack(plane, Syndrome.ACK, self._expected - 1, now)
 

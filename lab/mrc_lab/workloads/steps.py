@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from mrc_fabric import Fabric
+from mrc_fabric.topology import host_name
 from mrc_lab.result import CollectiveResult
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.collectives import AllToAll, RingAllReduce
@@ -57,6 +58,7 @@ class Steps:
             name=self.name,
             kind=self._workload.kind,
             ranks=len(self._hosts),
+            hosts=list(map(host_name, self._hosts)),
             bytes=collective.size,
             correct=correct,
             wrong=self._wrong,
@@ -70,6 +72,7 @@ class Steps:
             retransmits=stats.retransmits,
             timeouts=stats.timeouts,
             trims=stats.trims,
+            packets_by_plane=stats.packets_by_plane,
             error=self._error,
         )
 
