@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from mrc_fabric import Fabric, Timing
+from mrc_host.alarms import Alarms
 from mrc_host.peer import Peer
 from mrc_host.ports import Ports
 from mrc_host.work import Completion, QpInfo
@@ -17,4 +18,5 @@ class Connection:
     remote: QpInfo
     peer: Peer
     ports: Ports
+    alarms: Alarms
     completions: deque[Completion]

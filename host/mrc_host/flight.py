@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from mrc_host.messages import Message
 from mrc_host.path import Path
@@ -17,14 +17,11 @@ class Sent:
     size: int  # What it takes of the window.
     path: Path  # Of the latest copy, as is `sent_at`.
     sent_at: float
+    first_path: Path
+    first_sent_at: float
     copies: int = 1
     # An earlier copy was only presumed lost, so an acknowledgement may be for either.
     presumed_lost: bool = False
-    first_path: Path = field(init=False)
-    first_sent_at: float = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.first_path, self.first_sent_at = self.path, self.sent_at
 
 
 class Flight:
@@ -37,7 +34,9 @@ class Flight:
 
     @property
     def oldest_at(self) -> float:
-        return next(iter(self.in_network.values())).sent_at if self.in_network else math.inf
+        for packet in self.in_network.values():
+            return packet.sent_at
+        return math.inf
 
     def get(self, psn: int) -> Sent | None:
         return self.in_network.get(psn) or self.to_resend.get(psn)
@@ -58,13 +57,11 @@ class Flight:
         self.remove(packet)
         self.to_resend[packet.psn] = packet
 
-    def remove(self, packet: Sent) -> bool:
-        """Returns whether it was in the network."""
-        if self.to_resend.pop(packet.psn, None):
-            return False
-        del self.in_network[packet.psn]
-        self._peer.in_flight -= packet.size
-        return True
+    def remove(self, packet: Sent) -> None:
+        if self.in_network.pop(packet.psn, None):
+            self._peer.in_flight -= packet.size
+        else:
+            del self.to_resend[packet.psn]
 
     def forget(self, unwanted: Callable[[Sent], bool]) -> None:
         for packet in filter(unwanted, [*self.in_network.values(), *self.to_resend.values()]):

@@ -72,8 +72,11 @@ ENDPOINT_QPN = 2
 SERVICE_TIME_UNIT = 128e-9
 LONGEST_SERVICE_TIME = 0xFFFF  # Also stands for any that is longer.
 
-_METH_RETH = struct.Struct(">HHQII")
-_METH_TSETH_RETH = struct.Struct(">HHH2xQII")
+METH_RETH = struct.Struct(">HHQII")
+
+_METH_BYTES, _TSETH_BYTES, _RETH_BYTES = 4, 4, 16
+_METH_TIMESTAMP = struct.Struct(">HHH")
+_RETH = struct.Struct(">QII")
 _WORD = struct.Struct(">I")
 _SETH_CC_STATE = struct.Struct(">HhIHHIBBhQHHI")
 _NETH = struct.Struct(">2xBxIHHIBxH")
@@ -82,6 +85,9 @@ _ERTH = struct.Struct(">xB2xI4xH2x")
 _EETH = struct.Struct(">xB26xH6x")
 _PROBE_REPLY = 0x02
 _TIMESTAMP_CC_TYPE = 0x20
+
+# Makes a named tuple from all its fields in order, in half the time that calling its class takes.
+from_fields = tuple.__new__
 
 
 def _unpack(layout: struct.Struct, body: memoryview) -> tuple[int, ...]:
@@ -102,22 +108,30 @@ class Write(NamedTuple):
     tx_timestamp: int = 0
 
     def pack(self) -> bytes:
-        headers = _METH_RETH.pack(self.rqmsn, self.msn, self.va, self.r_key, self.dmalen)
+        headers = METH_RETH.pack(self.rqmsn, self.msn, self.va, self.r_key, self.dmalen)
         return headers if self.immediate is None else headers + _WORD.pack(self.immediate)
 
     @classmethod
     def unpack(cls, body: memoryview, opcode: int, timestamped: bool) -> tuple[Self, memoryview]:
         """Also returns the payload."""
-        if timestamped:
-            rqmsn, msn, timestamp, va, r_key, dmalen = _unpack(_METH_TSETH_RETH, body)
-            payload = body[_METH_TSETH_RETH.size :]
-        else:
-            rqmsn, msn, va, r_key, dmalen = _unpack(_METH_RETH, body)
-            timestamp, payload = 0, body[_METH_RETH.size :]
-        immediate = None
+        va, r_key, dmalen, immediate, payload = read_write(body, opcode, timestamped)
+        rqmsn, msn, timestamp = _METH_TIMESTAMP.unpack_from(body)
+        return cls(rqmsn, msn, va, r_key, dmalen, immediate, timestamp * timestamped), payload
+
+
+def read_write(
+    body: memoryview, opcode: int, timestamped: int
+) -> tuple[int, int, int, int | None, memoryview]:
+    """All that placing a write needs: `va`, `r_key`, `dmalen`, the immediate and the payload."""
+    start = _METH_BYTES + _TSETH_BYTES if timestamped else _METH_BYTES
+    try:
+        va, r_key, dmalen = _RETH.unpack_from(body, start)
+        start += _RETH_BYTES
         if opcode in WITH_IMMEDIATE:
-            immediate, payload = _unpack(_WORD, payload)[0], payload[_WORD.size :]
-        return cls(rqmsn, msn, va, r_key, dmalen, immediate, timestamp), payload
+            return va, r_key, dmalen, _WORD.unpack_from(body, start)[0], body[start + 4 :]
+    except struct.error:
+        raise Malformed("short") from None
+    return va, r_key, dmalen, None, body[start:]
 
 
 class Ack(NamedTuple):
@@ -160,20 +174,11 @@ class Sack(NamedTuple):
         return self.tx_timestamp * SERVICE_TIME_UNIT if known else None
 
     def pack(self) -> bytes:
+        (m, pr, trigger, entropy, spdcid, dpdcid, cack, offset, bitmap, time, ooo, received,
+         penalty, restore, mpr) = self  # fmt: skip
+        flags, flow = m << 5 | pr * _PROBE_REPLY, restore << 31 | penalty << 24 | received
         return _SETH_CC_STATE.pack(
-            self.m << 5 | (_PROBE_REPLY if self.pr else 0),
-            self.ack_psn_offset,
-            self.entropy,
-            self.spdcid,
-            self.dpdcid,
-            self.cack_psn,
-            0,
-            self.mpr,
-            self.sack_offset,
-            self.sack_bitmap,
-            self.tx_timestamp,
-            self.ooo_count,
-            self.restore_cwnd << 31 | self.rcv_cwnd_pen << 24 | self.rcvd_bytes,
+            flags, trigger, entropy, spdcid, dpdcid, cack, 0, mpr, offset, bitmap, time, ooo, flow
         )
 
     @classmethod
@@ -181,23 +186,12 @@ class Sack(NamedTuple):
         flags, trigger, entropy, spdcid, dpdcid, cack, _, mpr, offset, bitmap, time, ooo, flow = (
             _unpack(_SETH_CC_STATE, body)
         )
-        return cls(
-            m=flags >> 5 & 3,
-            pr=bool(flags & _PROBE_REPLY),
-            ack_psn_offset=trigger,
-            entropy=entropy,
-            spdcid=spdcid,
-            dpdcid=dpdcid,
-            cack_psn=cack & 0xFFFFFF,
-            sack_offset=offset,
-            sack_bitmap=bitmap,
-            tx_timestamp=time,
-            ooo_count=ooo & 0x7FFF,
-            rcvd_bytes=flow & 0xFFFFFF,
-            rcv_cwnd_pen=flow >> 24 & 0x7F,
-            restore_cwnd=bool(flow >> 31),
-            mpr=mpr,
-        )
+        return from_fields(
+            cls,
+            (flags >> 5 & 3, flags & _PROBE_REPLY != 0, trigger, entropy, spdcid, dpdcid,
+             cack & 0xFFFFFF, offset, bitmap, time, ooo & 0x7FFF, flow & 0xFFFFFF,
+             flow >> 24 & 0x7F, flow >> 31 != 0, mpr),
+        )  # fmt: skip
 
 
 class Nack(NamedTuple):

@@ -28,3 +28,14 @@ class Memory:
         base, buffer = self._regions[key]
         start = address - base
         return buffer[start : start + length] if 0 <= start <= len(buffer) - length else None
+
+    def place(self, key: int, address: int, payload: memoryview, reach: int) -> bool:
+        """Writes the payload, but only if the key is right and `reach` bytes would fit there."""
+        if key not in self._regions:
+            return False
+        base, buffer = self._regions[key]
+        start = address - base
+        if not 0 <= start <= len(buffer) - reach:
+            return False
+        buffer[start : start + len(payload)] = payload
+        return True

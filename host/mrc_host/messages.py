@@ -3,8 +3,10 @@
 from collections import deque
 from dataclasses import dataclass
 
-from mrc_host.headers import Opcode, Write
+from mrc_host.headers import METH_RETH, Opcode, Write
 from mrc_host.work import Completion, QpInfo
+
+_WRITE_MIDDLE = Opcode.WRITE_MIDDLE.value
 
 
 @dataclass(slots=True)
@@ -32,22 +34,21 @@ class Message:
         return Completion("write", qpn, len(self.source), self.work_id, None, seconds, error)
 
     def payload_size(self, psn: int, mtu: int) -> int:
-        return min(len(self.source) - (psn - self.first_psn) * mtu, mtu)
+        return mtu if psn < self.last_psn else len(self.source) - (psn - self.first_psn) * mtu
 
-    def packet(self, psn: int, mtu: int) -> tuple[Opcode, bytes, memoryview]:
+    def packet(self, psn: int, mtu: int) -> tuple[int, bytes, memoryview]:
         """The opcode, headers and payload of one of its packets."""
-        first, last = psn == self.first_psn, psn == self.last_psn
-        immediate = self.immediate if last else None
-        if not last:
-            opcode = Opcode.WRITE_FIRST if first else Opcode.WRITE_MIDDLE
-        elif immediate is None:
-            opcode = Opcode.WRITE_ONLY if first else Opcode.WRITE_LAST
+        source, offset = self.source, (psn - self.first_psn) * mtu
+        address, payload = (self.address + offset) & (2**64 - 1), source[offset : offset + mtu]
+        if psn < self.last_psn:
+            headers = METH_RETH.pack(self.rqmsn, self.msn, address, self.key, len(source))
+            return _WRITE_MIDDLE if offset else Opcode.WRITE_FIRST, headers, payload
+        if self.immediate is None:
+            opcode = Opcode.WRITE_LAST if offset else Opcode.WRITE_ONLY
         else:
-            opcode = Opcode.WRITE_ONLY_IMMEDIATE if first else Opcode.WRITE_LAST_IMMEDIATE
-        offset = (psn - self.first_psn) * mtu
-        address = (self.address + offset) % 2**64
-        write = Write(self.rqmsn, self.msn, address, self.key, len(self.source), immediate)
-        return opcode, write.pack(), self.source[offset : offset + mtu]
+            opcode = Opcode.WRITE_LAST_IMMEDIATE if offset else Opcode.WRITE_ONLY_IMMEDIATE
+        write = Write(self.rqmsn, self.msn, address, self.key, len(source), self.immediate)
+        return opcode, write.pack(), payload
 
 
 class SendQueue:
@@ -56,6 +57,7 @@ class SendQueue:
     def __init__(self, first_psn: int, mtu: int, remote: QpInfo) -> None:
         self.unfinished: deque[Message] = deque()
         self.next_psn = first_psn
+        self.has_packet = False
         self._unsent: deque[Message] = deque()
         self._free_psn = first_psn
         self._mtu = mtu
@@ -74,30 +76,32 @@ class SendQueue:
         self.unfinished.append(message)
         if not self._stopped:
             self._unsent.append(message)
-
-    @property
-    def has_packet(self) -> bool:
-        if not self._unsent:
-            return False
-        message = self._unsent[0]
-        starts_immediate = message.immediate is not None and self.next_psn == message.first_psn
-        return not starts_immediate or self._immediates_allowed > 0
+            self._look_ahead()
 
     def take_packet(self) -> tuple[int, Message]:
         psn, message = self.next_psn, self._unsent[0]
-        self.next_psn += 1
+        self.next_psn = psn + 1
         if psn == message.first_psn and message.immediate is not None:
             self._immediates_allowed -= 1
         if psn == message.last_psn:
             self._unsent.popleft()
+            self._look_ahead()
         return psn, message
 
     def finish_first(self) -> Message:
         message = self.unfinished.popleft()
         if message.immediate is not None:
             self._immediates_allowed += 1
+            self._look_ahead()
         return message
 
     def stop_sending(self) -> None:
         self._stopped = True
         self._unsent.clear()
+        self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        self.has_packet = bool(self._unsent)
+        if self._unsent and self._immediates_allowed <= 0:
+            message = self._unsent[0]
+            self.has_packet = message.immediate is None or self.next_psn != message.first_psn

@@ -56,7 +56,8 @@ class Nscc:
         self._to_ignore -= size
         self._unadjusted += size
         self._achieved += size
-        self._obey_receiver(feedback, in_flight)
+        if feedback.penalty or feedback.restore:
+            self._obey_receiver(feedback, in_flight)
         if feedback.rtt is None:
             return
         delay = self._delay_of(feedback.rtt)
@@ -117,8 +118,8 @@ class Nscc:
         return rtt - self._base_rtt
 
     def _average(self, delay: float, size: int) -> None:
-        weight = min(size / (_AVERAGED_WINDOWS * self.window), 0.5)
-        self._average_delay += weight * (delay - self._average_delay)
+        weight = size / (_AVERAGED_WINDOWS * self.window)
+        self._average_delay += (weight if weight < 0.5 else 0.5) * (delay - self._average_delay)
 
     def _quick_adapt(self, congested: bool, delay: float, in_flight: int, now: float) -> bool:
         """Drops the window to what was just delivered. True if the signal needs nothing more."""
@@ -162,4 +163,6 @@ class Nscc:
             self._adjusted_at = now
 
     def _resize(self, window: float) -> None:
-        self.window = max(min(window, self._largest), self._packet)
+        if window > self._largest:
+            window = self._largest
+        self.window = window if window > self._packet else self._packet

@@ -50,10 +50,10 @@ class Operator:
 
     def _describe(self, peer: Peer, path: Path) -> Json:
         ports = self._endpoint.ports
-        by_policy = (ports.up & ~ports.offered) >> path.route.plane & 1
+        by_policy = (ports.up & ~ports.offered) >> path.plane & 1
         return {
             "ev": path.route.ev,
-            "plane": path.route.plane,
+            "plane": path.plane,
             "route": path.nodes[1:-1],
             "state": (State.DENIED if by_policy else path.state).value,
             "spare": path.usable and not peer.paths.is_active(path),

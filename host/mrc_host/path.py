@@ -1,7 +1,7 @@
 """One EV: a way to a peer, and what is known of its health."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from mrc_fabric.paths import Route
@@ -26,6 +26,7 @@ class Path:
     route: Route
     framer: Framer
     nodes: tuple[str, ...]  # From this host to the peer.
+    plane: int = field(init=False)
     denied: bool = False
     retired: bool = False
     skip: bool = False
@@ -41,6 +42,9 @@ class Path:
     _most_good_probes: int = 0  # Since it was retired.
     _unanswered: int = 0
     _flapping_until: float = -math.inf  # Infinite during an outage.
+
+    def __post_init__(self) -> None:
+        self.plane = self.route.plane
 
     @property
     def usable(self) -> bool:

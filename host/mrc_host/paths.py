@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import partial
+from itertools import islice
 from random import Random
 
 from mrc_fabric import Fabric
@@ -24,12 +25,25 @@ _PROBING_SHARE = 1 / 16  # Of a port.
 _SLOWEST_PROBING = 1.0
 
 
-@dataclass(slots=True)
-class _Plane:
-    paths: deque[Path]  # The active EVs, the spares and the retired.
-    active: deque[Path] = field(default_factory=deque)
-    delivered_at: float = -math.inf
-    silent_losses: int = 0  # EVs lost with nothing sent later known to have arrived.
+class _Plane(dict[int, Path]):
+    """Its paths, by uplink. Each is made when first asked for, so that a peer costs little."""
+
+    __slots__ = ("_make", "active", "chosen", "delivered_at", "silent_losses")
+
+    def __init__(self, make: Callable[[int], Path], chosen: list[int], most_active: int) -> None:
+        self.chosen = chosen  # The active EVs, the spares and the retired.
+        self.active = deque(chosen[:most_active])
+        self.delivered_at = -math.inf
+        self.silent_losses = 0  # EVs lost with nothing sent later known to have arrived.
+        self._make = make
+
+    def __missing__(self, uplink: int) -> Path:
+        path = self[uplink] = self._make(uplink)
+        return path
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self[uplink] for uplink in self.chosen]
 
 
 class PathSet:
@@ -51,42 +65,31 @@ class PathSet:
             _FEWEST_PROBES, int(_PROBING_SHARE * plane_bdp / CONTROL_FRAME)
         )
         self._denylist: Set[str] = frozenset()
-        self._paths: dict[tuple[int, int], Path] = {}
-        self._planes: list[_Plane] = []
-        self._live = 0  # The planes with an active EV.
-        self._allowed = self._open = (1 << fabric.planes) - 1
         self._last_plane = random.randrange(fabric.planes)
         self._heard_at = -math.inf
         with_spares = min(self._per_plane, 2 * self._most_active)
-        for plane in range(fabric.planes):
-            uplinks = random.sample(range(self._per_plane), with_spares)
-            self._planes.append(_Plane(deque(self.find(plane, uplink) for uplink in uplinks)))
-            self._refill(plane)
+        self._planes = [
+            _Plane(
+                partial(self._make, plane),
+                random.sample(range(self._per_plane), with_spares),
+                self._most_active,
+            )
+            for plane in range(fabric.planes)
+        ]
+        self._allowed = self._open = (1 << fabric.planes) - 1
+        self._live = self._open if self._most_active else 0  # The planes with an active EV.
+        self.usable_planes = self._open  # Empty only if every path is denied.
 
     def __iter__(self) -> Iterator[Path]:
         paths = (path for plane in self._planes for path in plane.paths)
         return iter(sorted(paths, key=lambda path: path.route.ev))
 
     def is_active(self, path: Path) -> bool:
-        return path in self._planes[path.route.plane].active
+        return uplink_of(path.route.ev) in self._planes[path.plane].active
 
     def find(self, plane: int, entropy: int) -> Path:
         """By its EV, which is also that of the same way taken in the other direction."""
-        key = plane, uplink_of(entropy) % self._per_plane
-        if key not in self._paths:
-            way = route(self._fabric, *self._ends, *key)
-            framer = Framer(*self._ends, way, self._fabric.udp_port)
-            path = self._paths[key] = Path(way, framer, nodes_on(*self._ends, way))
-            path.denied = self._is_denied(path)
-        return self._paths[key]
-
-    @property
-    def usable_planes(self) -> int:
-        """With no good path left, any is better than none; and the timers need packets to time.
-
-        Empty only if every path is denied.
-        """
-        return self._live or self._allowed & self._open or self._allowed
+        return self._planes[plane][uplink_of(entropy) % self._per_plane]
 
     def pick(self, planes: int, avoid: Path | None = None) -> Path:
         """The next EV of the next of these planes. A congested one loses its turn.
@@ -94,19 +97,31 @@ class PathSet:
         So each mark moves one packet. Resting an EV for a time would, where there are few, move
         its whole load onto the others and congest those.
         """
-        for _ in range(_MOST_SKIPS):
-            path = self._take_turn(planes)
-            if not path.skip and path is not avoid:
+        skips = 0
+        while True:
+            number = self._last_plane + 1
+            if not planes >> number & 1:
+                later = planes >> number << number or planes
+                number = (later & -later).bit_length() - 1
+            self._last_plane = number
+            plane = self._planes[number]
+            if active := plane.active:
+                active.append(uplink := active.popleft())
+                path = plane[uplink]
+            else:
+                plane.chosen.append(plane.chosen.pop(0))
+                path = next(path for path in plane.paths if not path.denied)
+            if (not path.skip and path is not avoid) or skips == _MOST_SKIPS:
                 return path
             path.skip = False
-        return self._take_turn(planes)
+            skips += 1
 
     def set_denylist(self, links: Set[str], now: float) -> None:
         self._denylist = links
-        for path in self._paths.values():
-            path.denied = self._is_denied(path)
         self._allowed = 0
         for number, plane in enumerate(self._planes):
+            for path in plane.values():
+                path.denied = self._is_denied(path)
             self._allowed |= any(not path.denied for path in plane.paths) << number
             self._refill(number)
         self.probe_at = now
@@ -118,6 +133,7 @@ class PathSet:
         for number in range(len(self._planes)):
             if closed >> number & 1:
                 self._retire_plane(number, now)
+        self._update_usable_planes()
         if opened:
             self.probe_at = self._heard_at = now
         return closed
@@ -129,9 +145,11 @@ class PathSet:
             self.probe_at = min(self.probe_at, now + self._round_trip.typical)
 
     def on_delivered(self, path: Path, sent_at: float, now: float) -> None:
-        plane = self._planes[path.route.plane]
-        path.delivered_at = max(path.delivered_at, sent_at)
-        plane.delivered_at = max(plane.delivered_at, sent_at)
+        plane = self._planes[path.plane]
+        if sent_at > path.delivered_at:
+            path.delivered_at = sent_at
+            if sent_at > plane.delivered_at:
+                plane.delivered_at = sent_at
         plane.silent_losses = 0
         self._heard_at = now
         if path.retired:
@@ -141,16 +159,16 @@ class PathSet:
         path.lost += 1
         if path.retired or sent_at <= path.judged_at:
             return  # Old news: the path has been judged since.
-        plane = self._planes[path.route.plane]
+        plane = self._planes[path.plane]
         plane.silent_losses += plane.delivered_at < sent_at
         if plane.silent_losses >= _LOSSES_IN_A_DEAD_PLANE:
-            self._retire_plane(path.route.plane, now)  # Sooner than a packet for every EV would.
+            self._retire_plane(path.plane, now)  # Sooner than a packet for every EV would.
         elif path.delivered_at < sent_at or len(plane.active) > self._floor:
             self.retire([path], now)
 
     def on_false_alarm(self, path: Path, now: float) -> None:
         """A packet that was taken for lost has arrived after all: the plane was only slow."""
-        number = path.route.plane
+        number = path.plane
         if path.retired and self._open >> number & 1:
             path.restore(now)
             for other in self._planes[number].paths:
@@ -163,7 +181,7 @@ class PathSet:
         for path in fresh:
             path.retire(now)
         if fresh:
-            self._refill(fresh[0].route.plane)
+            self._refill(fresh[0].plane)
             self.on_traffic(now)
             if self.probe_at == math.inf:
                 self.probe_at = now
@@ -182,7 +200,7 @@ class PathSet:
         return due
 
     def on_probe_reply(self, path: Path, now: float) -> None:
-        number = path.route.plane
+        number = path.plane
         if path.retired and self._open >> number & 1:
             if path.on_probe_reply(self._round_trip.base, now):
                 self.on_traffic(now)
@@ -191,15 +209,12 @@ class PathSet:
             if not path.retired:
                 self._refill(number)
 
-    def _take_turn(self, planes: int) -> Path:
-        later = planes >> (self._last_plane + 1) << (self._last_plane + 1) or planes
-        self._last_plane = (later & -later).bit_length() - 1
-        plane = self._planes[self._last_plane]
-        if plane.active:
-            plane.active.rotate(-1)
-            return plane.active[-1]
-        plane.paths.rotate(-1)
-        return next(path for path in plane.paths if not path.denied)
+    def _make(self, plane: int, uplink: int) -> Path:
+        way = route(self._fabric, *self._ends, plane, uplink)
+        framer = Framer(*self._ends, way, self._fabric.udp_port)
+        path = Path(way, framer, nodes_on(*self._ends, way))
+        path.denied = self._is_denied(path)
+        return path
 
     def _retire_plane(self, number: int, now: float) -> None:
         plane = self._planes[number]
@@ -210,10 +225,14 @@ class PathSet:
 
     def _refill(self, number: int) -> None:
         plane = self._planes[number]
-        kept = [path for path in plane.active if path.usable]
-        candidates = dict.fromkeys([*kept, *(path for path in plane.paths if path.usable)])
-        plane.active = deque(list(candidates)[: self._most_active])
+        usable = (u for u in dict.fromkeys([*plane.active, *plane.chosen]) if plane[u].usable)
+        plane.active = deque(islice(usable, self._most_active))
         self._live = self._live & ~(1 << number) | bool(plane.active) << number
+        self._update_usable_planes()
+
+    def _update_usable_planes(self) -> None:
+        """With no good path left, any is better than none; and the timers need packets to time."""
+        self.usable_planes = self._live or self._allowed & self._open or self._allowed
 
     def _is_denied(self, path: Path) -> bool:
         return bool(self._denylist) and not self._denylist.isdisjoint(link_names(path.nodes))

@@ -21,6 +21,7 @@ from mrc_host.round_trip import RoundTrip
 from mrc_host.wire import Packet
 
 _ANNOUNCEMENTS = 12  # If all are lost, the peer finds out as it would of any other fault.
+_EV_PROBE = EndpointRequest(EndpointOp.EV_PROBE).pack()
 
 
 class Peer:
@@ -47,14 +48,15 @@ class Peer:
 
     @property
     def deadline(self) -> float:
-        return min(self._announce_at, self.paths.probe_at)
+        probe_at = self.paths.probe_at
+        return probe_at if probe_at < self._announce_at else self._announce_at
 
     def on_timer(self, now: float) -> None:
         if self._announce_at <= now:
             self._announce(now)
         if self.paths.probe_at <= now:  # No QP is at work, or it would have taken this round.
             for path in self.paths.start_probe_round(now):
-                self._probe(path, now)
+                self.probe(path, now)
 
     def on_own_ports(self, now: float) -> int:
         """A port here has changed. Returns the planes that this closes."""
@@ -62,9 +64,9 @@ class Peer:
         self._announced, self._announce_at = 0, now
         return self._update_open_planes(now)
 
-    def on_qp_request(self, packet: Packet, plane: int, now: float) -> None:
-        if path := self.reverse.on_request(plane, packet.entropy, now):
-            self._probe(path, now)
+    def probe(self, path: Path, now: float) -> None:
+        """A response reflects no entropy, so the identifier names the path."""
+        self._send(path, Opcode.ENDPOINT_REQUEST, path_number(path.route.ev), _EV_PROBE, now)
 
     def on_endpoint_request(self, packet: Packet, plane: int, now: float) -> int:
         """Returns the planes that it closes."""
@@ -109,11 +111,6 @@ class Peer:
         wait = 2 * self._announced * self.round_trip.base
         self._announce_at = now + wait if self._announced < _ANNOUNCEMENTS else math.inf
 
-    def _probe(self, path: Path, now: float) -> None:
-        """A response reflects no entropy, so the identifier names the path."""
-        probe = EndpointRequest(EndpointOp.EV_PROBE).pack()
-        self._send(path, Opcode.ENDPOINT_REQUEST, path_number(path.route.ev), probe, now)
-
     def _send(self, path: Path, opcode: Opcode, identifier: int, body: bytes, now: float) -> None:
         frame = path.framer.frame(self._fabric.dscp.control, opcode, ENDPOINT_QPN, identifier, body)
-        self._ports.send(path.route.plane, frame, now)
+        self._ports.send(path.plane, frame, now)

@@ -1,5 +1,6 @@
 """A host's ports, one on each plane: their carrier, their pacing, and the frames to send."""
 
+import math
 from collections.abc import Sequence
 
 from mrc_fabric import Timing
@@ -10,7 +11,7 @@ class Ports:
     """Data waits until a port is free. Control frames go at once, and data pays for their time."""
 
     def __init__(self, rates: Sequence[float], timing: Timing) -> None:
-        self.up = (1 << len(rates)) - 1
+        self.up = self._all = (1 << len(rates)) - 1
         self.withdrawn = 0  # Up, but too lossy to use.
         self._free_at = [0.0] * len(rates)
         self._byte_times = [8 / rate for rate in rates]
@@ -27,16 +28,33 @@ class Ports:
 
     def free(self, now: float) -> int:
         """The mask of the ports that could start a frame now."""
-        return sum(1 << plane for plane, at in enumerate(self._free_at) if at <= now)
+        free, bit = 0, 1
+        for at in self._free_at:
+            if at <= now:
+                free += bit
+            bit += bit
+        return free
 
     def next_free_at(self, planes: int) -> float:
-        return min(at for plane, at in enumerate(self._free_at) if planes >> plane & 1)
+        earliest = math.inf
+        if planes == self._all:
+            for at in self._free_at:
+                if at < earliest:
+                    earliest = at
+            return earliest
+        while planes:
+            plane = planes.bit_length() - 1
+            planes -= 1 << plane
+            if self._free_at[plane] < earliest:
+                earliest = self._free_at[plane]
+        return earliest
 
     def send(self, plane: int, frame: bytes, now: float, min_charge: int = 0) -> None:
-        start = max(self._free_at[plane], now - self._slack)
-        self._free_at[plane] = (
-            start + (max(len(frame), min_charge) + WIRE_OVERHEAD) * self._byte_times[plane]
-        )
+        start, size = now - self._slack, len(frame)
+        if start < self._free_at[plane]:
+            start = self._free_at[plane]
+        charge = (size if size > min_charge else min_charge) + WIRE_OVERHEAD
+        self._free_at[plane] = start + charge * self._byte_times[plane]
         if self.up >> plane & 1:
             self._frames.append((plane, frame))
 

@@ -1,9 +1,11 @@
 """The sending half of a QP: sprays writes, and resends what was trimmed or lost."""
 
 import math
+from collections.abc import Callable, Sequence
 
 from mrc_fabric.fabric import DATA_OVERHEAD
 from mrc_host import wire
+from mrc_host.alarms import Alarm
 from mrc_host.congestion import Feedback
 from mrc_host.connection import Connection
 from mrc_host.flight import Flight, Sent
@@ -18,15 +20,22 @@ from mrc_host.work import MPR_UNIT
 
 TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
 
+_SKIP_ONCE, _ALWAYS_SKIP = Mark.SKIP_ONCE.value, Mark.ALWAYS_SKIP.value
+
 
 class Requestor:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, on_alarm: Callable[[float], None]) -> None:
+        self.alarm = Alarm(connection.alarms, on_alarm)
         self.peer = connection.peer
         self.error: str | None = None
         self.log = SendLog(connection.fabric.planes)
         self.flight = Flight(connection.peer)
         self._link = connection
         self._mtu = connection.fabric.mtu
+        self._full_frame = connection.fabric.data_frame
+        self._least_charge = connection.timing.min_data_charge
+        self._dscps = connection.fabric.dscp.trimmable, connection.fabric.dscp.trimmable_retx
+        self._psn_window = connection.remote.mpr * MPR_UNIT
         self._paths = connection.peer.paths
         self._round_trip = connection.peer.round_trip
         self._queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
@@ -44,22 +53,19 @@ class Requestor:
         return bool(self._queue.unfinished)
 
     @property
-    def can_send(self) -> bool:
-        if self.peer.in_flight >= self.peer.congestion.window:
-            return False
-        if self.flight.to_resend:
+    def has_packet(self) -> bool:
+        queue = self._queue
+        if queue.has_packet and queue.next_psn <= self._acked.cumulative + self._psn_window:
             return True
-        limit = self._acked.cumulative + self._link.remote.mpr * MPR_UNIT
-        return self._queue.has_packet and self._queue.next_psn <= limit
+        return bool(self.flight.to_resend)
 
     @property
     def deadline(self) -> float:
-        oldest_at = self.flight.oldest_at
-        return min(
-            min(oldest_at, self._awaiting_ack_since) + self._timeout,
-            self._tail_probe_at(oldest_at),
-            self._paths.probe_at,
-        )
+        oldest_at, awaiting = self.flight.oldest_at, self._awaiting_ack_since
+        timeout = self._retries.timeout(self._round_trip.timeout)
+        timeout_at = (oldest_at if oldest_at < awaiting else awaiting) + timeout
+        probe_at = self._tail_probe_at(oldest_at)
+        return probe_at if probe_at < timeout_at else timeout_at
 
     def post(self, message: Message, now: float) -> None:
         if not self.busy:
@@ -69,56 +75,70 @@ class Requestor:
         if self.error is not None:
             self._flush(now)
 
-    def send(self, planes: int, now: float) -> None:
-        """Sends one packet on one of these planes. Resending comes first."""
-        if self.flight.to_resend:
-            _, packet = self.flight.to_resend.popitem(last=False)
+    def send(self, planes: int, now: float) -> bool:
+        """Sends one packet on one of these planes. Returns whether another could follow it."""
+        flight, peer = self.flight, self.peer
+        if flight.to_resend:
+            _, packet = flight.to_resend.popitem(last=False)
             packet.path = self._paths.pick(planes, avoid=packet.path)
             packet.copies += 1
             packet.sent_at = now
         else:
             psn, message = self._queue.take_packet()
-            frame = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
-            size = max(frame, self._link.timing.min_data_charge)
-            packet = Sent(psn, message, size, self._paths.pick(planes), now)
-        self.flight.add(packet)
+            size = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
+            if size < self._least_charge:
+                size = self._least_charge
+            path = self._paths.pick(planes)
+            packet = Sent(psn, message, size, path, now, path, now)
+        flight.add(packet)
+        window = peer.congestion.window
+        more = peer.in_flight < window and self.has_packet
         ask = (
-            packet.psn == packet.message.last_psn
-            or not self.can_send
-            or self.peer.congestion.window < 2 * PACKETS_PER_SACK * packet.size
+            not more
+            or packet.psn == packet.message.last_psn
+            or window < 2 * PACKETS_PER_SACK * packet.size
         )
-        self._transmit(packet, now, ask=ask)
+        self._transmit(packet, ask, now)
+        if len(flight.in_network) == 1:  # Further packets only put the deadline off.
+            self.alarm.ring_by(self.deadline)
+        return more
 
     def on_sack(self, sack: Sack, flags: int, now: float) -> None:
-        cack = unwrap(sack.cack_psn, self._acked.cumulative)
+        acked, peer = self._acked, self.peer
+        cack, bitmap, mark = unwrap(sack.cack_psn, acked.cumulative), sack.sack_bitmap, sack.m
         base = cack + sack.sack_offset
         trigger_psn = cack if sack.pr else cack + sack.ack_psn_offset
-        highest = base + sack.sack_bitmap.bit_length() - 1 if sack.sack_bitmap else cack
-        if max(cack, trigger_psn, highest) >= self._queue.next_psn:
+        unsent = self._queue.next_psn
+        if (
+            cack >= unsent
+            or trigger_psn >= unsent
+            or (bitmap and base + bitmap.bit_length() > unsent)
+        ):
             return  # It acknowledges what was never sent.
 
         rtt = path = None
         if sack.pr:
             probed_at = self._tail_probes.get(sack.ack_psn_offset, -math.inf)
             self._newest_delivered = max(self._newest_delivered, probed_at)
-            if sack.m != Mark.ALWAYS_SKIP:
-                path = self.peer.on_probe_reply(sack.entropy, now)
+            if mark != _ALWAYS_SKIP:
+                path = peer.on_probe_reply(sack.entropy, now)
         elif trigger := self.flight.get(trigger_psn):
             rtt = self._measure(trigger, sack, flags, now)
-            path = trigger.path if _answers(trigger, sack.entropy, flags) else None
+            if mark and _answers(trigger, sack.entropy, flags):
+                path = trigger.path
             if trigger.presumed_lost and not flags & wire.RETRANSMISSION:
                 self._paths.on_false_alarm(trigger.first_path, now)
-        if path and sack.m == Mark.SKIP_ONCE:
+        if path and mark == _SKIP_ONCE:
             path.marked += 1
             path.skip = True
-        elif path and sack.m == Mark.ALWAYS_SKIP:
+        elif path and mark == _ALWAYS_SKIP:
             self._paths.retire([path], now)
 
-        new = self._acked.merge_up_to(cack)
-        new += self._acked.merge(base, sack.sack_bitmap) + self._acked.merge(trigger_psn, 1)
-        size, marked = self._on_arrived(new, now), sack.m == Mark.SKIP_ONCE
-        feedback = Feedback(size, rtt, marked, sack.rcv_cwnd_pen, sack.restore_cwnd)
-        self.peer.congestion.on_ack(feedback, in_flight=self.peer.in_flight, now=now)
+        size = self._on_arrived(acked.merge(base, bitmap, cack), now)
+        if trigger_psn not in acked:
+            size += self._on_arrived(acked.merge(trigger_psn, 1), now)
+        feedback = Feedback(size, rtt, mark == _SKIP_ONCE, sack.rcv_cwnd_pen, sack.restore_cwnd)
+        peer.congestion.on_ack(feedback, in_flight=peer.in_flight, now=now)
         for packet in self.flight.sent_by(self._newest_delivered - self._round_trip.reorder_window):
             if not packet.presumed_lost:  # MRC lets a packet be inferred lost only once.
                 self._on_lost(packet, now)
@@ -165,12 +185,13 @@ class Requestor:
     def on_planes_closed(self, planes: int) -> None:
         """A port has gone. What was on its way needs no waiting for, and was not congestion."""
         for packet in list(self.flight.in_network.values()):
-            if planes >> packet.path.route.plane & 1:
+            if planes >> packet.path.plane & 1:
                 packet.presumed_lost = True
                 self.flight.queue_resend(packet)
 
     def on_timer(self, now: float) -> None:
-        timeout, base = self._timeout, self._round_trip.timeout
+        base = self._round_trip.timeout
+        timeout = self._retries.timeout(base)
         while self.flight.oldest_at + timeout <= now:
             packet = next(iter(self.flight.in_network.values()))
             self.log.counts.timeouts += 1
@@ -200,35 +221,26 @@ class Requestor:
             self._complete(reason, now)
         self._flush(now)
 
-    @property
-    def _timeout(self) -> float:
-        return self._retries.timeout(self._round_trip.timeout)
-
     def _tail_probe_at(self, oldest_at: float) -> float:
         """With nothing more to send, no later packet would reveal a loss. A probe stands in."""
         if len(self._tail_probes) >= TAIL_PROBES:
             return math.inf
         trip = self._round_trip
         quiet_at = self._last_sent_at + trip.typical + trip.base / 2
-        return max(quiet_at, oldest_at + trip.reorder_window + trip.base / 8)
+        overdue_at = oldest_at + trip.reorder_window + trip.base / 8
+        return quiet_at if quiet_at > overdue_at else overdue_at
 
     def _any_path(self) -> Path:
         return self._paths.pick(self._paths.usable_planes)
 
-    def _transmit(self, packet: Sent, now: float, *, ask: bool) -> None:
-        path, dscps, repeated = packet.path, self._link.fabric.dscp, packet.copies > 1
-        opcode, headers, payload = packet.message.packet(packet.psn, self._mtu)
+    def _transmit(self, packet: Sent, ask: bool, now: float) -> None:
+        link, psn, path, repeated = self._link, packet.psn, packet.path, packet.copies > 1
+        opcode, headers, payload = packet.message.packet(psn, self._mtu)
+        flags = (wire.ACK_REQUEST if ask else 0) + (wire.RETRANSMISSION if repeated else 0)
         frame = path.framer.frame(
-            dscps.trimmable_retx if repeated else dscps.trimmable,
-            opcode,
-            self._link.remote.qpn,
-            packet.psn,
-            headers,
-            payload,
-            flags=(wire.ACK_REQUEST if ask else 0) | (wire.RETRANSMISSION if repeated else 0),
-            ecn=wire.ECT0,
+            self._dscps[repeated], opcode, link.remote.qpn, psn, headers, payload, flags, wire.ECT0
         )
-        self._link.ports.send(path.route.plane, frame, now, self._link.timing.min_data_charge)
+        link.ports.send(path.plane, frame, now, self._least_charge)
         self._last_sent_at = now
         self.log.add(path, repeated, now)
 
@@ -237,7 +249,7 @@ class Requestor:
         self._probe_id = (self._probe_id + 1) % 2**15
         probe = Probe(self._probe_id, link.local.qpn & 0xFFFF, link.remote.qpn & 0xFFFF)
         frame = path.framer.frame(dscp, Opcode.PROBE, link.remote.qpn, 0, probe.pack())
-        link.ports.send(path.route.plane, frame, now)
+        link.ports.send(path.plane, frame, now)
 
     def _measure(self, packet: Sent, sack: Sack, flags: int, now: float) -> float | None:
         """The round trip, if it is certain which copy the SACK answers."""
@@ -248,26 +260,34 @@ class Requestor:
         else:
             return None
         self._round_trip.measure(rtt)
-        if sack.service_time is None or sack.service_time > rtt:
+        if (service_time := sack.service_time) is None or service_time > rtt:
             return None
+        rtt -= service_time
         # A short packet is quicker on every link, which must not pass for a shorter path.
-        shortfall = max(0, self._link.fabric.data_frame - packet.size)
-        links = len(packet.path.nodes) - 1
-        return rtt - sack.service_time + links * shortfall * self._link.timing.byte_time
+        if (shortfall := self._full_frame - packet.size) > 0:
+            rtt += (len(packet.path.nodes) - 1) * shortfall * self._link.timing.byte_time
+        return rtt
 
-    def _on_arrived(self, psns: list[int], now: float) -> int:
+    def _on_arrived(self, psns: Sequence[int], now: float) -> int:
         """Returns the bytes that have left the window."""
-        size = 0
-        for packet in filter(None, map(self.flight.get, psns)):
-            self.log.counts.bytes_delivered += packet.message.payload_size(packet.psn, self._mtu)
-            size += packet.size if self.flight.remove(packet) else 0
+        if not psns:
+            return 0
+        flight, size, delivered = self.flight, 0, 0
+        for psn in psns:
+            if packet := flight.in_network.pop(psn, None):
+                size += packet.size
+            elif not (packet := flight.to_resend.pop(psn, None)):
+                continue
+            delivered += packet.message.payload_size(psn, self._mtu)
             if not packet.presumed_lost:
-                self._newest_delivered = max(self._newest_delivered, packet.sent_at)
+                if packet.sent_at > self._newest_delivered:
+                    self._newest_delivered = packet.sent_at
                 self._paths.on_delivered(packet.path, packet.sent_at, now)
-        if psns:
-            self._retries.on_progress(now)
-            self._tail_probes.clear()
-            self._watch_for_ack(now)
+        self.peer.in_flight -= size
+        self.log.counts.bytes_delivered += delivered
+        self._retries.on_progress(now)
+        self._tail_probes.clear()
+        self._watch_for_ack(now)
         return size
 
     def _on_lost(self, packet: Sent, now: float) -> None:
@@ -277,15 +297,17 @@ class Requestor:
         self._paths.on_lost(packet.path, packet.sent_at, now)
 
     def _watch_for_ack(self, now: float) -> None:
-        if self.busy and self._queue.unfinished[0].last_psn <= self._acked.cumulative:
+        unfinished = self._queue.unfinished
+        if unfinished and unfinished[0].last_psn <= self._acked.cumulative:
             self._awaiting_ack_since = min(self._awaiting_ack_since, now)
 
     def _ask_for_ack(self, now: float) -> None:
         """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
         message = self._queue.unfinished[0]
         self.log.counts.timeouts += 1
-        duplicate = Sent(message.last_psn, message, 0, self._any_path(), now, copies=2)
-        self._transmit(duplicate, now, ask=True)
+        path = self._any_path()
+        duplicate = Sent(message.last_psn, message, 0, path, now, path, now, copies=2)
+        self._transmit(duplicate, ask=True, now=now)
         self._awaiting_ack_since = now
 
     def _give_up(self, cause: str, now: float) -> None:

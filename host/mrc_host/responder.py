@@ -2,9 +2,9 @@
 
 import heapq
 import math
-from typing import NamedTuple
 
 from mrc_host import headers, wire
+from mrc_host.alarms import Alarm
 from mrc_host.connection import Connection
 from mrc_host.headers import (
     LONGEST_SERVICE_TIME,
@@ -18,7 +18,7 @@ from mrc_host.headers import (
     Probe,
     Sack,
     Syndrome,
-    Write,
+    read_write,
 )
 from mrc_host.memory import Memory
 from mrc_host.sequence import PSN_MODULUS, Arrivals, unwrap
@@ -28,27 +28,22 @@ from mrc_host.work import MPR_UNIT, Completion
 PACKETS_PER_SACK = 4
 
 _RCVD_BYTES_UNIT = 256
+_URGENT = wire.ACK_REQUEST | wire.RETRANSMISSION
+_WRITE_FIRST, _SACK = Opcode.WRITE_FIRST.value, Opcode.SACK.value
+_SKIP_ONCE, _NO_MARK = Mark.SKIP_ONCE.value, Mark.NONE.value
 
-
-class _Trigger(NamedTuple):
-    """What a reply echoes of the packet that caused it."""
-
-    plane: int
-    entropy: int
-    flags: int
-    congested: bool
-    psn: int
-    timestamp: int | None
-    arrived_at: float
+# What a reply echoes: the packet that caused it, its plane, its PSN, and when it arrived.
+_Trigger = tuple[Packet, int, int, float]
 
 
 class Responder:
     def __init__(self, connection: Connection, memory: Memory) -> None:
-        self.deadline = math.inf  # For a SACK of stragglers that nothing else would report.
         self.penalty = 0
         self._was_penalised = False
         self._link = connection
         self._memory = memory
+        self._mtu = connection.fabric.mtu
+        self._dscp = connection.fabric.dscp.control
         self._arrivals = Arrivals(connection.remote.first_psn)
         self._window = connection.local.mpr * MPR_UNIT
         # The last packets of unfinished messages, as a heap of (PSN, length, immediate).
@@ -56,93 +51,101 @@ class Responder:
         self._held_immediates = 0
         self._messages_done = 0
         self._received_bytes = 0
-        self._unreported: list[_Trigger] = []
+        # The arrivals that no SACK has reported: the latest, how many, and the range of their PSNs.
+        self._latest: _Trigger | None = None
+        self._unreported = self._lowest = self._highest = 0
+        self._report_at = math.inf  # Even if nothing more arrives.
+        self._alarm = Alarm(connection.alarms, self._on_alarm)
         self._asked_at_psn = math.inf
         # The requestor's QPN comes first in both SACKs and NACKs.
         self._pdcids = connection.remote.qpn & 0xFFFF, connection.local.qpn & 0xFFFF
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
-        psn = unwrap(packet.psn, self._arrivals.cumulative)
-        if psn > self._arrivals.cumulative + self._window:
+        arrivals = self._arrivals
+        psn = unwrap(packet.psn, arrivals.cumulative)
+        if psn > arrivals.cumulative + self._window:
             raise headers.Malformed("outside_window")
-        timestamped = bool(packet.flags & wire.TIMESTAMPED)
-        timestamp = int.from_bytes(packet.body[4:6]) if timestamped else None
-        trigger = _Trigger(
-            plane, packet.entropy, packet.flags, packet.congested, psn, timestamp, now
-        )
-
-        if psn in self._arrivals:
+        trigger = packet, plane, psn, now
+        if psn in arrivals:
             self._sack(trigger, now)
             if packet.flags & wire.ACK_REQUEST:
-                self._ack(Syndrome.ACK, self._arrivals.cumulative, trigger, now)
+                self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
         elif packet.trimmed:
-            self._nack(packet, trigger, now)
+            self._nack(trigger, now)
+        elif refusal := self._place(packet, psn):
+            self._ack(refusal, psn, trigger, now)
         else:
-            write, payload = Write.unpack(packet.body, packet.opcode, timestamped)
-            if refusal := self._place(packet.opcode, write, payload):
-                self._ack(refusal, psn, trigger, now)
-            else:
-                self._on_placed(packet, write, trigger, now)
+            arrivals.add(psn)
+            self._report(trigger, now)
+            if self._message_ends and self._message_ends[0][0] <= arrivals.cumulative:
+                self._finish_messages()
+                self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
 
     def on_probe(self, packet: Packet, plane: int, now: float) -> None:
-        probe = Probe.unpack(packet.body)
-        congested = packet.congested or packet.trimmed
-        trigger = _Trigger(plane, packet.entropy, 0, congested, 0, probe.tx_timestamp, now)
-        self._sack(trigger, now, probe.probe_id)
+        packet = packet._replace(congested=packet.congested or packet.trimmed, flags=0)
+        self._sack((packet, plane, 0, now), now, Probe.unpack(packet.body))
 
-    def on_timer(self, now: float) -> None:
-        if self.deadline <= now:
-            self._sack(self._unreported[-1], now)
+    def close(self) -> None:
+        self._latest = None
 
-    def _place(self, opcode: int, write: Write, payload: memoryview) -> Syndrome | None:
-        mtu = self._link.fabric.mtu
-        if opcode in headers.WHOLE_MESSAGE:
-            sound = len(payload) == write.dmalen <= mtu
-        elif opcode in headers.ENDS_MESSAGE:
-            sound = write.dmalen > mtu and len(payload) == (write.dmalen - 1) % mtu + 1
+    def _on_alarm(self, now: float) -> None:
+        if self._latest and self._report_at <= now:
+            self._sack(self._latest, now)
+        elif self._latest:
+            self._alarm.ring_by(self._report_at)
+
+    def _place(self, packet: Packet, psn: int) -> Syndrome | None:
+        opcode, mtu = packet.opcode, self._mtu
+        address, key, length, immediate, payload = read_write(
+            packet.body, opcode, packet.flags & wire.TIMESTAMPED
+        )
+        size, is_last = len(payload), opcode in headers.ENDS_MESSAGE
+        if not is_last:
+            sound = length > mtu == size
+        elif opcode in headers.WHOLE_MESSAGE:
+            sound = size == length <= mtu
         else:
-            sound = write.dmalen > mtu == len(payload)
-        no_room = self._held_immediates >= self._link.local.max_immediates
-        if not sound or (write.immediate is not None and no_room):
+            sound = length > mtu and size == (length - 1) % mtu + 1
+        if not sound or (
+            immediate is not None and self._held_immediates >= self._link.local.max_immediates
+        ):
             return Syndrome.INVALID_REQUEST
-        if not payload:
-            return None  # As in InfiniBand, an empty write needs no key.
         # Only the first packet says where the whole message ends.
-        reach = write.dmalen if opcode == Opcode.WRITE_FIRST else len(payload)
-        target = self._memory.find(write.r_key, write.va, reach)
-        if target is None:
+        reach = length if opcode == _WRITE_FIRST else size
+        # As in InfiniBand, an empty write needs no key.
+        if size and not self._memory.place(key, address, payload, reach):
             return Syndrome.REMOTE_ACCESS_ERROR
-        target[: len(payload)] = payload
+        self._received_bytes += packet.udp_length + wire.IPV6_BYTES
+        if is_last:
+            heapq.heappush(self._message_ends, (psn, length, immediate))
+            self._held_immediates += immediate is not None
         return None
 
-    def _on_placed(self, packet: Packet, write: Write, trigger: _Trigger, now: float) -> None:
-        psn, arrivals = trigger.psn, self._arrivals
-        arrivals.add(psn)
-        self._received_bytes += packet.udp_length + wire.IPV6_BYTES
-        if packet.opcode in headers.ENDS_MESSAGE:
-            heapq.heappush(self._message_ends, (psn, write.dmalen, write.immediate))
-            self._held_immediates += write.immediate is not None
-
-        if self._sack_is_due(trigger):
-            self._sack(trigger, now)
-        else:
-            self._unreported.append(trigger)
-            self.deadline = min(self.deadline, now + self._link.timing.base_rtt / 4)
-        if packet.flags & wire.ACK_REQUEST and psn > arrivals.cumulative:
-            self._asked_at_psn = min(self._asked_at_psn, psn)
-        if self._message_ends and self._message_ends[0][0] <= arrivals.cumulative:
-            self._finish_messages()
-            self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
-
-    def _sack_is_due(self, trigger: _Trigger) -> bool:
-        return bool(
-            trigger.flags & (wire.ACK_REQUEST | wire.RETRANSMISSION)
-            or trigger.congested
-            or len(self._unreported) + 1 >= PACKETS_PER_SACK
-            or self._asked_at_psn <= self._arrivals.cumulative
+    def _report(self, trigger: _Trigger, now: float) -> None:
+        """Sends a SACK for a new arrival, or leaves it for a later one."""
+        packet, _, psn, _ = trigger
+        waiting, cumulative = self._unreported, self._arrivals.cumulative
+        if (
+            waiting + 1 >= PACKETS_PER_SACK
+            or packet.flags & _URGENT
+            or packet.congested
+            or self._asked_at_psn <= cumulative
             # One bitmap must be able to hold every arrival that has not been reported.
-            or any(abs(trigger.psn - other.psn) >= SACK_BITS for other in self._unreported)
-        )
+            or (waiting and not self._highest - SACK_BITS < psn < self._lowest + SACK_BITS)
+        ):
+            self._sack(trigger, now)
+            if psn > cumulative and packet.flags & wire.ACK_REQUEST:
+                self._asked_at_psn = min(self._asked_at_psn, psn)
+            return
+        self._latest, self._unreported = trigger, waiting + 1
+        if not waiting:
+            self._lowest = self._highest = psn
+            self._report_at = now + self._link.timing.base_rtt / 4
+            self._alarm.ring_by(self._report_at)
+        elif psn > self._highest:
+            self._highest = psn
+        elif psn < self._lowest:
+            self._lowest = psn
 
     def _finish_messages(self) -> None:
         while self._message_ends and self._message_ends[0][0] <= self._arrivals.cumulative:
@@ -154,71 +157,80 @@ class Responder:
                     Completion("immediate", self._link.local.qpn, length, immediate=immediate)
                 )
 
-    def _sack(self, trigger: _Trigger, now: float, probe_id: int | None = None) -> None:
-        arrivals = self._arrivals
+    def _sack(self, trigger: _Trigger, now: float, probe: Probe | None = None) -> None:
+        packet, plane, psn, arrived_at = trigger
+        arrivals, penalty = self._arrivals, self.penalty
         cack = arrivals.cumulative
         # A probe asks about the oldest gap. Any other SACK repeats the newest arrivals.
-        asked_oldest = probe_id is not None and not self._unreported
-        base = cack if asked_oldest else arrivals.highest - SACK_BITS + 1
-        base = max(cack, min([base, *(other.psn for other in self._unreported)]))
-        service_time = min(
-            int((now - trigger.arrived_at) / SERVICE_TIME_UNIT), LONGEST_SERVICE_TIME
-        )
-        self._was_penalised |= self.penalty > 0
-        if probe_id is None:
-            offset = max(trigger.psn - cack, -(2**15))
+        base = arrivals.highest - SACK_BITS + 1
+        if self._unreported and self._lowest < base:
+            base = self._lowest
+        if base < cack or (probe and not self._unreported):
+            base = cack
+        if probe:
+            offset, time = (probe.probe_id ^ 0x8000) - 0x8000, probe.tx_timestamp
         else:
-            offset = (probe_id ^ 0x8000) - 0x8000
+            offset = psn - cack if psn - cack > -(2**15) else -(2**15)
+            time = _timestamp(packet) if packet.flags & wire.TIMESTAMPED else 0
+            if now > arrived_at and not packet.flags & wire.TIMESTAMPED:
+                time = min(int((now - arrived_at) / SERVICE_TIME_UNIT), LONGEST_SERVICE_TIME)
+        if penalty:
+            self._was_penalised = True
         sack = Sack(
-            Mark.SKIP_ONCE if trigger.congested else Mark.NONE,
-            probe_id is not None,
+            _SKIP_ONCE if packet.congested else _NO_MARK,
+            probe is not None,
             offset,
-            trigger.entropy,
+            packet.entropy,
             *self._pdcids,
-            cack_psn=cack % PSN_MODULUS,
-            sack_offset=base - cack,
-            sack_bitmap=arrivals.bitmap(base, SACK_BITS),
-            tx_timestamp=service_time if trigger.timestamp is None else trigger.timestamp,
-            ooo_count=arrivals.out_of_order,
-            rcvd_bytes=-(-self._received_bytes // _RCVD_BYTES_UNIT) % 2**24,
-            rcv_cwnd_pen=self.penalty,
-            restore_cwnd=self._was_penalised and not self.penalty,
+            cack % PSN_MODULUS,
+            base - cack,
+            arrivals.bitmap(base, SACK_BITS),
+            time,
+            arrivals.out_of_order,
+            -(-self._received_bytes // _RCVD_BYTES_UNIT) % 2**24,
+            penalty,
+            self._was_penalised and not penalty,
         )
-        self._reply(trigger, Opcode.SACK, cack, sack.pack(), now)
-        self._unreported.clear()
-        self.deadline = math.inf
+        self._reply(packet, plane, _SACK, cack, sack.pack(), packet.flags, now)
+        self._latest, self._unreported = None, 0
         if self._asked_at_psn <= cack:
             self._asked_at_psn = math.inf
 
-    def _nack(self, packet: Packet, trigger: _Trigger, now: float) -> None:
+    def _nack(self, trigger: _Trigger, now: float) -> None:
+        packet, plane, _, _ = trigger
         last_hop = packet.dscp == self._link.fabric.dscp.trimmed_lasthop
         reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
-        nack = Nack(reason, trigger.entropy, *self._pdcids, packet.psn, trigger.timestamp or 0)
-        self._reply(trigger, Opcode.NACK, packet.psn, nack.pack(), now, packet.udp_length)
+        time = _timestamp(packet) if packet.flags & wire.TIMESTAMPED else 0
+        body = Nack(reason, packet.entropy, *self._pdcids, packet.psn, time).pack()
+        self._reply(
+            packet, plane, Opcode.NACK, packet.psn, body, packet.flags, now, packet.udp_length
+        )
 
     def _ack(self, syndrome: Syndrome, psn: int, trigger: _Trigger, now: float) -> None:
-        ack = Ack(syndrome, self._messages_done % 2**24)
-        self._reply(trigger._replace(flags=0), Opcode.ACK, psn, ack.pack(), now)
+        packet, plane, _, _ = trigger
+        body = Ack(syndrome, self._messages_done % 2**24).pack()
+        self._reply(packet, plane, Opcode.ACK, psn, body, 0, now)
 
     def _reply(
         self,
-        trigger: _Trigger,
-        opcode: Opcode,
+        request: Packet,
+        plane: int,
+        opcode: int,
         psn: int,
         body: bytes,
+        flags: int,
         now: float,
         udp_length: int | None = None,
     ) -> None:
         link = self._link
-        framer = link.peer.reverse.choose(trigger.plane, trigger.entropy, now).framer
-        flags = trigger.flags & wire.RETRANSMISSION
-        frame = framer.frame(
-            link.fabric.dscp.control,
-            opcode,
-            link.remote.qpn,
-            psn,
-            body,
-            flags=flags,
-            udp_length=udp_length,
+        path = link.peer.reverse.choose(plane, request.entropy, now)
+        flags &= wire.RETRANSMISSION
+        frame = path.framer.frame(
+            self._dscp, opcode, link.remote.qpn, psn, body, b"", flags, wire.NOT_ECT, udp_length
         )
-        link.ports.send(framer.plane, frame, now)
+        link.ports.send(path.plane, frame, now)
+
+
+def _timestamp(packet: Packet) -> int:
+    """Read apart from the other headers, since a trimmed packet may hold no more."""
+    return int.from_bytes(packet.body[4:6])

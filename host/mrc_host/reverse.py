@@ -16,14 +16,15 @@ _PATIENCE = 2  # Round trips. Control packets wait behind no data.
 @dataclass(slots=True)
 class _Slot:
     path: Path
-    heard_at: float  # When a request last came in by the same way.
+    entropy: int  # Of the requests that come in by the same way.
+    heard_at: float  # When the latest of those came.
     probed_at: float = -math.inf
     expires_at: float = math.inf
     confirmed: bool = False
     awaiting: bool = False
 
     def holds(self, now: float) -> bool:
-        return now < self.expires_at and self.path.usable
+        return now < self.expires_at and not (self.path.denied or self.path.retired)
 
 
 class ReverseSet:
@@ -35,13 +36,16 @@ class ReverseSet:
         self._refresh_at = -math.inf
 
     def __contains__(self, path: Path) -> bool:
-        slot = self._slots.get(path.route.plane)
+        slot = self._slots.get(path.plane)
         return slot is not None and slot.confirmed and slot.path is path
 
     def choose(self, plane: int, entropy: int, now: float) -> Path:
         """For a reply to a request that came in on this plane with this EV."""
-        for slot in (self._slots.get(plane), *self._slots.values()):
-            if slot and slot.confirmed and slot.holds(now):
+        slot = self._slots.get(plane)
+        if slot and slot.confirmed and slot.holds(now):
+            return slot.path
+        for slot in self._slots.values():
+            if slot.confirmed and slot.holds(now):
                 return slot.path
         way_in = self._paths.find(plane, entropy)
         if way_in.denied and (planes := self._paths.usable_planes):
@@ -50,17 +54,17 @@ class ReverseSet:
 
     def on_request(self, plane: int, entropy: int, now: float) -> Path | None:
         """Returns a path to probe, if one is due."""
-        way_in = self._paths.find(plane, entropy)
         slot = self._slots.get(plane)
         if slot is None:
+            way_in = self._paths.find(plane, entropy)
             if not way_in.usable:
                 return None
-            self._slots[plane] = _Slot(way_in, now)
+            self._slots[plane] = _Slot(way_in, entropy, now)
             self._refresh_at = now + self._base_rtt
             return self._probe(self._slots[plane], now)
         if not slot.holds(now):
             del self._slots[plane]  # The next request, by another EV, names its successor.
-        elif slot.path is way_in:
+        elif slot.entropy == entropy:
             slot.heard_at = now
         if now < self._refresh_at:
             return None
@@ -72,7 +76,7 @@ class ReverseSet:
         return self._probe(due, now) if due else None
 
     def on_probe_reply(self, path: Path, now: float) -> None:
-        slot = self._slots.get(path.route.plane)
+        slot = self._slots.get(path.plane)
         if slot and slot.path is path:
             slot.confirmed, slot.awaiting, slot.expires_at = True, False, now + self._lifetime
 

@@ -17,7 +17,9 @@ class RoundTrip:
     def measure(self, rtt: float) -> None:
         """RFC 6298's estimator. Under spraying the deviation also measures reordering."""
         self._deviation += (abs(rtt - self._mean) - self._deviation) / 4
-        self._mean += (rtt - self._mean) / 8
-        self.typical = max(self.base, self._mean)
-        self.reorder_window = max(2 * self.base, 4 * self._deviation)
-        self.timeout = max(self._least_timeout, 2 * self._mean + self.reorder_window)
+        self._mean = mean = self._mean + (rtt - self._mean) / 8
+        base, spread = self.base, 4 * self._deviation
+        self.typical = mean if mean > base else base
+        self.reorder_window = spread if spread > 2 * base else 2 * base
+        timeout = 2 * mean + self.reorder_window
+        self.timeout = timeout if timeout > self._least_timeout else self._least_timeout

@@ -1,5 +1,6 @@
 """What a QP has sent, and by which paths."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,25 +16,36 @@ class SendLog:
     def __init__(self, planes: int) -> None:
         self.counts = QpStats(packets_by_plane=[0] * planes)
         self._cuts: list[float] = []
-        self._last_sent: dict[tuple[Path, int], float] = {}
+        # For each period between two cuts, by its number: when each path was last used in it.
+        self._periods: dict[int, dict[Path, float]] = {}
+        self._period: dict[Path, float] = {}
+        self._period_ends_at = -math.inf
 
     @property
     def stats(self) -> QpStats:
-        used = len({path for path, _ in self._last_sent})
+        used = len(set().union(*self._periods.values()))
         by_plane = list(self.counts.packets_by_plane)
         return replace(self.counts, paths_used=used, packets_by_plane=by_plane)
 
     @property
     def last_departures(self) -> list[Departure]:
         """The last packet on each path before each cut, and its last of all."""
-        return [(path.nodes, time) for (path, _), time in self._last_sent.items()]
+        periods = self._periods.values()
+        return [(path.nodes, time) for period in periods for path, time in period.items()]
 
     def cut_at(self, times: Iterable[float]) -> None:
         self._cuts = sorted(map(float, times))
+        self._period_ends_at = -math.inf
 
     def add(self, path: Path, repeated: bool, now: float) -> None:
+        if now >= self._period_ends_at:
+            number = bisect_right(self._cuts, now)
+            self._period = self._periods.setdefault(number, {})
+            self._period_ends_at = self._cuts[number] if number < len(self._cuts) else math.inf
+        self._period[path] = now
         path.sent += 1
-        self._last_sent[path, bisect_right(self._cuts, now)] = now
-        self.counts.packets += 1
-        self.counts.retransmits += repeated
-        self.counts.packets_by_plane[path.route.plane] += 1
+        counts = self.counts
+        counts.packets += 1
+        counts.packets_by_plane[path.plane] += 1
+        if repeated:
+            counts.retransmits += 1

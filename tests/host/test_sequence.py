@@ -23,10 +23,10 @@ def test_arrivals_behave_as_a_set(seed):
         elif random.random() < 0.7:
             bitmap = random.getrandbits(64) & random.getrandbits(64)
             added = {psn + bit for bit in range(64) if bitmap >> bit & 1}
-            assert arrivals.merge(psn, bitmap) == sorted(added - model)
+            assert list(arrivals.merge(psn, bitmap)) == sorted(added - model)
             model |= added
         else:
-            assert arrivals.merge_up_to(psn) == sorted(set(range(psn + 1)) - model)
+            assert list(arrivals.merge_up_to(psn)) == sorted(set(range(psn + 1)) - model)
             model |= set(range(psn + 1))
         first_gap = min(set(range(max(model) + 2)) - model)
         assert (arrivals.cumulative, arrivals.highest) == (first_gap - 1, max(model))
