@@ -2,6 +2,7 @@
 # Written by `mrc compose`: run that again rather than edit this file.
 #
 #   docker compose up --wait
+#   docker compose logs console
 #   docker compose run --rm demo
 #   docker compose exec lab mrc status
 #   docker compose run --rm ptf
@@ -136,6 +137,18 @@ services:
   controller:
     <<: *python
     command: controller controller
+
+  # The only way in. It is outside the lab's namespace, and reaches the lab by its Unix sockets.
+  console:
+    <<: [*confined, *ours]
+    ipc: service:lab
+    ports: ["127.0.0.1:${MRC_CONSOLE_PORT:-8791}:${MRC_CONSOLE_PORT:-8791}"]
+    depends_on:
+      lab: {condition: service_started, restart: true}
+    restart: on-failure
+    environment: *state
+    entrypoint: [python, -Pm, mrc_lab.compose, console]
+    command: ["${MRC_CONSOLE_PORT:-8791}"]
 
   h0:
     <<: *host

@@ -11,6 +11,17 @@ from mrc_lab.compose.render import EMBEDDED, MAIN, SHARED_FOLDER
 IMAGE = os.environ.get("MRC_IMAGE", "mrc-lab:local")
 BMV2_IMAGE = os.environ.get("MRC_BMV2_IMAGE", "p4lang/behavioral-model:latest")
 
+_FETCH = """
+import sys, urllib.request as http
+url, token, *body = sys.argv[1:]
+headers = {"Authorization": f"Bearer {token}"}
+request = http.Request(url, body[0].encode() if body else None, headers)
+try:
+    print(http.build_opener(http.ProxyHandler({})).open(request).read().decode())
+except OSError as error:
+    print(error)
+"""
+
 
 def docker(*arguments):
     done = subprocess.run(["docker", *arguments], capture_output=True, text=True, timeout=120)
@@ -42,6 +53,7 @@ class Project:
         self.engine = engine
         self.files = directory / SHARED_FOLDER
         self.environment = os.environ | {"COMPOSE_PROGRESS": "plain"}
+        self.environment["MRC_CONSOLE_PORT"] = str(20_000 + secrets.randbelow(10_000))
         self._command = ["docker", "compose", "-p", self.name, "-f", directory / MAIN]
         if engine == "embedded":
             self._command += ["-f", directory / EMBEDDED]
@@ -67,6 +79,18 @@ class Project:
 
     def mrc(self, *arguments, status=0):
         return self.compose("exec", "-T", "lab", "mrc", *arguments, status=status)
+
+    def console_address(self):
+        return (
+            self.compose("logs", "--no-log-prefix", "console").stdout.split("http://")[1].split()[0]
+        )
+
+    def ask_console(self, path, values=None):
+        """By the published port. The tests' own network namespace cannot reach that."""
+        address, token = self.console_address().split("/#token=")
+        body = [] if values is None else [json.dumps(values)]
+        outside = "run", "--rm", "--network", "host", IMAGE
+        return docker(*outside, "python", "-c", _FETCH, f"http://{address}{path}", token, *body)
 
     def status(self):
         """Empty while the lab service cannot answer."""

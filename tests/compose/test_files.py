@@ -69,11 +69,21 @@ def test_no_service_has_more_than_it_needs():
     files = render(DEFAULT_FABRIC, ".")
     for name, service in services(files[MAIN]).items():
         assert service["cap_drop"] == ["ALL"]
-        assert service["network_mode"] in ("none", "service:lab", "service:ptf-switch")
-        assert not service.keys() & {"privileged", "ports", "pid", "devices"}
+        if name != "console":
+            assert service["network_mode"] in ("none", "service:lab", "service:ptf-switch")
+            assert "ports" not in service
+        assert not service.keys() & {"privileged", "pid", "devices"}
         assert service.get("volumes", []) in ([], ["./files:/files"])
         assert ("NET_ADMIN" in service.get("cap_add", [])) == (name == "lab")
     assert "NET_ADMIN" not in files[EMBEDDED]
+
+
+def test_the_console_is_apart_and_published_on_loopback():
+    console = services(render(DEFAULT_FABRIC, ".")[MAIN])["console"]
+    [port] = console["command"]
+    assert console["ports"] == [f"127.0.0.1:{port}:{port}"]
+    assert console["ipc"] == "service:lab"
+    assert not console.keys() & {"network_mode", "cap_add", "volumes"}
 
 
 def test_large_bursts_get_large_socket_buffers():

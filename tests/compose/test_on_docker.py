@@ -99,9 +99,12 @@ def test_nothing_is_privileged_or_reachable(project):
     for container in project.inspect():
         settings = container["HostConfig"]
         assert not settings["Privileged"]
-        assert not settings["PortBindings"]
         assert settings["CapDrop"] == ["ALL"]
-        assert settings["NetworkMode"].split(":")[0] in ("none", "container")
+        if container["Config"]["Labels"]["com.docker.compose.service"] == "console":
+            assert [b["HostIp"] for (b,) in settings["PortBindings"].values()] == ["127.0.0.1"]
+        else:
+            assert not settings["PortBindings"]
+            assert settings["NetworkMode"].split(":")[0] in ("none", "container")
         assert {mount["Destination"] for mount in container["Mounts"]} <= {"/files"}
     for service in ("lab", "ptf-switch"):
         routes = project.compose("exec", "-T", service, "cat", "/proc/net/fib_trie").stdout
@@ -109,6 +112,24 @@ def test_nothing_is_privileged_or_reachable(project):
         assert {address.split(".")[0] for address in addresses} == {"127"}
         version_6 = project.compose("exec", "-T", service, "cat", "/proc/net/if_inet6").stdout
         assert {line.split()[-1] for line in version_6.splitlines()} <= {"lo"}
+
+
+def test_the_console_drives_the_lab(project):
+    def shows(text):
+        return wait_for(lambda: text in project.ask_console("/news"), PATIENCE)
+
+    assert shows("16 of 16 links checked")
+    try:
+        assert "sending" in project.ask_console("/actions/incast", {"to": "h0", "size": "6MiB"})
+        assert shows(">intact<")
+        assert shows("to h0")
+        project.ask_console("/actions/fault", {"action": "reboot", "switch": T1, "for": "600s"})
+        assert shows(f"{T1}: unreachable")
+        assert "table writes" in project.ask_console("/actions/trim", {"threshold": "16KiB"})
+        assert f'mrc_switch_up{{switch="{T1}"}} 0' in project.ask_console("/metrics")
+    finally:
+        project.mrc("fault", "clear")
+        project.mrc("trim", "--threshold", "auto", status=None)
 
 
 def test_up_and_down_point_to_compose(project):
@@ -215,6 +236,8 @@ def test_the_owner_restarts(project, by):
         docker("restart", project.inspect("lab")[0]["Id"])
     assert wait_for(project.is_well, PATIENCE)
     project.compose("run", "--rm", "-T", "demo")
+    # With the token that it printed first.
+    assert wait_for(lambda: "no faults" in project.ask_console("/actions/clear", {}), PATIENCE)
 
 
 def test_the_owner_stays_away(project):

@@ -2,6 +2,11 @@ import shutil
 
 import pytest
 
+from mrc_lab import Lab, engines
+from mrc_lab.waiting import wait_for
+from tests.conftest import SMALL_FABRIC, require_engine
+from tests.console.running import run_console
+
 _QUIET_CHROMIUM = [
     "--disable-gpu",
     "--disable-quic",
@@ -33,3 +38,18 @@ def page(browser):
         tab.on("console", lambda m: "Security Policy" in m.text and problems.append(m.text))
         yield tab
     assert problems == []
+
+
+@pytest.fixture(scope="module")
+def lab():
+    """One engine is enough for a page: BMv2 where it can run."""
+    engine = "bmv2" if engines.obstacle("bmv2") is None else require_engine("embedded")
+    with Lab.start(SMALL_FABRIC, engine=engine) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def console(lab):
+    with run_console(lab.name) as running:
+        assert wait_for(running.is_live, 60)
+        yield running

@@ -1,6 +1,7 @@
 """What each container of the lab's image runs. The generated compose files are its only caller.
 
-Usage: python -m mrc_lab.compose lab FABRIC_JSON... | controller | host NAME | ptf [OPTION...]
+Usage: python -m mrc_lab.compose lab FABRIC_JSON... | controller | host NAME | console PORT
+                                 | ptf [OPTION...]
 
 Each service imports its own part late: unlike forked processes, containers share no memory.
 """
@@ -49,6 +50,12 @@ def _host(name: str) -> None:
     Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
 
 
+def _console(port: str) -> None:
+    from mrc_lab.compose.console import run_console
+
+    run_console(_folder(), int(port))
+
+
 def _ptf(*arguments: str) -> None:
     from mrc_lab.compose.ptf import run_ptf
 
@@ -59,6 +66,7 @@ _SERVICES: dict[str, Callable[..., None]] = {
     "lab": _lab,
     "controller": _controller,
     "host": _host,
+    "console": _console,
     "ptf": _ptf,
 }
 

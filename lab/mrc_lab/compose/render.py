@@ -9,6 +9,7 @@ from pathlib import Path
 from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import Fabric, Timing, topology
 from mrc_lab.compose import ptf
+from mrc_lab.console import DEFAULT_PORT
 from mrc_lab.realtime.naming import switch_options
 
 MAIN, EMBEDDED = "docker-compose.yml", "docker-compose.embedded.yml"
@@ -36,6 +37,7 @@ def render(fabric: Fabric, context: str, pipeline: str | None = None) -> dict[st
         "node_script": textwrap.indent(_literal((_HERE / "node.sh").read_text().strip()), " " * 6),
         "socket_capabilities": _socket_capabilities(fabric),
         "p4_environment": f", MRC_P4: /pipeline/{pipeline}" if pipeline else "",
+        "console_port": DEFAULT_PORT,
         "folders": json.dumps(folders),
         "fabric": _lines(f"      - {_quoted(piece)}" for piece in _in_pieces(fabric)),
         "start_period": f"{60 + 2 * (len(switches) + len(hosts))}s",

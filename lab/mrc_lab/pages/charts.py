@@ -5,7 +5,7 @@ Horizontal positions are percentages, so a chart fills its card while its text k
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -130,6 +130,7 @@ class Chart(_Plot):
     style: Literal["line", "steps", "stack"] = "line"
     marks: Sequence[Mark] = ()
     label_marks: bool = True
+    steady: bool = False  # Labels take their room from the plot, so the card keeps its height.
     x_intervals: int = 6  # At most this many between ticks.
 
     def _legend(self) -> list[tuple[str, str, str]]:
@@ -140,6 +141,10 @@ class Chart(_Plot):
         xs = self.x.fit([x for curve in curves for x, _ in curve], self.x_intervals)
         ys = self.y.fit([y for curve in curves for _, y in curve], _Y_INTERVALS)
         marks, lanes = self._marks(xs, width)
+        if self.steady:
+            return replace(self, steady=False, height=self.height - lanes * _LANE_HEIGHT)._draw(
+                width
+            )
         parts = [*self._grid(self.y, ys), self._paths(curves, xs, ys, width), *marks]
         for tick in xs.ticks:
             x, y = _across(xs.share(tick)), self.height + 18

@@ -1,9 +1,11 @@
 """Where a page is saved."""
 
 import os
+import tempfile
 from pathlib import Path
 
-from mrc_fabric import InputError, MrcError
+from mrc_fabric import InputError
+from mrc_lab.replacing import replacing
 
 
 def check_writable(path: Path) -> None:
@@ -16,12 +18,12 @@ def check_writable(path: Path) -> None:
             path.open("ab").close()
         if not existed:
             path.unlink()
+        elif path.is_file():  # The new one is written beside it first.
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from None
 
 
 def write_page(path: Path, html: str) -> None:
-    try:
-        path.write_text(html, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise MrcError(f"cannot write the report {path}: {error.strerror}") from None
+    with replacing(path) as file:
+        file.write(html)

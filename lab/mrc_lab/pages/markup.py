@@ -8,6 +8,8 @@ from markupsafe import Markup, escape
 
 __all__ = ["Markup", "asset", "join", "tag"]
 
+_VOID = "br", "hr", "img", "input"
+
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """An element. `class_` is class, `data_name` is data-name, and None leaves a thing out."""
@@ -16,7 +18,8 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup(f"<{name}{written}>{join(children)}</{name}>")
+    closing = "" if name in _VOID else f"</{name}>"
+    return Markup(f"<{name}{written}>{join(children)}{closing}")
 
 
 def join(parts: Iterable[object]) -> Markup:

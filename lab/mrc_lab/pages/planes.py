@@ -107,7 +107,7 @@ def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: Fabric
         tone = "bad" if way.trimmed or way.dropped else "warn" if way.ecn_marked else "muted"
         if way.depth > 1 or tone != "muted":
             x, y = along(*ends, 0.5 if link.has_host else 0.33)
-            radius = 2.5 + 4 * min(way.depth / view.trim_depth, 1.25)
+            radius = 3.2 + 3.5 * min(way.depth / view.trim_depth, 1.25)
             queues.append(tag("circle", cx=x, cy=y, r=radius, class_=f"queue {tone}"))
     (x1, y1), (x2, y2) = along(lower, upper, 0), along(lower, upper, 1)
     ends_at = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}

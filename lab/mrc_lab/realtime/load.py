@@ -16,6 +16,7 @@ from mrc_lab.realtime.folder import LabFolder, LabSpec
 from mrc_lab.realtime.naming import interface_name
 
 _SECONDS = 0.5
+_WATCH_SECONDS = 5
 _FULL_LINK = 0.8
 _BUSY_THREAD = 0.5
 _UPTIME = "/proc/uptime"
@@ -44,14 +45,41 @@ def measure_load(folder: LabFolder) -> Load:
 
     capacity = spec.fabric.link_rate / 8 * seconds
     links = {link: data_bytes(sent_before[link], sent[link]) / capacity for link in sent}
+    link = max(links, key=links.__getitem__)
+    return Load(link, links[link], *_busiest_process(times_before, times))
+
+
+class CpuWatch:
+    """The same verdict for one who reads the links anyway, and cannot wait half a second."""
+
+    def __init__(self, folder: LabFolder) -> None:
+        self._folder = folder
+        self._times: dict[str, dict[str, str]] = {}
+        self._due = 0.0
+        self._starved: str | None = None
+
+    def starved(self, link_share: float) -> str | None:
+        """The process that holds traffic back for want of CPU, given the busiest link's load."""
+        if not 0 < link_share < _FULL_LINK:
+            self._times, self._starved = {}, None
+        elif time.monotonic() >= self._due:
+            before, self._times = self._times, _read_times(self._folder, self._folder.spec)
+            load = Load("", link_share, *_busiest_process(before, self._times))
+            self._starved = load.process if load.limit == "cpu" else None
+            self._due = time.monotonic() + _WATCH_SECONDS
+        return self._starved
+
+
+def _busiest_process(
+    before: dict[str, dict[str, str]], after: dict[str, dict[str, str]]
+) -> tuple[str | None, float]:
     threads = {
         process: share
-        for process in times.keys() & times_before.keys()
-        if (share := _busiest_thread(times_before[process], times[process])) is not None
+        for process in after.keys() & before.keys()
+        if (share := _busiest_thread(before[process], after[process])) is not None
     }
-    link = max(links, key=links.__getitem__)
     process = max(threads, key=threads.__getitem__, default=None)
-    return Load(link, links[link], process, threads[process] if process else 0.0)
+    return process, threads[process] if process else 0.0
 
 
 def _sent(folder: LabFolder, spec: LabSpec) -> dict[str, list[int]]:

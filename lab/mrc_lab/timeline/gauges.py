@@ -5,6 +5,7 @@ which ports have carried data, and only the queues of those ports are read.
 """
 
 import itertools
+import time
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -24,56 +25,66 @@ class Carried(NamedTuple):
     frames: int
 
 
-class Reading(NamedTuple):
-    time: float  # When the links were read, by `time.monotonic`.
+class LinkReading(NamedTuple):
+    time: float  # By `time.monotonic`.
     carried: dict[Ends, Carried]  # Since the last reading, by the links that carried data.
+
+
+class QueueReading(NamedTuple):
+    time: float
     queues: Readings
     cpu_seconds: float  # What it cost the controller. Embedded switches pay about as much again.
 
 
 class Gauges:
+    """A reading raises MrcError if the controller does not answer. The next makes up for it."""
+
     def __init__(self, lab: Lab) -> None:
-        self._lab = lab
-        self._ports = {
+        self.ports = {
             (switch.name, port.neighbor.node): port.number
             for switch in topology.switches(lab.fabric)
             if switch.name not in lab.fabric.external
             for port in topology.ports(lab.fabric, switch)
         }
+        self._lab = lab
         self._sent: dict[str, list[int]] = {}
-        self._queued: set[Ends] = set()
+        self._active: set[Ends] = set()
         # A failed link counts nothing, though its queue may. Taking turns finds those too.
-        self._turns = itertools.cycle(self._ports)
+        self._turns = itertools.cycle(self.ports)
 
-    def read(self, *, every_port: bool = False) -> Reading:
-        """Raises MrcError if the controller does not answer. The next reading makes up for it."""
-        links = self._lab.request("controller", "links", timeout=_TIMEOUT)
+    def read_links(self) -> LinkReading:
+        reply = self._lab.request("controller", "links", timeout=_TIMEOUT)
         carried = {}
-        for name, now in links["sent"].items():
+        for name, now in reply["sent"].items():
             if octets := data_bytes(before := self._sent.get(name, now), now):
                 sender, _, receiver = name.partition("--")
                 carried[sender, receiver] = Carried(octets, now[1] - before[1])
+        self._sent = reply["sent"]
+        self._active.update(carried)
+        return LinkReading(reply["time"], carried)
 
-        chosen = {*carried, *self._queued, *itertools.islice(self._turns, 1)}
+    def read_queues(self, *, every_port: bool = False) -> QueueReading:
+        """Of the ports that `read_links` has seen at work since the last time."""
+        self._active.update(itertools.islice(self._turns, 1))
         wanted = defaultdict(list)
-        for ends, port in self._ports.items():
-            if every_port or ends in chosen:
+        for ends, port in self.ports.items():
+            if every_port or ends in self._active:
                 wanted[ends[0]].append(port)
         counters = [*_COUNTERS, "high_water"] if every_port else _COUNTERS
-        replies = self._lab.request(
+        asked = time.monotonic()
+        reply = self._lab.request(
             "controller", "data_queues", timeout=_TIMEOUT, ports=wanted, counters=counters
         )
         queues = {
             switch: {int(port): _port_reading(**counts) for port, counts in ports.items()}
-            for switch, ports in replies["results"].items()
+            for switch, ports in reply["results"].items()
         }
-        self._sent = links["sent"]
-        self._queued = {
+        self._active = {
             ends
-            for ends, port in self._ports.items()
-            if queues.get(ends[0], {}).get(port, PortReading()).depth
+            for ends, port in self.ports.items()
+            if port in queues.get(ends[0], ()) and queues[ends[0]][port].depth
         }
-        return Reading(links["time"], carried, queues, replies["cpu_seconds"])
+        return QueueReading((asked + time.monotonic()) / 2, queues, reply["cpu_seconds"])
 
 
 def _port_reading(admitted: int, **counts: int) -> PortReading:

@@ -70,13 +70,17 @@ class LabRecorder:
             asked = self._now()
             due = asked + _SWITCH_SECONDS
             with suppress(MrcError):  # Counts are running totals, so the next reading makes it up.
-                reading = self._gauges.read()
-                track.add(self._recording.ledger.enter((asked + self._now()) / 2, reading.queues))
+                self._gauges.read_links()
+                reading = self._gauges.read_queues()
+                track.add(
+                    self._recording.ledger.enter(reading.time - self._started, reading.queues)
+                )
                 due = max(track.due, asked + _REST * reading.cpu_seconds)
 
     def _read_every_port(self) -> Readings:
         with suppress(MrcError):
-            return self._gauges.read(every_port=True).queues
+            self._gauges.read_links()
+            return self._gauges.read_queues(every_port=True).queues
         return {}
 
     def _now(self) -> float:

@@ -59,3 +59,24 @@ class Track:
 
     def _times(self) -> list[float]:
         return [sample.time for sample in self._samples]
+
+
+class Window(Track):
+    """The latest `seconds` alone, timed back from now. For what never ends."""
+
+    def __init__(self, seconds: float, start: float) -> None:
+        super().__init__(seconds)
+        self._seconds = seconds
+        self._samples = [Sample(start, {}, {})]
+        self._now = start
+
+    def add(self, sample: Sample) -> None:
+        self._samples.append(sample)
+
+    def move_to(self, now: float) -> None:
+        self._now = now
+        while len(self._samples) > 1 and self._samples[1].time < now - self._seconds:
+            del self._samples[0]
+
+    def _times(self) -> list[float]:
+        return [sample.time - self._now for sample in self._samples]

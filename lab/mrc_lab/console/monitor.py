@@ -1,0 +1,65 @@
+"""Follows whichever lab has a given name, through its absences."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from mrc_fabric import MrcError
+from mrc_lab.console.watch import Snapshot, Watch
+from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.realtime.lab import DEFAULT_NAME
+
+_PERIOD = 1.0
+_UNWATCHED_AFTER = 10.0
+# On a large or starved lab, a rest lasts at least this many times the reading.
+_REST = 2
+
+_log = logging.getLogger(__name__)
+
+
+class Monitor:
+    def __init__(self, folder: LabFolder) -> None:
+        self.folder = folder
+        self.news: Snapshot | str = "Looking for the lab…"  # Text says why there is no snapshot.
+        self._watch: Watch | None = None
+        self._looked_at = -math.inf
+
+    def start(self, on_news: Callable[[], object]) -> None:
+        """`on_news` is called from another thread, after each reading."""
+        threading.Thread(target=self._run, args=(on_news,), daemon=True).start()
+
+    def look(self) -> None:
+        """Says that a page is open. Until one is, the hosts are left alone."""
+        self._looked_at = time.monotonic()
+
+    def watch(self) -> Watch:
+        if (watch := self._watch) is None or not watch.is_current():
+            raise MrcError(f"the lab named {self.folder.path.name} is not up")
+        return watch
+
+    def _run(self, on_news: Callable[[], object]) -> NoReturn:
+        while True:
+            began = time.monotonic()
+            try:
+                self.news = self._read()
+            except (MrcError, OSError) as error:
+                self.news = f"The lab is not ready: {error}."
+            except Exception as error:  # Or the page would stand still, and not say why.
+                _log.exception("cannot read the lab")
+                self.news = f"The console cannot read the lab: {error!r}"
+            on_news()
+            took = time.monotonic() - began
+            time.sleep(max(_PERIOD - took, min(_REST * took, 2 * _PERIOD)))
+
+    def _read(self) -> Snapshot | str:
+        if self._watch and not self._watch.is_current():
+            self._watch = None
+        if not self.folder.is_running():
+            name = self.folder.path.name
+            command = "mrc up" if name == DEFAULT_NAME else f"mrc up --name {name}"
+            return f"No lab named {name} is up. This page will carry on after `{command}`."
+        self._watch = self._watch or Watch(self.folder)
+        return self._watch.read(watched=time.monotonic() - self._looked_at < _UNWATCHED_AFTER)

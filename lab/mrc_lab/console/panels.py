@@ -1,0 +1,179 @@
+"""The page's frame, and the HTML of each panel in it."""
+
+from dataclasses import replace
+
+from mrc_fabric import topology
+from mrc_lab import pages
+from mrc_lab.console import controls
+from mrc_lab.console.host_panels import path_counts, paths_panel, prober_panel
+from mrc_lab.console.traffic import WINDOW_SECONDS
+from mrc_lab.console.transfers import Transfer
+from mrc_lab.console.watch import Snapshot, describe_trimming
+from mrc_lab.pages import Axis, Chart, Figure, Markup, count, percent, rate, tag
+from mrc_lab.pages.layout import Tone
+from mrc_lab.pages.markup import asset, join
+from mrc_lab.pages.planes import Direction, FabricView, draw_planes, faulty_parts
+from mrc_lab.pages.summary import describe_fabric, trim_threshold
+from mrc_lab.pages.timeline_charts import timeline_charts
+from mrc_lab.timeline import Series
+from mrc_lab.timeline.recording import OTHERS
+
+_MOST_FAULTS = 12
+_TIME = Axis(
+    lambda ago: f"{ago:g} s" if ago else "now",
+    low=-WINDOW_SECONDS,
+    high=0,
+    ticks=range(-WINDOW_SECONDS, 1, 20),
+)
+_TONES: dict[str, Tone] = {
+    "running": "muted",
+    "intact": "good",
+    "stopped": "muted",
+    "failed": "bad",
+}
+
+
+def frame(name: str) -> str:
+    """The page before its first news. The script fills each panel by its id."""
+
+    def panel(name: str, element: str = "div") -> Markup:
+        return tag(element, id=name)
+
+    views = tag(
+        "div",
+        panel("figures"),
+        panel("goodput"),
+        pages.card("Planes", panel("planes"), note="click a link or a switch to aim a fault at it"),
+        panel("charts"),
+    )
+    side = tag(
+        "fieldset",
+        pages.card("Traffic", panel("traffic-form"), panel("transfers")),
+        pages.card("Faults", panel("fault-form"), panel("faults")),
+        pages.card("Trimming", controls.trim_form(), note=panel("trimming", "span")),
+        pages.card("Prober", panel("prober"), note="each host's latest probes"),
+        pages.card("Paths", panel("paths"), note="a square for each, by plane"),
+        id="side",
+    )
+    return pages.page(
+        f"lab {name}",
+        tag("p", id="banner", class_="notes", role="alert", hidden=""),
+        tag("div", views, side, id="live", hidden=""),
+        tag("output", id="outcome", hidden=""),
+        subtitle=join(
+            [tag("span", id="state"), panel("about", "span"), tag("a", "metrics", href="metrics")]
+        ),
+        style=asset("console.css", __package__),
+        script=asset("console.js", __package__),
+    )
+
+
+def render(now: Snapshot) -> dict[str, Markup | str]:
+    """By the id of its place in the frame."""
+    goodput, *charts = timeline_charts(now.timeline, _TIME, now.marks)
+    return {
+        "about": join([f"{now.engine} · {describe_fabric(now.fabric)}"]),
+        "figures": pages.figures(_headlines(now)),
+        "goodput": _by_host(goodput, now).card(),
+        "planes": _planes(now),
+        "charts": pages.grid(*(chart.card() for chart in charts)),
+        "traffic-form": controls.traffic_form(now.fabric),
+        "transfers": tag("ul", *map(_transfer, now.transfers), class_="rows"),
+        "fault-form": controls.fault_form(now.fabric),
+        "faults": _faults(now),
+        "trimming": join([describe_trimming(now.fabric)]),
+        "prober": prober_panel(now.hosts),
+        "paths": paths_panel(now.hosts),
+    }
+
+
+def _headlines(now: Snapshot) -> list[Figure]:
+    ways = now.directions.values()
+    ends, busiest = max(
+        now.directions.items(), key=lambda item: item[1].load, default=((), Direction())
+    )
+    trimmed, dropped = sum(way.trimmed for way in ways), sum(way.dropped for way in ways)
+    paths = path_counts(now.hosts)
+    bad = paths["assumed bad"]
+    goodput = sum(_latest(now.timeline.goodput).values()) if busiest.load else 0
+    where = " → ".join(ends) if busiest.load else "idle"
+    where = f"{now.starved} is short of CPU" if now.starved else where
+    return [
+        Figure("Goodput", rate(goodput), "to all hosts"),
+        Figure("Busiest link", f"{busiest.load:.0%}", where, "warn" if now.starved else None),
+        Figure(
+            "Deepest queue",
+            str(max((way.depth for way in ways), default=0)),
+            f"packets; trims at {_trim_depth(now):.0f}"
+            if now.fabric.trimming.enabled
+            else "packets",
+        ),
+        Figure("ECN-marked", f"{count(round(sum(way.ecn_marked for way in ways)))}/s", "packets"),
+        Figure("Trimmed", f"{count(round(trimmed))}/s", f"{count(round(dropped))}/s dropped"),
+        Figure(
+            "Usable paths",
+            f"{paths['good'] + paths['skipped']} of {paths.total()}" if paths else "none used",
+            f"{bad} assumed bad",
+            "bad" if bad else None,
+        ),
+    ]
+
+
+def _by_host(goodput: Chart, now: Snapshot) -> Chart:
+    """A host keeps its colour as others come and go."""
+    latest = _latest(now.timeline.goodput)
+    lines = [
+        line._replace(
+            name=f"to {line.name}",
+            figure=rate(latest[line.name]),
+            color="muted"
+            if line.name == OTHERS
+            else f"c{topology.find_host(now.fabric, line.name) % 8}",
+        )
+        for line in goodput.lines
+    ]
+    note = "payload reaching each host, stacked"
+    y = replace(goodput.y, at_least=now.fabric.planes * now.fabric.link_rate)
+    return replace(
+        goodput, lines=lines, note=note, height=160, steady=True, x=replace(_TIME, ticks=None), y=y
+    )
+
+
+def _planes(now: Snapshot) -> Markup:
+    ailing = dict.fromkeys(now.problems, "not answering")
+    ailing |= faulty_parts(now.fabric, now.faults.values())
+    view = FabricView(now.directions, ailing, _trim_depth(now), "/s")
+    carried = _latest(now.timeline.plane_load)
+    busy = sum(carried.values()) if any(way.load for way in now.directions.values()) else 0
+    captions = [percent(round(n / busy, 2)) if busy else "idle" for n in carried.values()]
+    return draw_planes(now.fabric, view, captions)
+
+
+def _transfer(transfer: Transfer) -> Markup:
+    senders = transfer.senders
+    source = senders[0] if len(senders) == 1 else f"{len(senders)} hosts"
+    goodput = rate(8 * transfer.delivered / transfer.seconds) if transfer.seconds else ""
+    state = pages.badge(transfer.state, _TONES[transfer.state])
+    if transfer.state == "running":
+        state = pages.meter(transfer.delivered / max(transfer.size, 1))
+    error = tag("p", transfer.error, class_="bad") if transfer.error else None
+    return tag("li", f"{source} → {transfer.receiver}", tag("small", goodput), state, error)
+
+
+def _faults(now: Snapshot) -> Markup:
+    rows = [
+        tag("li", str(fault), controls.button("Clear", "clear", number=n), class_="bad")
+        for n, fault in list(now.faults.items())[:_MOST_FAULTS]
+    ]
+    if len(now.faults) > 1:
+        rows.append(tag("li", f"{len(now.faults)} faults", controls.button("Clear all", "clear")))
+    rows += [tag("li", tag("small", text)) for text in list(now.problems.values())[:_MOST_FAULTS]]
+    return tag("ul", *rows, class_="rows")
+
+
+def _trim_depth(now: Snapshot) -> float:
+    return trim_threshold(now.fabric, real_time=True) // now.fabric.data_frame
+
+
+def _latest(series: Series) -> dict[str, float]:
+    return {name: values[-1] if values else 0 for name, values in series.values.items()}

@@ -1,0 +1,129 @@
+"""The console over plain HTTP: its guard, its refusals, its figures and its metrics."""
+
+import json
+import time
+from collections import Counter
+
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from mrc_lab import Fault, Scenario, payloads
+from mrc_lab.console.history import History
+from mrc_lab.console.traffic import Traffic
+from mrc_lab.realtime.run import run_on_lab
+from mrc_lab.run import RunOptions
+from mrc_lab.timeline.track import Sample, Window
+from mrc_lab.waiting import wait_for
+
+CUT = {"plane": 0, "action": "down"}
+
+
+def incast(lab):
+    traffic = [{"from": ["h1", "h2", "h3"], "to": "h0", "size": "512KiB"}]
+    scenario = Scenario.from_values({"fabric": lab.fabric, "traffic": traffic})
+    return run_on_lab(lab, scenario, RunOptions(payloads.seeded(1), lambda done: None))
+
+
+def test_it_listens_on_loopback_alone(console):
+    sockets = psutil.net_connections()
+    listening = [s.laddr for s in sockets if s.status == "LISTEN" and s.laddr.port == console.port]
+    assert listening == [("127.0.0.1", console.port)]
+
+
+def test_a_port_in_use_is_named(mrc, console):
+    assert "already in use" in mrc("console", "--port", console.port, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Authorization": ""}, 401),
+        ({"Authorization": "Bearer é"}, 401),
+        ({"Origin": "http://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "other.example", "Origin": "http://other.example"}, 403),
+        ({"Host": "localhost.other.example:80"}, 403),
+        ({"Sec_Fetch_Site": "cross-site"}, 403),
+    ],
+)
+def test_a_stranger_cannot_act(console, lab, headers, status):
+    assert console.act("fault", CUT, **headers)[0] == status
+    assert lab.faults() == {}
+
+
+def test_it_answers_through_a_tunnel_but_not_to_another_name(console):
+    tunnel = {"Host": "localhost:9", "Origin": "http://localhost:9"}
+    assert console.act("clear", {}, **tunnel) == (200, "no faults")
+    assert console.request("GET", "/news", Host="other.example")[0] == 403
+
+
+@pytest.mark.parametrize(
+    ("action", "values", "cause"),
+    [
+        ("transfer", {"from": "h0", "to": "h9", "size": 1}, "no host 'h9'"),
+        ("transfer", {"from": "h0", "to": "h1", "size": "2GiB"}, "at most"),
+        ("incast", {"to": "h1"}, "size: missing"),
+        ("fault", {"link": "h0--p0-t0-0", "action": "reboot"}, "not reboot"),
+        ("fault", {"switch": "p9-*", "action": "down"}, "no switch matches"),
+        ("clear", {"number": 99}, "no fault 99"),
+        ("trim", {"threshold": "10"}, "one full frame"),
+        ("trim", {}, "expected a size"),
+        ("trim", [], "a JSON object"),
+    ],
+)
+def test_bad_input_is_named(console, action, values, cause):
+    status, text = console.act(action, values)
+    assert status == 400
+    assert cause in text
+
+
+def test_metrics_agree_with_the_switches(console, lab):
+    assert incast(lab).switches["trimmed"] > 0
+    totals = Counter()
+    for family in text_string_to_metric_families(console.request("GET", "/metrics")[1]):
+        for sample in family.samples:
+            totals[sample.name] += sample.value
+    counted = sum((Counter(s["totals"]) for s in lab.counters().switches.values()), Counter())
+    for scope in ("queue", "port"):
+        assert totals[f"mrc_sai_{scope}_stat_trim_packets_total"] == counted["trimmed"]
+    for scope in ("queue", "port", "switch"):
+        stat = f"mrc_sai_{scope}_stat"
+        assert totals[f"{stat}_tx_trim_packets_total"] == counted["trimmed_sent"]
+        assert totals[f"{stat}_dropped_trim_packets_total"] == counted["trimmed_dropped"]
+    assert totals["mrc_switch_up"] == lab.fabric.switch_count
+    assert totals["mrc_link_bytes_total"] > 3 * 512 * 1024
+    assert totals["mrc_paths"] == 2 + 4 + 4
+
+
+def test_goodput_counts_any_traffic(lab):
+    traffic = Traffic(lab)
+    result = incast(lab)
+    traffic.read()
+    goodput = traffic.timeline(time.monotonic()).goodput
+    assert list(goodput.values) == ["h0"]
+    # It cannot tell a duplicate, or what is left of a trimmed packet, from new payload.
+    duplicates = sum(flow.retransmits - flow.trims for flow in result.flows)
+    extra = duplicates * 4096 + result.switches["trimmed"] * 256
+    assert 0.99 * 3 * 2**19 < goodput.total("h0") / 8 < 1.01 * 3 * 2**19 + extra
+
+
+def test_a_change_from_the_command_line_shows(mrc, console, lab):
+    mrc("trim", "--off", "--name", lab.name)
+
+    def is_marked():
+        return "trimming off" in json.loads(console.request("GET", "/news")[1])["panels"]["goodput"]
+
+    assert wait_for(is_marked, 60)
+    assert console.act("trim", {"enabled": True})[1].startswith("trim at")
+
+
+def test_a_day_of_history_keeps_only_its_last_minute():
+    window, history = Window(60, 0), History(60)
+    fault = Fault.from_values(CUT)
+    for second in range(1, 86_400, 5):
+        window.add(Sample(second, {"n": second}, {}))
+        window.move_to(second)
+        history.see(second, {second: fault})
+    assert window.rates(["n"]).times == list(range(-65, 1, 5))
+    assert [mark.start for mark in history.marks(second)] == list(range(-60, 1, 5))
