@@ -56,6 +56,7 @@ class _Pattern(NamedTuple):
 class Table:
     def __init__(self, definition: Json, layout: Layout) -> None:
         self.name: str = definition["name"]
+        self.on_write: Callable[[], None] = lambda: None
         self._size = int(definition["max_size"])
         self._keys = [_key(part, shift, layout) for part, shift in layout.key_parts(definition)]
         by_id = {action["id"]: action for action in layout.program["actions"]}
@@ -127,12 +128,14 @@ class Table:
         self._rank_again = True
         if not self.has_priorities:
             del self._by_mask[pattern.mask][pattern.value]
+        self.on_write()
 
     def set_default(self, action: str | None, params: Mapping[str, int]) -> None:
         """With no action, goes back to the program's."""
         self.default = (
             self._row(*self._resolve(action, params), {}, 0) if action else self._first_default
         )
+        self.on_write()
 
     def describe(self, row: Row) -> tuple[str, dict[str, int]]:
         action = self._actions[row.action]
@@ -159,11 +162,12 @@ class Table:
         pattern = self._pattern(row.match)
         self._rows[pattern, row.priority] = row
         self._rank_again = True
-        if self.has_priorities:
-            return
-        if pattern.mask not in self._by_mask:
-            self._by_mask = dict(sorted([*self._by_mask.items(), (pattern.mask, {})], reverse=True))
-        self._by_mask[pattern.mask][pattern.value] = row
+        if not self.has_priorities:
+            if pattern.mask not in self._by_mask:
+                masks = [*self._by_mask.items(), (pattern.mask, {})]
+                self._by_mask = dict(sorted(masks, reverse=True))
+            self._by_mask[pattern.mask][pattern.value] = row
+        self.on_write()
 
     def _pattern(self, match: Match) -> _Pattern:
         values, masks, ranges = 0, 0, []

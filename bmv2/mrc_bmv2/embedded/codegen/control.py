@@ -5,6 +5,7 @@ to it, behind a test of `at`, which stands in for goto.
 """
 
 from collections import Counter
+from collections.abc import Set
 from graphlib import CycleError, TopologicalSorter
 
 from mrc_bmv2.embedded.codegen.expressions import Expressions, Value, constant, store
@@ -18,6 +19,7 @@ from mrc_bmv2.embedded.codegen.source import (
     block,
     branches,
     hexstr,
+    names_in,
 )
 
 _MAX_INLINE_DEPTH = 24  # Python allows 100 levels of indentation.
@@ -40,13 +42,40 @@ class Control:
         self._numbers = {name: number for number, name in enumerate(order)}
         ways_in = Counter(name for successors in graph.values() for name in successors)
         self._labelled = {name for name, count in ways_in.items() if count > 1}
+        self._early: set[str] = set()
 
     def lines(self) -> Lines:
-        lines = ["at = -1", "exited = False", *self._go(self._first, 0)]
+        return self._opening() + self._labelled_nodes(self._numbers.keys())
+
+    def split(self, changing: Set[str]) -> tuple[Lines, Lines]:
+        """The part that comes before any use of these variables, and the rest.
+
+        The first part does not charge direct counters, but adds their rows to `counted`.
+        """
+        late: set[str] = set()
+        for name in self._numbers:
+            node = self._nodes[name]
+            if name in late or names_in(self._work(node)) & changing:
+                late |= {name, *filter(None, _successors(node))}
+        self._early = self._numbers.keys() - late
+        onward = {self._first, *(n for name in self._early for n in _successors(self._nodes[name]))}
+        self._labelled |= onward & late
+        return self._opening() + self._labelled_nodes(self._early), self._labelled_nodes(late)
+
+    def _opening(self) -> Lines:
+        return ["at = -1", "exited = False", *self._go(self._first, 0)]
+
+    def _labelled_nodes(self, names: Set[str]) -> Lines:
+        lines: Lines = []
         for name, number in self._numbers.items():
-            if name in self._labelled:
+            if name in names and name in self._labelled:
                 lines += block(f"if at == {number}", self._node(name, 0))
         return lines
+
+    def _work(self, node: Json) -> Lines:
+        if "expression" in node:
+            return [Expressions(self._layout).code(node["expression"])]
+        return self._apply(node, [self._actions[action_id] for action_id in node["action_ids"]])
 
     def _go(self, name: str | None, depth: int) -> Lines:
         if name is None:
@@ -94,6 +123,8 @@ class Control:
             "chosen = row.action",
         ]
         on_hit = ["hit.packets += 1", "hit.bytes += received"] if table["with_counters"] else []
+        if on_hit and table["name"] in self._early:
+            on_hit = ["counted += (hit,)"]
         if table.get("direct_meters"):
             target = self._layout.find("meter_arrays", table["direct_meters"])["result_target"]
             on_hit.append(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mrc_bmv2.embedded.codegen.source import Json, Unsupported, mask, padded
 
 MAX_FIELD_BITS = 2**16
+NOT_CUT = 2**62
 
 # What travels with a packet besides its fields. The order is that of a packet's state tuple.
 #   frame, offset  the frame as it came in, and where its payload starts

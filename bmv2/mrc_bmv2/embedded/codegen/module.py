@@ -1,11 +1,11 @@
-"""Assembles the generated functions. A packet's state passes between them as one tuple."""
+"""Assembles the generated functions."""
 
+from mrc_bmv2.embedded.codegen import metadata
 from mrc_bmv2.embedded.codegen.control import Control
 from mrc_bmv2.embedded.codegen.layout import Layout
 from mrc_bmv2.embedded.codegen.parser import Parser, deparser, verify_checksums
-from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, block, mask
-
-NOT_CUT = 2**62
+from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, block
+from mrc_bmv2.embedded.codegen.staged import staged_functions
 
 _UNSUPPORTED_SECTIONS = {
     "header_unions": "header unions",
@@ -43,12 +43,33 @@ def refuse_unsupported(program: Json) -> None:
 
 def generate(layout: Layout) -> str:
     """Defines `build`, which binds one switch's tables and arrays and returns its functions."""
+    try:
+        functions = staged_functions(layout)
+    except (RecursionError, ValueError):  # Too deep, or with too long a number, to optimise.
+        functions = None
+    lookups = (f"{table}_lookup = {table}.lookup" for table in layout.tables.values())
+    objects = ", ".join([*layout.objects.values(), *layout.tables.values()])
+    heading = f"def build(random, drop_port, decisions, undefined, report, {objects})"
+    return "\n".join(block(heading, [*lookups, *(functions or _general_functions(layout))]))
+
+
+def _general_functions(layout: Layout) -> Lines:
+    """For any program. All of a packet's state passes between them, as one tuple."""
     standard, state = layout.standard, as_tuple(layout.state)
-    parse = _start(layout) + Parser(layout).lines()
+    arrival = [
+        f"{standard('ingress_port')} = port",
+        f"{standard('ingress_global_timestamp')} = {metadata.TIMESTAMP}",
+    ]
+    parse = [
+        *metadata.clear(layout),
+        # A resubmitted or recirculated packet brings its own metadata.
+        *block("if metadata", [f"{as_tuple(layout.metadata)} = metadata"]),
+        *block("else", arrival),
+        *metadata.measure(layout),
+        *Parser(layout).lines(),
+    ]
     ingress = [
         *parse,
-        f"{standard('parser_error')} = error",
-        f"{standard('checksum_error')} = 0",
         *verify_checksums(layout),
         *Control(layout, "ingress").lines(),
         f"return {state}",
@@ -56,47 +77,18 @@ def generate(layout: Layout) -> str:
     egress = [
         f"{state} = state",
         "clone = again = None",
-        f"{standard('egress_port')} = port",
-        f"{standard('egress_spec')} = (drop_port + 1) & 511",
-        f"{standard('packet_length')} = length & {mask(32)}",
-        f"{standard('enq_timestamp')} = int(enqueued_at * 1e6) & {mask(32)}",
-        f"{standard('enq_qdepth')} = depth_in & {mask(19)}",
-        f"{standard('deq_timedelta')} = int((now - enqueued_at) * 1e6) & {mask(32)}",
-        f"{standard('deq_qdepth')} = depth_out & {mask(19)}",
-        f"{standard('egress_global_timestamp')} = int(now * 1e6) & {mask(48)}",
+        *metadata.for_egress(layout),
         *Control(layout, "egress").lines(),
         f"cloned = clone and {state}",
         *block(f"if {standard('egress_spec')} == drop_port", ["return None, cloned, None"]),
         *deparser(layout),
+        "output = head + frame[offset:]",
         *block("if again", [f"return output, cloned, {state}"]),
         "return output[:cut], cloned, None",
     ]
-    objects = [*layout.objects.values(), *layout.tables.values()]
-    body = [
-        *(f"{table}_lookup = {table}.lookup" for table in layout.tables.values()),
+    return [
         *block("def parse(frame, port, now, metadata=None)", [*parse, f"return {state}"]),
         *block("def ingress(frame, port, now, metadata=None)", ingress),
         *block("def egress(state, port, enqueued_at, depth_in, depth_out, now)", egress),
         "return parse, ingress, egress",
-    ]
-    return "\n".join(block(f"def build(random, drop_port, {', '.join(objects)})", body))
-
-
-def _start(layout: Layout) -> Lines:
-    """A resubmitted or recirculated packet brings its own metadata."""
-    standard = layout.standard
-    varbits = [header.varbit.variable for header in layout.headers.values() if header.varbit]
-    arrival = [
-        f"{standard('ingress_port')} = port",
-        f"{standard('ingress_global_timestamp')} = int(now * 1e6) & {mask(48)}",
-    ]
-    return [
-        " = ".join([*layout.metadata, *layout.parsed, "offset", "0"]),
-        *(f"{variable} = b''" for variable in varbits),
-        "arrival = port",
-        "clone = again = None",
-        f"cut = {NOT_CUT}",
-        *block("if metadata", [f"{as_tuple(layout.metadata)} = metadata"]),
-        *block("else", arrival),
-        f"received = length = {standard('packet_length')} = len(frame)",
     ]

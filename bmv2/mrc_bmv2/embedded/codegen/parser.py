@@ -45,7 +45,8 @@ class Parser:
             start, width = map(int, parameters[1]["value"])
             field = self._layout.field(parameters[0]["value"])
             keep = store_bits if field.width == width else store
-            return [*self._need(str((width + 7) // 8)), keep(field, _lookahead(start, width))]
+            checks = [*self._need(str((width + 7) // 8)), _note_peek(start, width)]
+            return [*checks, keep(field, _lookahead(start, width))]
         if op == "set":
             return self._scope.assign(parameters[0], self._scope.value(parameters[1]))
         if op == "verify":
@@ -94,7 +95,9 @@ class Parser:
                 cases.append((f"key & {bits} == {hexstr(transition['value']) & bits}", go))
         if not cases or not state["transition_key"]:
             return otherwise
-        return [f"key = {self._key(state['transition_key'])}", *branches(cases, otherwise)]
+        parts = state["transition_key"]
+        peeks = (_note_peek(*map(int, p["value"])) for p in parts if p["type"] == "lookahead")
+        return [*peeks, f"key = {self._key(parts)}", *branches(cases, otherwise)]
 
     def _key(self, parts: list[Json]) -> str:
         key = ""
@@ -128,19 +131,26 @@ def _lookahead(start: int, width: int) -> Value:
     return Value(f"peek(frame, offset, {start}, {width})", width)
 
 
+def _note_peek(start: int, width: int) -> str:
+    """`peeked` is how far into the frame any lookahead has reached."""
+    return f"peeked = max(peeked, offset + {(start + width + 7) // 8})"
+
+
 def verify_checksums(layout: Layout) -> Lines:
-    lines: Lines = []
+    """Follows the parser, and tells the program of its error too."""
+    standard = layout.standard
+    lines = [f"{standard('parser_error')} = error", f"{standard('checksum_error')} = 0"]
     for checksum, condition, value in _checksums(layout, "verify"):
         valid = layout.headers[checksum["target"][0]].valid
         wrong = f"{value.code} != {layout.field(checksum['target']).variable}"
         lines += block(
-            f"if {valid} and {condition} and {wrong}", [f"{layout.standard('checksum_error')} = 1"]
+            f"if {valid} and {condition} and {wrong}", [f"{standard('checksum_error')} = 1"]
         )
     return lines
 
 
 def deparser(layout: Layout) -> Lines:
-    """Leaves the whole frame in `output`."""
+    """Leaves the headers' bytes in `head`."""
     scope = Expressions(layout)
     definition = layout.find("deparsers", "deparser")
     if definition.get("primitives"):
@@ -151,7 +161,7 @@ def deparser(layout: Layout) -> Lines:
             f"if {condition}", scope.assign({"type": "field", "value": checksum["target"]}, value)
         )
     parts = "".join(f"{headers.emit(layout.headers[name])}, " for name in definition["order"])
-    return [*lines, f"output = b''.join(({parts}frame[offset:],))"]
+    return [*lines, f"head = b''.join(({parts}))"]
 
 
 def _checksums(layout: Layout, use: str) -> list[tuple[Json, str, Value]]:

@@ -115,28 +115,28 @@ def _pop(scope: Expressions, node: Json, count: Json) -> Lines:
 
 @_primitive("count")
 def _count(scope: Expressions, array: Json, index: Json) -> Lines:
-    name, guard = _cell(scope, "counter_arrays", array, index)
-    return block(guard, [f"cell = {name}[index]", "cell[0] += 1", "cell[1] += received"])
+    cell, guard = _cell(scope, "counter_arrays", array, index)
+    return guard([f"cell = {cell}", "cell[0] += 1", "cell[1] += received"])
 
 
 @_primitive("register_read")
 def _register_read(scope: Expressions, target: Json, array: Json, index: Json) -> Lines:
-    name, guard = _cell(scope, "register_arrays", array, index)
+    cell, guard = _cell(scope, "register_arrays", array, index)
     width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
-    return block(guard, scope.assign(target, Value(f"{name}[index]", width)))
+    return guard(scope.assign(target, Value(cell, width)))
 
 
 @_primitive("register_write")
 def _register_write(scope: Expressions, array: Json, index: Json, value: Json) -> Lines:
-    name, guard = _cell(scope, "register_arrays", array, index)
+    cell, guard = _cell(scope, "register_arrays", array, index)
     width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
-    return block(guard, [f"{name}[index] = {scope.code(value)} & {mask(min(width, 2**16)):#x}"])
+    return guard([f"{cell} = {scope.code(value)} & {mask(min(width, 2**16)):#x}"])
 
 
 @_primitive("execute_meter")
 def _execute_meter(scope: Expressions, array: Json, index: Json, target: Json) -> Lines:
-    name, guard = _cell(scope, "meter_arrays", array, index)
-    return block(guard, scope.assign(target, Value(f"{name}[index].color(received, now)", 2)))
+    cell, guard = _cell(scope, "meter_arrays", array, index)
+    return guard(scope.assign(target, Value(f"{cell}.color(received, now)", 2)))
 
 
 @_primitive("modify_field_rng_uniform")
@@ -174,12 +174,14 @@ def _field_list(node: Json) -> int:
     return hexstr(node["value"]) if node["type"] == "hexstr" else int(node["value"])
 
 
-def _cell(scope: Expressions, section: str, array: Json, index: Json) -> tuple[str, str]:
-    """The array's variable, and a test that sets `index`. BMv2 skips an access out of bounds."""
+def _cell(
+    scope: Expressions, section: str, array: Json, index: Json
+) -> tuple[str, Callable[[Lines], Lines]]:
+    """The cell, and what must go around its use. BMv2 skips an access out of bounds."""
     size = int(scope.layout.find(section, array["value"])["size"])
-    return scope.layout.objects[
-        section, array["value"]
-    ], f"if (index := {scope.code(index)}) < {size}"
+    find = f"index = {scope.code(index)}"
+    cell = f"{scope.layout.objects[section, array['value']]}[index]"
+    return cell, lambda use: [find, *block(f"if index < {size}", use)]
 
 
 def _copy(target: Header, source: Header) -> Lines:

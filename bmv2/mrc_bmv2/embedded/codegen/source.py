@@ -1,5 +1,6 @@
 """Small helpers for the generated text."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,6 +31,10 @@ def branches(cases: Iterable[tuple[str, Lines]], otherwise: Lines | None = None)
 
 def as_tuple(items: Iterable[str]) -> str:
     return "(" + "".join(f"{item}, " for item in items) + ")"
+
+
+def names_in(lines: Lines) -> set[str]:
+    return set(re.findall(r"[a-z]\w*", "\n".join(lines)))
 
 
 def hexstr(text: str) -> int:
