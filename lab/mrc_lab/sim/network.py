@@ -133,11 +133,9 @@ class Network:
         if end not in self._wires:
             far = self._far_ends.get(end)
             rate, delay = cable(self._fabric, node, far.node if far else "")
-            wire = self._wires[end] = Wire(
-                self.clock, 8 / rate, delay, self._random.random, lambda frame: None
-            )
+            wire = self._wires[end] = Wire(self.clock, 8 / rate, delay, self._random.random)
             if far:
-                wire.deliver = partial(self._nodes[far.node].receive, far.port)
+                wire.receive, wire.far_port = self._nodes[far.node].receive, far.port
                 wire.record = partial(self._capture.add, node, far.node) if self._capture else None
         return self._wires[end]
 

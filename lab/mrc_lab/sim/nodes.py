@@ -1,10 +1,10 @@
 """Simulated wires, switches and hosts."""
 
-import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 from mrc_bmv2.launch import PRIORITY_QUEUES
@@ -22,23 +22,25 @@ class Wire:
     byte_time: float
     delay: float
     random: Callable[[], float]
-    deliver: Callable[[bytes], None]
+    receive: Callable[[int, bytes], None] = lambda port, frame: None  # At the far end.
+    far_port: int = 0
     record: Callable[[float, bytes], None] | None = None
     loss: float = 0.0
     free_at: float = 0.0
 
     def send(self, frame: bytes) -> None:
-        start = self.occupy(len(frame))
+        clock = self.clock
+        start = self.free_at if self.free_at > clock.now else clock.now
+        self.free_at = end = start + (len(frame) + WIRE_OVERHEAD) * self.byte_time
         if self.loss and self.random() < self.loss:
             return
         if self.record:
             self.record(start, frame)
-        self.clock.call_at(self.free_at + self.delay, self.deliver, frame)
+        clock.add(end + self.delay, (self.receive, self.far_port, frame))
 
-    def occupy(self, size: int) -> float:
-        start = max(self.free_at, self.clock.now)
-        self.free_at = start + (size + WIRE_OVERHEAD) * self.byte_time
-        return start
+    def pause(self) -> None:
+        """For the gap between two frames."""
+        self.free_at = max(self.free_at, self.clock.now) + WIRE_OVERHEAD * self.byte_time
 
 
 @dataclass(slots=True)
@@ -48,6 +50,15 @@ class _Port:
     waiting: list[tuple[int, int, float, int, State]] = field(default_factory=list)
     depths: list[int] = field(default_factory=lambda: [0] * PRIORITY_QUEUES)
     service_due: bool = False
+
+
+class _Ports(dict[int, _Port]):
+    def __init__(self, wire_at: Callable[[int], Wire]) -> None:
+        self._wire_at = wire_at
+
+    def __missing__(self, number: int) -> _Port:
+        port = self[number] = _Port(number, self._wire_at(number))
+        return port
 
 
 class SimSwitch:
@@ -60,8 +71,7 @@ class SimSwitch:
         self._on = True
         self._clock = clock
         self._boot = boot
-        self._wire_at = wire_at
-        self._ports: dict[int, _Port] = {}
+        self._ports = _Ports(wire_at)
         self._order = itertools.count()
 
     @property
@@ -75,48 +85,55 @@ class SimSwitch:
             port.waiting.clear()
             port.depths = [0] * PRIORITY_QUEUES
 
-    def receive(self, port: int, frame: bytes) -> None:
-        if self._on:
-            if self.datapath is None:
-                self.datapath = self._boot()
-            self._enqueue(self.datapath.ingress(frame, port, self._clock.now))
-
-    def _enqueue(self, packets: Iterable[Queued]) -> None:
+    def receive(self, in_port: int, frame: bytes) -> None:
+        if (datapath := self.datapath) is None:
+            if not self._on:
+                return
+            datapath = self.datapath = self._boot()
         now = self._clock.now
+        for number, priority, state in datapath.ingress(frame, in_port, now):
+            port = self._ports[number]
+            if port.service_due or port.wire.free_at > now:
+                self._enqueue(port, priority, state, now)
+                continue
+            sent, more = datapath.egress(state, number, now, 0, 0, now)
+            if sent is None:
+                port.wire.pause()
+            else:
+                port.wire.send(sent)
+            if more:
+                self._enqueue_all(more, now)
+
+    def _enqueue(self, port: _Port, priority: int, state: State, now: float) -> None:
+        heappush(port.waiting, (-priority, next(self._order), now, port.depths[priority], state))
+        port.depths[priority] += 1
+        if not port.service_due:
+            port.service_due = True
+            at = port.wire.free_at
+            self._clock.add(at if at > now else now, (SimSwitch._serve, self, port))
+
+    def _enqueue_all(self, packets: Iterable[Queued], now: float) -> None:
         for number, priority, state in packets:
-            if (port := self._ports.get(number)) is None:
-                port = self._ports[number] = _Port(number, self._wire_at(number))
-            heapq.heappush(
-                port.waiting, (-priority, next(self._order), now, port.depths[priority], state)
-            )
-            port.depths[priority] += 1
-            if not port.service_due:
-                if port.wire.free_at <= now:
-                    self._serve(port)
-                else:
-                    self._serve_later(port)
+            self._enqueue(self._ports[number], priority, state, now)
 
     def _serve(self, port: _Port) -> None:
-        port.service_due = False
         if not port.waiting or self.datapath is None:
+            port.service_due = False
             return
-        rank, _, enqueued_at, depth_in, state = heapq.heappop(port.waiting)
-        port.depths[-rank] -= 1
-        frame, more = self.datapath.egress(
-            state, port.number, enqueued_at, depth_in, port.depths[-rank], self._clock.now
-        )
-        if frame is None:
-            port.wire.occupy(0)  # So that time passes even if a program recirculates for ever.
+        now = self._clock.now
+        rank, _, enqueued_at, depth_in, state = heappop(port.waiting)
+        port.depths[-rank] = depth = port.depths[-rank] - 1
+        sent, more = self.datapath.egress(state, port.number, enqueued_at, depth_in, depth, now)
+        if sent is None:
+            port.wire.pause()  # So that time passes even if a program recirculates for ever.
         else:
-            port.wire.send(frame)
+            port.wire.send(sent)
         if port.waiting:
-            self._serve_later(port)
+            self._clock.add(port.wire.free_at, (SimSwitch._serve, self, port))
+        else:
+            port.service_due = False
         if more:
-            self._enqueue(more)
-
-    def _serve_later(self, port: _Port) -> None:
-        port.service_due = True
-        self._clock.call_at(port.wire.free_at, self._serve, port)
+            self._enqueue_all(more, now)
 
 
 class SimHost:
@@ -137,14 +154,15 @@ class SimHost:
         endpoint, now = self.endpoint, self._clock.now
         for plane, frame in endpoint.poll(now):
             self.wires[plane].send(frame)
-        deadline = max(endpoint.deadline(), now)
+        if (deadline := endpoint.deadline()) < now:
+            deadline = now
         if deadline < self._wake_at:
             self._wake_at = deadline
-            self._clock.call_at(deadline, self._wake)
+            self._clock.add(deadline, (SimHost._wake, self, deadline))
         while endpoint.completions:
             self._on_completion(endpoint.completions.popleft())
 
-    def _wake(self) -> None:
-        if self._wake_at <= self._clock.now:  # Otherwise an earlier wake has replaced this one.
+    def _wake(self, now: float) -> None:
+        if self._wake_at <= now:  # Otherwise an earlier wake has replaced this one.
             self._wake_at = math.inf
             self.poll()

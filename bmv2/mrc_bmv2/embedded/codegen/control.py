@@ -58,8 +58,8 @@ class Control:
             if name in late or names_in(self._work(node)) & changing:
                 late |= {name, *filter(None, _successors(node))}
         self._early = self._numbers.keys() - late
-        onward = {self._first, *(n for name in self._early for n in _successors(self._nodes[name]))}
-        self._labelled |= onward & late
+        onward = [n for name in self._early for n in _successors(self._nodes[name])]
+        self._labelled |= late.intersection([self._first, *onward])
         return self._opening() + self._labelled_nodes(self._early), self._labelled_nodes(late)
 
     def _opening(self) -> Lines:

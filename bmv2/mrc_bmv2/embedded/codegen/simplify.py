@@ -6,7 +6,7 @@ temporaries. Here two expressions get the same number if they must have the same
 
 import ast
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 from mrc_bmv2.embedded.codegen.dataflow import Body, writes
 
@@ -21,7 +21,7 @@ class Simplifier:
         """`widths` has the variables that always hold an unsigned number of so many bits."""
         self._declared = widths
         self._counter = itertools.count()
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[tuple[object, ...], int] = {}
         self._of_node: dict[ast.AST, int] = {}
         self._widths: dict[int, int] = {}
         self._constants: dict[int, ast.Constant] = {}
