@@ -13,6 +13,7 @@ from mrc_fabric import Fabric, MrcError, topology
 from mrc_lab.console.hosts import ask_hosts
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.lab import Lab
+from mrc_lab.timeline.gauges import ask_quickly
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -121,7 +122,7 @@ def _links(lab: Lab) -> Iterator[Metric]:
     ends = ["from", "to"]
     octets = CounterMetricFamily("mrc_link_bytes", "Carried one way, without FCS.", labels=ends)
     frames = CounterMetricFamily("mrc_link_frames", "Carried one way.", labels=ends)
-    for name, counts in lab.request("controller", "links")["sent"].items():
+    for name, counts in ask_quickly(lab, "links")["sent"].items():
         octets.add_metric(name.split("--"), counts[0])
         frames.add_metric(name.split("--"), counts[1])
     yield from (octets, frames)

@@ -14,8 +14,7 @@ from mrc_lab.realtime.lab import DEFAULT_NAME
 
 _PERIOD = 1.0
 _UNWATCHED_AFTER = 10.0
-# On a large or starved lab, a rest lasts at least this many times the reading.
-_REST = 2
+_LEAST_REST = 0.5  # For a lab so large or so starved that a reading takes most of the period.
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class Monitor:
                 self.news = f"The console cannot read the lab: {error!r}"
             on_news()
             took = time.monotonic() - began
-            time.sleep(max(_PERIOD - took, min(_REST * took, 2 * _PERIOD)))
+            time.sleep(max(_PERIOD - took, _LEAST_REST))
 
     def _read(self) -> Snapshot | str:
         if self._watch and not self._watch.is_current():

@@ -19,6 +19,7 @@ from mrc_lab.timeline import Series
 from mrc_lab.timeline.recording import OTHERS
 
 _MOST_FAULTS = 12
+_OLD_SECONDS = 6
 _TIME = Axis(
     lambda ago: f"{ago:g} s" if ago else "now",
     low=-WINDOW_SECONDS,
@@ -70,13 +71,14 @@ def frame(name: str) -> str:
 
 def render(now: Snapshot) -> dict[str, Markup | str]:
     """By the id of its place in the frame."""
-    goodput, *charts = timeline_charts(now.timeline, _TIME, now.marks)
+    goodput, by_plane, *queues = timeline_charts(now.timeline, _TIME, now.marks)
+    by_plane = replace(by_plane, note="payload to hosts", y=goodput.y, short_labels=False)
     return {
         "about": join([f"{now.engine} · {describe_fabric(now.fabric)}"]),
         "figures": pages.figures(_headlines(now)),
         "goodput": _by_host(goodput, now).card(),
         "planes": _planes(now),
-        "charts": pages.grid(*(chart.card() for chart in charts)),
+        "charts": pages.grid(*(chart.card() for chart in (by_plane, *queues))),
         "traffic-form": controls.traffic_form(now.fabric),
         "transfers": tag("ul", *map(_transfer, now.transfers), class_="rows"),
         "fault-form": controls.fault_form(now.fabric),
@@ -98,18 +100,18 @@ def _headlines(now: Snapshot) -> list[Figure]:
     goodput = sum(_latest(now.timeline.goodput).values()) if busiest.load else 0
     where = " → ".join(ends) if busiest.load else "idle"
     where = f"{now.starved} is short of CPU" if now.starved else where
+    limit = f"trims at {_trim_depth(now):.0f}" if now.fabric.trimming.enabled else "no trimming"
+    queues = [
+        Figure("Deepest queue", str(max((w.depth for w in ways), default=0)), f"packets; {limit}"),
+        Figure("ECN-marked", f"{count(round(sum(way.ecn_marked for way in ways)))}/s", "packets"),
+        Figure("Trimmed", f"{count(round(trimmed))}/s", f"{count(round(dropped))}/s dropped"),
+    ]
+    if now.queue_age > _OLD_SECONDS:
+        queues = [f._replace(detail=f"{now.queue_age:.0f} s ago", tone="muted") for f in queues]
     return [
         Figure("Goodput", rate(goodput), "to all hosts"),
         Figure("Busiest link", f"{busiest.load:.0%}", where, "warn" if now.starved else None),
-        Figure(
-            "Deepest queue",
-            str(max((way.depth for way in ways), default=0)),
-            f"packets; trims at {_trim_depth(now):.0f}"
-            if now.fabric.trimming.enabled
-            else "packets",
-        ),
-        Figure("ECN-marked", f"{count(round(sum(way.ecn_marked for way in ways)))}/s", "packets"),
-        Figure("Trimmed", f"{count(round(trimmed))}/s", f"{count(round(dropped))}/s dropped"),
+        *queues,
         Figure(
             "Usable paths",
             f"{paths['good'] + paths['skipped']} of {paths.total()}" if paths else "none used",

@@ -5,26 +5,22 @@ import json
 import os
 import signal
 import socket
-import threading
 import time
-from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from collections.abc import Collection
 from contextlib import suppress
-from typing import TypeVar
 
 from aiohttp import web
 
 from mrc_fabric import InputError, MrcError
 from mrc_lab.console import metrics, panels
 from mrc_lab.console.actions import ACTIONS
+from mrc_lab.console.background import in_background
 from mrc_lab.console.guard import LOOPBACK_NAMES, guard
 from mrc_lab.console.monitor import Monitor
 from mrc_lab.realtime.folder import LabFolder
 
 _SLOW_SECONDS = 8  # Without news for so long, the page says that what it shows is old.
 _LARGEST_REQUEST = 2**14
-
-_Outcome = TypeVar("_Outcome")
 
 
 def listen(port: int, address: str = "127.0.0.1") -> socket.socket:
@@ -110,7 +106,7 @@ class _Server:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         async with self._scraping:
-            text = await _in_background(lambda: metrics.scrape(self._folder))
+            text = await asyncio.wrap_future(in_background(lambda: metrics.scrape(self._folder)))
         return web.Response(body=text, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _act(self, request: web.Request) -> web.Response:
@@ -124,24 +120,10 @@ class _Server:
             raise web.HTTPBadRequest(text="expected a JSON object")
         try:
             async with self._acting:
-                outcome = await _in_background(lambda: action(self._monitor.watch(), values))
+                acting = in_background(lambda: action(self._monitor.watch(), values))
+                outcome = await asyncio.wrap_future(acting)
         except InputError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except (MrcError, OSError) as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         return web.Response(text=outcome)
-
-
-def _in_background(work: Callable[[], _Outcome]) -> asyncio.Future[_Outcome]:
-    """Unlike `asyncio.to_thread`, it lets Ctrl-C end the console while the lab hangs."""
-    outcome: Future[_Outcome] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(outcome)

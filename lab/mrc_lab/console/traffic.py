@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
 
 from mrc_fabric import Fabric, topology
 from mrc_fabric.cables import cable
 from mrc_fabric.fabric import DATA_OVERHEAD
 from mrc_fabric.timing import WIRE_OVERHEAD
+from mrc_lab.console.background import in_background
 from mrc_lab.pages.planes import Direction
 from mrc_lab.realtime.lab import Lab
 from mrc_lab.timeline import Series, Timeline
 from mrc_lab.timeline.data import MAX_NAMES
-from mrc_lab.timeline.gauges import Ends, Gauges
-from mrc_lab.timeline.ledger import CONGESTION, DEPTHS, Ledger
+from mrc_lab.timeline.gauges import Ends, Gauges, QueueReading
+from mrc_lab.timeline.ledger import CONGESTION, DEPTHS, Ledger, Readings
 from mrc_lab.timeline.recording import OTHERS
 from mrc_lab.timeline.track import Sample, Window
 
@@ -20,6 +22,7 @@ WINDOW_SECONDS = 60
 
 # Queues are read as often as links, unless that would keep the controller busier than this.
 _CONTROLLER_SHARE = 0.025
+_QUEUE_PATIENCE = 0.25  # After so long, the page goes out with the queues of the reading before.
 _IPV6_HEADER = 40
 _ROCE_OVERHEAD = 78  # Ethernet, IPv6, UDP, BTH and ICRC.
 
@@ -30,11 +33,14 @@ class Traffic:
         self._gauges = Gauges(lab)
         before = self._gauges.read_queues(every_port=True)
         self._ledger = Ledger(lab.fabric, before.queues)
-        self._queues_read_at = self._queues_due = before.time
+        self.queues_read_at = self._queues_due = before.time
         self._links_read_at = self._gauges.read_links().time
         self._hosts = Window(WINDOW_SECONDS, self._links_read_at)
         self._switches = Window(WINDOW_SECONDS, before.time)
-        self._payload_bits: Counter[str] = Counter()
+        self._payload_bits: Counter[str] = Counter()  # By host, and again by plane.
+        planes = self._ledger.planes
+        self._plane_of = {s.name: planes[s.plane] for s in topology.switches(lab.fabric)}
+        self._reading: Future[QueueReading] | None = None
         self._loads: dict[Ends, float] = {}
         self._queues: dict[Ends, Direction] = {}
 
@@ -42,7 +48,12 @@ class Traffic:
         """Raises MrcError, and then shows no load rather than an old one."""
         self._loads, queues, self._queues = {}, self._queues, {}
         self._read_links()
-        self._queues = self._read_queues() if self._links_read_at >= self._queues_due else queues
+        if self._reading is None and self._links_read_at >= self._queues_due:
+            self._reading = in_background(self._gauges.read_queues)
+        if self._reading and wait([self._reading], _QUEUE_PATIENCE).done:
+            reading, self._reading = self._reading, None
+            queues = self._enter_queues(*reading.result())
+        self._queues = queues
 
     def directions(self) -> dict[Ends, Direction]:
         return {
@@ -51,13 +62,13 @@ class Traffic:
         }
 
     def timeline(self, now: float) -> Timeline:
-        """Its times count back from `now`, and its goodput is by receiving host."""
+        """Timed back from `now`. Goodput is by receiver, and plane load is in bits a second."""
         self._hosts.move_to(now)
         self._switches.move_to(now)
         hosts = map(topology.host_name, range(self._fabric.host_count))
         return Timeline(
             goodput=_busiest(self._hosts.rates(h for h in hosts if h in self._payload_bits)),
-            plane_load=self._switches.rates(self._ledger.planes),
+            plane_load=self._hosts.rates(self._ledger.planes),
             queue_depth=self._switches.peaks(DEPTHS),
             congestion=self._switches.rates(CONGESTION),
             ports=[],
@@ -70,13 +81,15 @@ class Traffic:
             capacity = cable(self._fabric, *ends).rate * seconds
             self._loads[ends] = 8 * (octets + frames * WIRE_OVERHEAD) / capacity
             if ends[1].startswith("h"):
-                self._payload_bits[ends[1]] += 8 * (octets - frames * _headers(self._fabric))
+                for name in (ends[1], self._plane_of[ends[0]]):
+                    self._payload_bits[name] += 8 * (octets - frames * _headers(self._fabric))
         self._hosts.add(Sample(now, dict(self._payload_bits), {}))
 
-    def _read_queues(self) -> dict[Ends, Direction]:
-        now, readings, cpu_seconds = self._gauges.read_queues()
-        seconds, self._queues_read_at = now - self._queues_read_at, now
-        self._queues_due = self._links_read_at + cpu_seconds / _CONTROLLER_SHARE
+    def _enter_queues(
+        self, now: float, readings: Readings, cpu_seconds: float
+    ) -> dict[Ends, Direction]:
+        seconds, self.queues_read_at = now - self.queues_read_at, now
+        self._queues_due = now + cpu_seconds / _CONTROLLER_SHARE
         earlier = {
             ends: self._ledger.port(ends[0], port)
             for ends, port in self._gauges.ports.items()

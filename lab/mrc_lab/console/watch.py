@@ -18,9 +18,7 @@ from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.lab import Lab
 from mrc_lab.realtime.load import CpuWatch
 from mrc_lab.timeline import Timeline
-from mrc_lab.timeline.gauges import Ends
-
-_TIMEOUT = 5
+from mrc_lab.timeline.gauges import Ends, ask_quickly
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Snapshot:
     timeline: Timeline
     marks: list[Mark]
     directions: dict[Ends, Direction]
+    queue_age: float  # Seconds since the queues were read.
     starved: str | None  # The process that is short of CPU, if that is what limits the traffic.
     faults: dict[int, Fault]  # In force.
     problems: dict[str, str]  # By switch, or "controller".
@@ -74,7 +73,7 @@ class Watch:
         fabric = self.fabric()
         try:
             self._traffic.read()
-            states = self.lab.request("controller", "status", timeout=_TIMEOUT)
+            states = ask_quickly(self.lab, "status")
             problems = {name: s["problem"] for name, s in states.items() if s["problem"]}
         except MrcError as error:
             problems = {"controller": f"{error}, so links and queues cannot be read"}
@@ -94,6 +93,7 @@ class Watch:
             timeline=self._traffic.timeline(now),
             marks=marks,
             directions=directions,
+            queue_age=now - self._traffic.queues_read_at,
             starved=self._cpu.starved(busiest) if watched else None,
             faults=in_force,
             problems=problems,

@@ -1,6 +1,7 @@
 """The lab's controller process. It owns the desired state, and keeps every switch in it."""
 
 import json
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,11 @@ from mrc_controller.keeper import Keeper
 from mrc_controller.tables import DATA_QUEUE, mark_entries, queue_rates
 from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
 from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.load import read_links
+from mrc_lab.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.realtime.naming import switch_options
 from mrc_lab.realtime.service import Service
+
+_READ_TIMEOUT = 3
 
 
 class Controller:
@@ -32,6 +35,7 @@ class Controller:
         self._queues = {*past.get("queues", ()), *queue_rates(fabric)}
 
         schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
+        self._schema = schema
         self._keepers: dict[str, Keeper] = {}
         self._ports: dict[str, list[int]] = {}
         for switch in topology.switches(fabric):
@@ -55,10 +59,12 @@ class Controller:
             "status": self._status,
             "apply": self._apply,
             "counters": self._counters,
-            "links": self._links,
             "data_queues": self._data_queues,
             "tune": self._tune,
         }
+        # A socket and a thread of their own, since a write to every switch can take seconds.
+        quick = self._folder.socket(QUICK_SOCKET), {"status": self._status, "links": self._links}
+        threading.Thread(target=Service().serve, args=quick, daemon=True).start()
         Service().serve(self._folder.socket("controller"), operations)
 
     def _entries(self, switch: Switch) -> list[Entry]:
@@ -125,7 +131,9 @@ class Controller:
                 for port in ports[name]
                 for counter in counters
             ]
-            client = self._readers.pop(name, None) or keeper.connect()
+            client = self._readers.pop(name, None) or SwitchClient(
+                keeper.address, self._schema, _READ_TIMEOUT
+            )
             try:
                 values = iter(client.read_counters(cells))
             except MrcError:

@@ -15,6 +15,8 @@ from mrc_lab.compose.orders import Orders
 from mrc_lab.realtime.folder import LabFolder, LabSpec
 from mrc_lab.realtime.naming import interface_name
 
+QUICK_SOCKET = "controller-quick"  # Where the controller answers what needs no switch.
+
 _SECONDS = 0.5
 _WATCH_SECONDS = 5
 _FULL_LINK = 0.8

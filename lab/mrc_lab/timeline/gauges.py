@@ -7,17 +7,18 @@ which ports have carried data, and only the queues of those ports are read.
 import itertools
 import time
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mrc_fabric import topology
+from mrc_host.channel import Unreachable
 from mrc_lab.realtime.lab import Lab
-from mrc_lab.realtime.load import data_bytes
+from mrc_lab.realtime.load import QUICK_SOCKET, data_bytes
 from mrc_lab.timeline.ledger import PortReading, Readings
 
 Ends = tuple[str, str]  # A sender and a receiver.
 
 _COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped"
-_TIMEOUT = 15  # Longer than the controller waits for a switch.
+_QUICK_TIMEOUT = 3
 
 
 class Carried(NamedTuple):
@@ -37,7 +38,10 @@ class QueueReading(NamedTuple):
 
 
 class Gauges:
-    """A reading raises MrcError if the controller does not answer. The next makes up for it."""
+    """A reading raises MrcError if the controller does not answer. A later one makes up for it.
+
+    Links and queues may be read from a thread each.
+    """
 
     def __init__(self, lab: Lab) -> None:
         self.ports = {
@@ -53,7 +57,7 @@ class Gauges:
         self._turns = itertools.cycle(self.ports)
 
     def read_links(self) -> LinkReading:
-        reply = self._lab.request("controller", "links", timeout=_TIMEOUT)
+        reply = ask_quickly(self._lab, "links")
         carried = {}
         for name, now in reply["sent"].items():
             if octets := data_bytes(before := self._sent.get(name, now), now):
@@ -65,26 +69,34 @@ class Gauges:
 
     def read_queues(self, *, every_port: bool = False) -> QueueReading:
         """Of the ports that `read_links` has seen at work since the last time."""
-        self._active.update(itertools.islice(self._turns, 1))
+        chosen = {*self._active, *itertools.islice(self._turns, 1)}
+        self._active -= chosen
         wanted = defaultdict(list)
         for ends, port in self.ports.items():
-            if every_port or ends in self._active:
+            if every_port or ends in chosen:
                 wanted[ends[0]].append(port)
         counters = [*_COUNTERS, "high_water"] if every_port else _COUNTERS
         asked = time.monotonic()
-        reply = self._lab.request(
-            "controller", "data_queues", timeout=_TIMEOUT, ports=wanted, counters=counters
-        )
+        reply = self._lab.request("controller", "data_queues", ports=wanted, counters=counters)
         queues = {
             switch: {int(port): _port_reading(**counts) for port, counts in ports.items()}
             for switch, ports in reply["results"].items()
         }
-        self._active = {
+        # A queue that holds packets is read again, until it is seen empty.
+        self._active |= {
             ends
             for ends, port in self.ports.items()
             if port in queues.get(ends[0], ()) and queues[ends[0]][port].depth
         }
         return QueueReading((asked + time.monotonic()) / 2, queues, reply["cpu_seconds"])
+
+
+def ask_quickly(lab: Lab, operation: str) -> Any:
+    """The controller answers these even while it is busy with the switches."""
+    try:
+        return lab.request(QUICK_SOCKET, operation, timeout=_QUICK_TIMEOUT)
+    except Unreachable:
+        raise Unreachable("the controller is not answering") from None
 
 
 def _port_reading(admitted: int, **counts: int) -> PortReading:

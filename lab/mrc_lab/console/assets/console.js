@@ -64,13 +64,13 @@ function showState(problem) {
   byId("side").disabled = Boolean(problem);
 }
 
-function showOutcome(text, ok) {
+function showOutcome(text, tone) {
   const outcome = byId("outcome");
   outcome.textContent = text;
-  outcome.className = ok ? "good" : "bad";
+  outcome.className = tone;
   outcome.hidden = false;
   clearTimeout(outcomeTimer);
-  if (ok) outcomeTimer = setTimeout(() => (outcome.hidden = true), OUTCOME_MS);
+  if (tone === "good") outcomeTimer = setTimeout(() => (outcome.hidden = true), OUTCOME_MS);
 }
 
 function markTarget() {
@@ -87,15 +87,16 @@ async function act(button) {
     const [key, value] = name === "target" ? text.split(" ") : [name, text];
     if (value) values[key] = value;
   }
+  showOutcome("working…", "muted");
   try {
     const reply = await fetch(`actions/${button.dataset.action}`, {
       method: "POST",
       headers: { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
       body: JSON.stringify(values),
     });
-    showOutcome(await reply.text(), reply.ok);
+    showOutcome(await reply.text(), reply.ok ? "good" : "bad");
   } catch {
-    showOutcome("the console is not answering", false);
+    showOutcome("the console is not answering", "bad");
   }
 }
 
