@@ -24,13 +24,21 @@ class Processes:
     def __init__(self, log_of: Callable[[str], Path]) -> None:
         self._log_of = log_of
         self._pids: dict[str, int] = {}
+        # What was imported stays shared with the children only if no collection touches it.
+        gc.freeze()
+        gc.collect()  # Finds nothing, but sets the size by which the next full one is timed.
 
     def start(self, name: str, main: Callable[[], object]) -> None:
-        gc.freeze()  # The child must not finalise objects whose descriptors it has closed.
-        pid = os.fork()
+        # The child must not finalise objects whose descriptors it has closed, so it freezes them.
+        # Freezing here would put off this process's own full collections for ever.
+        gc.disable()
+        try:
+            if (pid := os.fork()) == 0:
+                gc.freeze()
+        finally:
+            gc.enable()
         if pid == 0:
             _become(main, self._log_of(name))
-        gc.unfreeze()
         self._pids[name] = pid
 
     def stop(self, name: str) -> None:
