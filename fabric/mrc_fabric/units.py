@@ -7,7 +7,7 @@ from decimal import Decimal
 from mrc_fabric.errors import quoted
 
 _QUANTITY = re.compile(
-    r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?\s*+([^\d\s.,]*(?: ?/ ?[a-z]+)?)"
+    r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s*+([^\d\s.,]*(?: ?/ ?[a-z]+)?)"
 )
 _DIGIT_GROUP = re.compile(r"(?<=[0-9])_(?=[0-9]{3})")
 _LARGEST = 10**200  # Far beyond any use, and still short to print and within a float.
@@ -48,7 +48,7 @@ def parse_rate(value: object) -> float:
     unit = "G" if unit == "GbE" else unit
     if "B" in unit:
         raise ValueError(f"{quoted(value)} could mean bytes or bits; expected {expected}")
-    return float(number * _scale(value, unit, _RATES, expected))
+    return float(_scaled(value, number, unit, _RATES, expected))
 
 
 def parse_size(value: object) -> int:
@@ -60,7 +60,7 @@ def parse_size(value: object) -> int:
     if unit.lower() in ("k", "m", "g", "t"):
         prefix = unit.upper()
         raise ValueError(f"{quoted(value)} could mean {prefix}B or {prefix}iB; write one of those")
-    size = number * _scale(value, unit, _SIZES, expected)
+    size = _scaled(value, number, unit, _SIZES, expected)
     if size != int(size):
         raise ValueError(f"{quoted(value)} is not a whole number of bytes")
     return int(size)
@@ -72,7 +72,7 @@ def parse_duration(value: object) -> float:
     number, unit = _split(value, expected)
     if number == 0 and not unit:
         return 0.0
-    seconds = float(number * _scale(value, unit, _NANOSECONDS, expected) / 10**9)
+    seconds = float(_scaled(value, number, unit, _NANOSECONDS, expected) / 10**9)
     if seconds > _DAY:
         raise ValueError(f"expected a day or less, not {quoted(value)}")
     return seconds
@@ -84,7 +84,7 @@ def parse_share(value: object) -> float:
     number, unit = _split(value, expected)
     if not unit and number >= 1:
         raise ValueError(f"{quoted(value)} needs a percent sign; expected {expected}")
-    percent = number * _scale(value, unit, {"%": 1, "": 100}, expected)
+    percent = _scaled(value, number, unit, {"%": 1, "": 100}, expected)
     if percent > 100:
         raise ValueError(f"expected {expected}, not {quoted(value)}")
     return float(percent / 100)
@@ -109,17 +109,21 @@ def _split(value: object, expected: str) -> tuple[Decimal, str]:
             f"the comma in {quoted(value)} could mark decimals or thousands; expected {expected}"
         )
     match = _QUANTITY.fullmatch(text)
-    if match is None or (number := Decimal(match[1] + (match[2] or ""))) > _LARGEST:
+    if match is None:
         raise ValueError(f"expected {expected}, not {quoted(value)}")
-    return number, match[3].replace(" ", "")
+    return Decimal(match[1] + (match[2] or "")), match[3].replace(" ", "")
 
 
-def _scale(value: object, unit: str, scales: Mapping[str, int], expected: str) -> int:
-    # Case folding also turns the micro sign into the Greek letter.
-    if unit.casefold() not in scales:
+def _scaled(
+    value: object, number: Decimal, unit: str, scales: Mapping[str, int], expected: str
+) -> Decimal:
+    scale = scales.get(unit.casefold())  # Folding turns the micro sign into the Greek letter.
+    if number > _LARGEST // (scale or 1):
+        raise ValueError(f"expected {expected}, not {quoted(value)}")
+    if scale is None:
         problem = "has an unknown unit" if unit else "has no unit"
         raise ValueError(f"{quoted(value)} {problem}; expected {expected}")
-    return scales[unit.casefold()]
+    return number * scale
 
 
 def _format(value: float, scales: Mapping[str, float]) -> str:

@@ -1,0 +1,34 @@
+"""Any frame can be decoded and shown, in every view."""
+
+import json
+
+from mrc_lab.packets import views
+from mrc_lab.packets.decode import decode
+from mrc_lab.packets.envelope import ETHERNET, LINK_TYPES
+from mrc_lab.packets.headers import UDP_PORT
+from mrc_lab.packets.pcap import Frame
+
+_TRIMMED = 32
+_LINK_TYPES = [ETHERNET, *sorted(set(LINK_TYPES) - {ETHERNET})]
+
+
+def seeds():
+    from tests.packets import samples
+
+    frames = [samples.frame(b, e) for b in samples.BODIES for e in samples.ENCAPSULATIONS]
+    frames.append(samples.trim(samples.frame(), 128, _TRIMMED))
+    return [bytes(2) + frame for frame in frames]
+
+
+def check(data):
+    """The first two bytes give the link type, and how much the capture left off."""
+    link, left_off = data[:2].ljust(2, b"\0")
+    frame = Frame(data[2:], len(data[2:]) + left_off, 0.0, _LINK_TYPES[link % len(_LINK_TYPES)])
+    show(frame)
+
+
+def show(frame):
+    packet = decode(frame, [UDP_PORT], [_TRIMMED])
+    json.dumps(views.as_json(1, packet), allow_nan=False)
+    assert views.as_line(1, packet).isprintable()
+    assert views.as_text(1, packet, {}).replace("\n", "").isprintable()
