@@ -1,11 +1,13 @@
 """The targets run on their seeds without atheris, so that they keep up with the code."""
 
 import importlib
+from collections import Counter
 from random import Random
 
 import pytest
 
 from tests.fuzz import TARGETS
+from tests.fuzz.targets import host, roce
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -17,3 +19,13 @@ def test_every_seed_passes_as_it_is_and_with_a_byte_changed(name):
         at = random.randrange(len(seed))
         target.check(seed)
         target.check(seed[:at] + random.randbytes(1) + seed[at + 1 :])
+
+
+@pytest.mark.parametrize("target", [host, roce], ids=["host", "roce"])
+def test_altered_frames_get_past_the_icrc(target):
+    """Otherwise the fuzzer would only ever meet that first check."""
+    discarded = Counter()
+    for seed in target.seeds()[-48:-36]:  # Those that change the BTH.
+        for endpoint in target.check(seed).hosts:
+            discarded += endpoint.discarded
+    assert discarded["unknown_qp"] and not discarded["bad_icrc"]
