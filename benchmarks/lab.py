@@ -1,11 +1,13 @@
-"""How quickly a lab of 24 switches and 8 hosts comes up, what it takes, and `mrc send` on it.
+"""How quickly `mrc` answers and 24 switches come up, what they take, and `mrc send` on them.
 
-Usage: python benchmarks/lab.py [ENGINE...]
+Usage: python benchmarks/lab.py [--start-only] [ENGINE...]
 """
 
+import argparse
 import filecmp
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,10 +18,39 @@ import psutil  # type: ignore[import-untyped, unused-ignore]
 
 MTU = 4096
 SIZES = (0, 1, MTU - 1, MTU, MTU + 1, 10**7, 10**8)
+STARTS = 5
 
 
 def mrc(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "mrc_lab", *map(str, arguments)]
+
+
+def seconds_of(command: list[str]) -> float:
+    started = time.monotonic()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.monotonic() - started
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+
+
+def time_help() -> None:
+    runs = [(seconds_of(mrc("--help")), seconds_of([sys.executable, "-c", ""])) for _ in range(21)]
+    helps, bare = map(list, zip(*runs, strict=True))
+    print(f"mrc --help: {spread(helps)}; Python alone: {spread(bare)}; target: 0.3 s")
+
+
+def time_start(engine: str, folder: Path) -> None:
+    """Leaves the last lab up."""
+    ups = []
+    for _ in range(STARTS):
+        seconds_of(mrc("down"))
+        ups.append(seconds_of(mrc("up", "--engine", engine)))
+    print(
+        f"{engine}: up in {spread(ups)}; target: 5 s; "
+        f"{lab_megabytes(folder):.0f} MB; load average {os.getloadavg()[0]:.1f}"
+    )
 
 
 def lab_megabytes(state: Path) -> float:
@@ -46,10 +77,7 @@ def send(folder: Path, size: int) -> str:
     )
 
 
-def measure(engine: str, folder: Path) -> None:
-    started = time.monotonic()
-    subprocess.run(mrc("up", "--engine", engine), check=True, capture_output=True)
-    print(f"{engine}: up in {time.monotonic() - started:.1f} s, {lab_megabytes(folder):.0f} MB")
+def measure_sending(folder: Path) -> None:
     for size in SIZES:
         print(f"  {size:>11,} bytes: {send(folder, size)}", flush=True)
     subprocess.run(mrc("fault", "add", "down", "--switch", "*"), check=True, capture_output=True)
@@ -66,10 +94,17 @@ def measure(engine: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("bmv2", "embedded"):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("engines", nargs="*", default=["bmv2", "embedded"])
+    parser.add_argument("--start-only", action="store_true")
+    asked = parser.parse_args()
+    time_help()
+    for name in asked.engines:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["MRC_STATE_DIR"] = scratch
             try:
-                measure(name, Path(scratch))
+                time_start(name, Path(scratch))
+                if not asked.start_only:
+                    measure_sending(Path(scratch))
             finally:
                 subprocess.run(mrc("down"), capture_output=True)

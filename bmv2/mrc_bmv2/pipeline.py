@@ -1,5 +1,6 @@
 """A compiled P4 program: BMv2's JSON, and the P4Info beside it."""
 
+import codecs
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from mrc_fabric import InputError
 
 BUNDLED = Path(__file__).parent / "compiled" / "mrc.json"
+MAX_PROGRAM_BYTES = 64 * 2**20  # For each of the two files. The bundled JSON has 0.2 MiB.
 
 _P4INFO_SUFFIXES = (".p4info.txtpb", ".p4info.txt", ".p4.p4info.txtpb", ".p4.p4info.txt", ".p4info")
 
@@ -32,13 +34,23 @@ class Pipeline:
 
     @property
     def device_config(self) -> bytes:
-        return self.json_path.read_bytes()
+        return read_program_file(self.json_path)
 
     @property
     def p4info(self) -> str:
-        return self.p4info_path.read_text(encoding="utf-8", errors="replace")
+        return read_program_file(self.p4info_path).decode(errors="replace")
 
     def copy_to(self, json_path: Path) -> "Pipeline":
         shutil.copyfile(self.json_path, json_path)
         shutil.copyfile(self.p4info_path, json_path.with_suffix(_P4INFO_SUFFIXES[0]))
         return Pipeline.beside(json_path)
+
+
+def read_program_file(path: Path) -> bytes:
+    """Without a byte-order mark, which an editor may add and BMv2 does not expect."""
+    try:
+        if path.stat().st_size > MAX_PROGRAM_BYTES:
+            raise InputError(f"{path}: the file is larger than {MAX_PROGRAM_BYTES} bytes")
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

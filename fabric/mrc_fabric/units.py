@@ -6,13 +6,14 @@ from decimal import Decimal
 
 from mrc_fabric.errors import quoted
 
+MAX_SECONDS = 24 * 3600
+
 _QUANTITY = re.compile(
     r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s*+([^\d\s.,]*(?: ?/ ?[a-z]+)?)"
 )
 _DIGIT_GROUP = re.compile(r"(?<=[0-9])_(?=[0-9]{3})")
 _LARGEST = 10**200  # Far beyond any use, and still short to print and within a float.
 
-_DAY = 24 * 3600
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _RATES = {
@@ -48,7 +49,9 @@ def parse_rate(value: object) -> float:
     unit = "G" if unit == "GbE" else unit
     if "B" in unit:
         raise ValueError(f"{quoted(value)} could mean bytes or bits; expected {expected}")
-    return float(_scaled(value, number, unit, _RATES, expected))
+    if (rate := _scaled(value, number, unit, _RATES, expected)) > _LARGEST:
+        raise ValueError(f"expected {expected}, not {quoted(value)}")
+    return float(rate)
 
 
 def parse_size(value: object) -> int:
@@ -73,7 +76,7 @@ def parse_duration(value: object) -> float:
     if number == 0 and not unit:
         return 0.0
     seconds = float(_scaled(value, number, unit, _NANOSECONDS, expected) / 10**9)
-    if seconds > _DAY:
+    if seconds > MAX_SECONDS:
         raise ValueError(f"expected a day or less, not {quoted(value)}")
     return seconds
 
@@ -109,17 +112,15 @@ def _split(value: object, expected: str) -> tuple[Decimal, str]:
             f"the comma in {quoted(value)} could mark decimals or thousands; expected {expected}"
         )
     match = _QUANTITY.fullmatch(text)
-    if match is None:
+    if match is None or (number := Decimal(match[1] + (match[2] or ""))) > _LARGEST:
         raise ValueError(f"expected {expected}, not {quoted(value)}")
-    return Decimal(match[1] + (match[2] or "")), match[3].replace(" ", "")
+    return number, match[3].replace(" ", "")
 
 
 def _scaled(
     value: object, number: Decimal, unit: str, scales: Mapping[str, int], expected: str
 ) -> Decimal:
     scale = scales.get(unit.casefold())  # Folding turns the micro sign into the Greek letter.
-    if number > _LARGEST // (scale or 1):
-        raise ValueError(f"expected {expected}, not {quoted(value)}")
     if scale is None:
         problem = "has an unknown unit" if unit else "has no unit"
         raise ValueError(f"{quoted(value)} {problem}; expected {expected}")

@@ -86,9 +86,17 @@ def misfit(engine: str, fabric: Fabric) -> str | None:
 
 
 def notes(engine: str, fabric: Fabric | None) -> list[str]:
-    if engine != "sim" and fabric and fabric.link_delay:
-        return [f"link_delay is not applied: {engine} has no link delay, only sim has"]
-    return []
+    if engine == "sim" or fabric is None:
+        return []
+    delays = {
+        "link_delay": fabric.link_delay,
+        "delay under links": any(rule.delay for rule in fabric.links or ()),
+    }
+    return [
+        f"{setting} is not applied: {engine} has no link delay, only sim has"
+        for setting, is_set in delays.items()
+        if is_set
+    ]
 
 
 def _ask(question: Callable[[], str | None]) -> str | None:

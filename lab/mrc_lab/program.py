@@ -14,29 +14,31 @@ from mrc_fabric import Fabric, InputError, Switch, Timing
 def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
     """Also checks that the program has what the controller will ask of it for this fabric."""
     if p4 is None:
+        pipeline = Pipeline.bundled()
         if fabric.entries:
-            _check(Pipeline.bundled(), engine, fabric)
-        yield Pipeline.bundled()
+            _check(pipeline.p4info, pipeline.device_config, engine, fabric)
+        yield pipeline
         return
     if p4.suffix not in (".p4", ".json"):
         raise InputError(f"{p4}: expected a .p4 file, or a .json file with its P4Info beside it")
     with tempfile.TemporaryDirectory(prefix="mrc-p4-") as scratch:
         pipeline = compile_p4(p4, Path(scratch)) if p4.suffix == ".p4" else Pipeline.beside(p4)
+        program = pipeline.p4info, pipeline.device_config  # Their errors name the file already.
         try:
-            _check(pipeline, engine, fabric)
+            _check(*program, engine, fabric)
         except InputError as error:
             raise InputError(f"{p4}: {error}") from None
         yield pipeline
 
 
-def _check(pipeline: Pipeline, engine: str, fabric: Fabric) -> None:
+def _check(p4info: str, device_config: bytes, engine: str, fabric: Fabric) -> None:
     # These take a quarter of a second to load, and the bundled program needs no check.
     from mrc_bmv2.embedded.program import Program
     from mrc_controller.counters import ALL_COUNTERS
     from mrc_controller.schema import Schema
     from mrc_controller.tables import OWNED_TABLES, build_entries, user_entries
 
-    schema = Schema(pipeline.p4info)
+    schema = Schema(p4info)
     timing = Timing.of(fabric, real_time=engine != "sim")
     entries = build_entries(fabric.model_copy(update={"entries": ()}), timing, Switch(0, 0, 0))
     schema.check(entries, tables=OWNED_TABLES, counters=ALL_COUNTERS)
@@ -46,4 +48,4 @@ def _check(pipeline: Pipeline, engine: str, fabric: Fabric) -> None:
         except InputError as error:
             raise InputError(f"the fabric's entries[{number}]: {error}") from None
     if engine != "bmv2":
-        Program(pipeline.device_config)
+        Program(device_config)

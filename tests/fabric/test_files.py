@@ -227,6 +227,11 @@ def test_a_fabric_survives_being_written_out(write):
     assert Fabric.model_validate_json(fabric.model_dump_json(by_alias=True)) == fabric
 
 
+def test_a_value_with_an_exponent_of_three_digits_survives_it_too(write):
+    fabric = load_fabric(write(COUNTS + "link_delay: 1e-99ns\n"))
+    assert Fabric.from_values(fabric.to_json()).link_delay == 1e-108
+
+
 def test_the_command_prints_the_message_alone_and_exits_with_2(mrc, write):
     path = write(SCENARIO + TRAFFIC.replace("size", "sise"))
     done = mrc("run", path, "--json", status=2)

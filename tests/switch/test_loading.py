@@ -59,6 +59,8 @@ def forward(program, frames):
         ("match_kinds", "type", "simple", "indirect_ws", "action profiles and selectors"),
         ("match_kinds", "support_timeout", False, True, "idle timeouts"),
         ("match_kinds", "match_type", "range", "fuzzy", "the match kind 'fuzzy'"),
+        ("lookahead", "value", [0, 4], [2**40, 4], "a lookahead of 1099511627776 bits"),
+        ("constant_entries", "prefix_length", 4, 2**40, "a prefix of 1099511627776 bits"),
         ("match_kinds", "ingress.mark", None, "ingress.by_exact", "loops in the ingress control"),
     ],
 )
@@ -69,6 +71,31 @@ def test_what_is_unsupported_is_refused_by_name(name, key, old, new, named):
             node[key] = new
     with pytest.raises(InputError, match=f"^the embedded switch does not support {named}"):
         load(program)
+
+
+@pytest.mark.parametrize("cast", ["two_comp_mod", "sat_cast", "usat_cast"])
+def test_a_cast_that_would_take_all_memory_is_refused(cast):
+    program = definition("arithmetic")
+    node = next(node for node, key in places(program) if key == "op" and node[key] == cast)
+    node["right"]["value"] = "0xffffffffff"
+    with pytest.raises(InputError, match="does not support a cast to 1099511627775 bits"):
+        load(program)
+
+
+def test_a_variable_length_extract_without_its_length_is_refused():
+    program = definition("varbit")
+    node = next(node for node, key in places(program) if node[key] == "extract_VL")
+    node["parameters"][1] = None
+    with pytest.raises(InputError, match="extract_VL has the wrong operands"):
+        load(program)
+
+
+def test_files_that_an_editor_saved_with_a_mark_read_the_same(tmp_path):
+    saved = Pipeline.bundled().copy_to(tmp_path / "saved.json")
+    for path in (saved.json_path, saved.p4info_path):
+        path.write_text(path.read_text(), encoding="utf-8-sig")
+    assert saved.device_config == Pipeline.bundled().device_config
+    assert saved.p4info == Pipeline.bundled().p4info
 
 
 @pytest.mark.parametrize(

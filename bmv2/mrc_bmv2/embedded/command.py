@@ -6,13 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_bmv2.launch import DROP_PORT, SwitchOptions
-from mrc_bmv2.pipeline import Pipeline
+from mrc_bmv2.pipeline import Pipeline, read_program_file
 from mrc_fabric import InputError
 
 _LOG_LEVELS = {
@@ -128,9 +127,11 @@ def _read_program(path: Path | None) -> tuple[bytes | None, str | None]:
         return None, None
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    with suppress(InputError):
-        return path.read_bytes(), Pipeline.beside(path).p4info
-    return path.read_bytes(), None
+    try:
+        pipeline = Pipeline.beside(path)
+    except InputError:  # It has no P4Info.
+        return read_program_file(path), None
+    return pipeline.device_config, pipeline.p4info
 
 
 def _number(low: int, high: int) -> Callable[[str], int]:

@@ -11,6 +11,7 @@ from mrc_bmv2.embedded import externs
 from mrc_bmv2.embedded.codegen.layout import Layout
 from mrc_bmv2.embedded.codegen.module import generate, refuse_unsupported
 from mrc_bmv2.embedded.tables import Table
+from mrc_bmv2.embedded.validation import checked
 from mrc_fabric import InputError
 
 # How a file that is not what p4c writes shows itself while it is being read.
@@ -33,7 +34,7 @@ class Program:
     def __init__(self, device_config: bytes) -> None:
         """Raises InputError, naming the feature, for anything that it could not run exactly."""
         try:
-            definition = json.loads(device_config)
+            definition = json.loads(device_config, object_hook=checked)
             refuse_unsupported(definition)
             self.layout = Layout(definition)
             self.source = generate(self.layout)

@@ -1,0 +1,121 @@
+"""docs/limits.md gives the code's numbers, and they are enforced to the unit."""
+
+from pathlib import Path
+
+import pytest
+
+from mrc_bmv2 import Pipeline, launch, pipeline
+from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS
+from mrc_fabric import Fabric, InputError, addresses, documents, link_rules, queueing, units
+from mrc_fabric.fabric import MTUS
+from mrc_fabric.units import format_rate, format_size
+from mrc_host.work import MAX_MESSAGE
+from mrc_lab import engines, flaps, scenario
+from mrc_lab.sweep.variants import MAX_RUNS
+from mrc_lab.workloads.spec import MAX_QPS, MAX_STEPS
+
+PAGE = Path(__file__).parents[2] / "docs/limits.md"
+SMALLEST = {"planes": 1, "t0_per_plane": 1, "t1_per_plane": 1, "hosts_per_t0": 2}
+NODES = engines.MAX_REAL_TIME_NODES
+
+
+def stated():
+    section = PAGE.read_text().split("\n## ")[1]
+    rows = (line.split("|")[1:3] for line in section.splitlines() if line.startswith("| "))
+    return {what.strip(): limit.strip() for what, limit in rows}
+
+
+def test_the_page_gives_the_numbers_of_the_code():
+    assert stated() == {
+        "What": "At most",
+        "A fabric, scenario or target file": (
+            f"{format_size(documents.MAX_FILE_BYTES)}, nested {documents.MAX_DEPTH} deep"
+        ),
+        "The same, with aliases expanded": (
+            f"{documents.MAX_VALUES:,} values and {format_size(documents.MAX_TEXT)} of text"
+        ),
+        "A compiled program, or its P4Info": format_size(pipeline.MAX_PROGRAM_BYTES),
+        "A field of a program, on `embedded` and `sim`": f"{MAX_FIELD_BITS:,} bits",
+        "Planes": f"{addresses.MAX_PLANES}",
+        "T0s or T1s in a plane, and hosts on a T0": f"{addresses.MAX_INDEXES:,}",
+        "Ports of a switch that is run, as in v1model": f"{launch.DROP_PORT - 1}",
+        "A fabric in real time": (
+            f"{NODES} switches, {NODES} hosts, {format_rate(engines.MAX_REAL_TIME_RATE)} a port"
+        ),
+        "A fabric on `sim`": f"{engines.MAX_SIM_LINKS:,} links",
+        "A link": "10 Tb/s, 100 ms",  # The code has no names for these, so they are tried below.
+        "Rules under `links`": f"{link_rules.MAX_LINK_RULES}",
+        "Rules under `trimming.opt_out`": f"{queueing.MAX_OPT_OUTS}",
+        "Payload of a packet": f"{max(MTUS):,} bytes",
+        "A queue threshold": format_size(queueing.MAX_DEPTH),
+        "One write, flow or workload buffer": format_size(MAX_MESSAGE),
+        "A scenario's traffic": (
+            f"{scenario.MAX_FLOWS:,} flows, {scenario.MAX_TOTAL_QPS:,} QPs, "
+            f"{format_size(scenario.MAX_TOTAL_BYTES)}"
+        ),
+        "QPs of a flow": f"{MAX_QPS:,}",
+        "Steps of a workload": f"{MAX_STEPS:,}",
+        "A scenario's faults": f"{scenario.MAX_FAULTS:,}, and {flaps.MAX_FLAPS:,} random flaps",
+        "Any time in a file": f"{units.MAX_SECONDS // 3600} hours",
+        "Runs of a sweep": f"{MAX_RUNS:,}",
+    }
+
+
+def test_a_link_may_be_as_fast_and_as_long_as_the_page_says():
+    rate, delay = stated()["A link"].split(", ")
+    most = Fabric.from_values(SMALLEST | {"link_rate": rate, "link_delay": delay})
+    for beyond in (
+        {"link_rate": f"{most.link_rate + 1}b/s"},
+        {"link_delay": f"{most.link_delay + 1e-9}s"},
+    ):
+        with pytest.raises(InputError, match="expected"):
+            Fabric.from_values(SMALLEST | beyond)
+
+
+@pytest.mark.parametrize(
+    ("engine", "largest", "beyond", "refusal"),
+    [
+        ("bmv2", {"t1_per_plane": 255}, {"t1_per_plane": 256}, "256 hosts and as many switches"),
+        ("bmv2", {"hosts_per_t0": 256}, {"hosts_per_t0": 257}, "256 hosts and as many switches"),
+        ("embedded", {"link_rate": "1G"}, {"link_rate": "1.01G"}, "allows 1 Gb/s at most"),
+        ("sim", {"hosts_per_t0": 509}, {"hosts_per_t0": 510}, "511 ports, and v1model has 510"),
+        (
+            "sim",
+            {"planes": 16, "t0_per_plane": 128, "hosts_per_t0": 63},
+            {"hosts_per_t0": 64},
+            "sim takes 131072 links, not 133120",
+        ),
+    ],
+)
+def test_an_engine_takes_its_largest_fabric_and_no_more(engine, largest, beyond, refusal):
+    assert engines.misfit(engine, Fabric.from_values(SMALLEST | largest)) is None
+    with pytest.raises(InputError, match=refusal):
+        engines.choose_engine(engine, Fabric.from_values(SMALLEST | largest | beyond))
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "refusal"),
+    [(1, scenario.MAX_FLOWS, "found 10001 and"), (MAX_MESSAGE, 2, "found 3 and 6 GiB")],
+)
+def test_a_scenario_takes_its_most_traffic_and_no_more(size, count, refusal):
+    def with_flows(count):
+        traffic = [{"from": ["h0"] * count, "to": "h1", "size": size}]
+        return scenario.Scenario.from_values({"fabric": SMALLEST, "traffic": traffic})
+
+    assert len(with_flows(count).flows) == count
+    with pytest.raises(InputError, match=refusal):
+        with_flows(count + 1)
+
+
+def test_a_program_that_is_too_large_is_refused_unread(mrc, tmp_path):
+    huge = Pipeline.bundled().copy_to(tmp_path / "huge.json").json_path
+    with huge.open("ab") as file:
+        file.truncate(pipeline.MAX_PROGRAM_BYTES + 1)
+    refusal = mrc("demo", "--engine", "sim", "--p4", huge, status=2).stderr
+    assert refusal.endswith(f"mrc: {huge}: the file is larger than 67108864 bytes\n")
+
+
+def test_real_time_says_that_it_leaves_out_the_delay_of_one_link():
+    fabric = Fabric.from_values(SMALLEST | {"links": [{"link": ["h0", "*"], "delay": "1ms"}]})
+    assert "delay under links is not applied" in "".join(engines.notes("bmv2", fabric))
+    assert not engines.notes("sim", fabric)
