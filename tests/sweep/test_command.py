@@ -75,7 +75,7 @@ def test_a_failed_run_is_told_and_the_others_are_kept(mrc, scenario):
     assert "seed 1: not all data arrived intact" in done.stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_sweep_keeps_its_finished_runs_and_leaves_no_process(scenario, stop):
     table = scenario.with_name("runs.csv")
     # The first run fails, which is said at once. The second would take long.
@@ -84,7 +84,9 @@ def test_a_stopped_sweep_keeps_its_finished_runs_and_leaves_no_process(scenario,
     command = [sys.executable, "-m", "mrc_lab", "sweep", scenario, "--jobs", "1", "--csv", table]
     command += [word for setting in slow for word in ("--set", setting)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it would be ignored.
     with subprocess.Popen(command, **pipes) as process:
+        signal.signal(signal.SIGHUP, hangup)
         try:
             next(line for line in process.stderr if line.startswith("failed: "))
             children = psutil.Process(process.pid).children()

@@ -9,7 +9,7 @@ from mrc_fabric.errors import printable
 from mrc_lab.cli import output
 from mrc_lab.cli.counting import counting
 from mrc_lab.replacing import replacing
-from mrc_lab.sweep.summary import summary_table
+from mrc_lab.sweep.summary import Cell, summary_table
 from mrc_lab.sweep.sweep import Run, Sweep
 
 
@@ -59,7 +59,13 @@ def _print(sweep: Sweep, as_json: bool) -> None:
         output.print_json(sweep.to_json())
         return
     table = summary_table(sweep)
-    output.print_table(list(map(printable, table.headings)), table.rows, labels=table.labels)
+    headings = [Cell(printable(heading)) for heading in table.headings]
+    widths = [1 + has_margins for has_margins in table.has_margins]
+    head, *rows = (
+        [part for cell, width in zip(row, widths, strict=True) for part in cell[:width]]
+        for row in (headings, *table.rows)
+    )
+    output.print_table(head, rows, labels=table.labels)
     print()
     if table.caption:
         print(table.caption)

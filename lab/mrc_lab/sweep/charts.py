@@ -49,7 +49,8 @@ def figure_cards(sweep: Sweep, layout: Layout) -> Iterator[Markup]:
 
 
 def _chart(figure: str, layout: Layout, series: dict[str, list[float | None]]) -> Chart | BarChart:
-    title, y = title_of(figure), Axis(unit_of(figure))
+    unit = unit_of(figure)
+    title, y = title_of(figure), Axis(lambda value: unit(value) if value else "0")
     series = {name or title_of(figure): values for name, values in series.items()}
     count, widest = len(layout.categories), max(map(len, layout.categories))
     if count * len(series) <= _MOST_BARS and count * (widest + 1) <= _LETTERS_ACROSS + _MOST_TICKS:
@@ -60,4 +61,4 @@ def _chart(figure: str, layout: Layout, series: dict[str, list[float | None]]) -
     ]
     ticks = range(0, count, -(-count // _MOST_TICKS))
     x = Axis(lambda place: layout.categories[round(place)], layout.axis, 0, count - 1, ticks=ticks)
-    return Chart(title, lines, x, y)
+    return Chart(title, lines, x, y, note="values are evenly spaced, in the order given")

@@ -20,6 +20,8 @@ def run_on_cluster(
     jobs: Sequence[Job], address: str, report: Callable[[int, Outcome], None]
 ) -> None:
     """Reports each outcome as it comes, with its job's position."""
+    if not address.strip():
+        raise InputError("--dask: expected the address of a scheduler, such as tcp://head:8786")
     try:
         import distributed
     except ImportError:

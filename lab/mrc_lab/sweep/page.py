@@ -12,32 +12,45 @@ from mrc_lab.sweep.sweep import Sweep
 _MOST_RUNS = 1_000
 _MOST_SCENARIOS = 64
 _STYLE = """
-.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); }
+.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
 div.chart { padding-left: 62px; }
+td small { display: inline-block; width: 4.2em; }
+.card > pre { white-space: pre-wrap; overflow-wrap: anywhere; }
+table { width: max-content; min-width: 100%; }
 details { margin-top: 8px; overflow-wrap: anywhere; }
 summary { cursor: pointer; }
 """
 
 
 def render_sweep(sweep: Sweep, title: str, command: str | None) -> str:
-    layout, table = lay_out(sweep), summary_table(sweep)
-    headings, rows, labels = table.headings, table.rows, table.labels
-    if layout.numbered:
-        headings, labels = ["row", *headings], labels + 1
-        rows = [[str(number), *row] for number, row in enumerate(rows, 1)]
+    layout = lay_out(sweep)
     good = sum(run.ok for run in sweep.runs)
     verdict = pages.badge(f"{good:,} of {len(sweep.runs):,} runs ok", "good" if sweep.ok else "bad")
-    side_by_side = pages.table(headings, rows, labels=labels)
     return pages.page(
         title,
         pages.notes(sweep.notes),
-        pages.card("Side by side", side_by_side, note=table.caption),
+        _summary_card(sweep, numbered=layout.numbered),
         pages.grid(*figure_cards(sweep, layout)),
         _runs_card(sweep),
         _repeat_card(sweep, command),
         subtitle=verdict + tag("span", f"a sweep on {sweep.engine}"),
         style=_STYLE,
     )
+
+
+def _summary_card(sweep: Sweep, *, numbered: bool) -> Markup:
+    table = summary_table(sweep)
+    has_margins, rows = table.has_margins, []
+    for number, (variant, cells) in enumerate(zip(sweep.variants, table.rows, strict=True), 1):
+        row: list[object] = [
+            cell.text + tag("small", cell.margin) if spaced else cell.text
+            for cell, spaced in zip(cells, has_margins, strict=True)
+        ]
+        if not all(run.ok for run in sweep.runs_of(variant.label)):
+            row[table.labels] = tag("b", row[table.labels], class_="bad")
+        rows.append([number] * numbered + row)
+    shown = pages.table(["row"] * numbered + table.headings, rows, labels=table.labels + numbered)
+    return pages.card("Side by side", shown, note=table.caption)
 
 
 def _runs_card(sweep: Sweep) -> Markup:
@@ -65,7 +78,7 @@ def _repeat_card(sweep: Sweep, command: str | None) -> Markup:
     return pages.card(
         "Repeat it",
         pages.code(command) if command else None,
-        tag("p", f"The settings in force for {which}, as a file for mrc run --seed:"),
+        tag("p", f"The settings in force for {which}. Each is a file for mrc run."),
         *scenarios,
         note=f"mrc-lab {metadata.version('mrc-lab')}",
     )
