@@ -50,6 +50,14 @@ def test_the_text_is_what_the_controller_would_write(mrc):
     assert {update.type for update in updates} == {p4runtime_pb2.Update.INSERT}
 
 
+def test_an_ecmp_fabric_exports_its_groups_too(mrc, tmp_path):
+    (file := tmp_path / "fabric.yaml").write_text(SMALL.read_text() + "routing: ecmp\n")
+    updates = parsed(mrc("plan", file, "--tables", "p0-t0-0").stdout)
+    found = Counter(SCHEMA.decode(u.entity.table_entry).table.split(".")[-1] for u in updates)
+    assert found["group_members"] == 4
+    assert found == make_plan(file, {})[0].tables[0]
+
+
 def test_every_kind_of_entry_is_written_as_protobuf_reads_it():
     schema = Schema(EVERY_KIND)
     match = {"e": 0, "l": Prefix(0x2200, 8), "t": Masked(0x5C, 0xFF), "r": Span(1, 300), "o": 10}

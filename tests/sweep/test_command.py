@@ -13,6 +13,7 @@ import pytest
 from mrc_fabric.units import format_rate
 from mrc_lab import Sweep, Variant, load_scenario, run_scenario
 from mrc_lab.sweep.charts import lay_out
+from tests.install.test_portable import AS_IF_ELSEWHERE
 
 HOSTILE = "=cmd|<script>alert(1)</script>"
 
@@ -94,7 +95,7 @@ def test_a_stopped_sweep_keeps_its_finished_runs_and_leaves_no_process(scenario,
             process.send_signal(stop)
         shown, complaints = process.communicate(timeout=60)  # The workers hold these pipes too.
     assert len(children) == 1
-    assert complaints.strip() in ("", f"wrote {table}")
+    assert set(complaints.splitlines()) <= {f"wrote {table}", "mrc: interrupted"}
     if stop != signal.SIGKILL:
         assert process.returncode == 128 + stop
         assert not children[0].is_running()
@@ -119,6 +120,13 @@ def test_bad_input_gets_one_error_and_nothing_runs(mrc, scenario, arguments, mes
     done = mrc("sweep", scenario, *arguments, status=2, cwd=scenario.parent)
     assert message in done.stderr
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+
+
+def test_sweeps_and_plans_use_nothing_that_only_linux_has(scenario):
+    for arguments in (["sweep", scenario, "--engine", "auto"], ["plan", scenario, "--walk", "2"]):
+        command = [sys.executable, "-c", AS_IF_ELSEWHERE, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=150)
+        assert done.stdout.splitlines()[-1].startswith("ok: "), done.stderr
 
 
 def sweep_over(scenario, settings):

@@ -53,7 +53,7 @@ _Group = Annotated[
     BeforeValidator(_parse_group),
     PlainSerializer(lambda group: f"{group.ports}x{group.rate:.15g}b/s"),
 ]
-_Capacity = Annotated[Rate, Field(ge=1)]
+_Capacity = Annotated[Rate, Field(ge=1, le=10**18)]
 _Price = Annotated[float, Field(ge=0, le=10**12, allow_inf_nan=False)]
 
 

@@ -1,7 +1,5 @@
 """Runs one scenario under many settings."""
 
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -65,8 +63,6 @@ def sweep(
     for flag, value in (*(("--set", s) for s in settings or ()), ("--seeds", seeds), ("--p4", p4)):
         command += [flag, str(value)] if value else []
     outputs = sweep_view.Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))  # A lost terminal.
     try:
         with sweep_view.watching(planned) as on_run:
             planned.run(jobs=jobs, dask=dask, timeout=seconds, on_run=on_run)

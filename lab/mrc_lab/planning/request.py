@@ -10,7 +10,6 @@ from mrc_fabric.documents import Document
 from mrc_fabric.plan.design import Design
 from mrc_fabric.plan.fabrics import settings_of
 from mrc_fabric.plan.plan import Plan, plan_network
-from mrc_lab.planning.attachment import planned_entries
 
 _FABRIC_KEYS = {"t0_per_plane", "t1_per_plane", "hosts_per_t0"}
 
@@ -33,13 +32,9 @@ def make_plan(file: Path | None, options: Mapping[str, object]) -> tuple[Plan, F
     if shaping := [key for key in options if not key.endswith("_price")]:
         raise InputError(f"{_flag(shaping[0])}: {file} settles the network; only prices go with it")
     plan = plan_network(_design(options, settings_of(fabric)))
-    # Counted, because a fabric's settings change what its switches hold.
-    tables = [
-        dict(Counter(entry.table for entry in planned_entries(fabric, Switch(0, tier, 0))))
-        for tier in (0, 1)
-    ]
     uneven = ["the fabric's `links` rules show in its cabling and tables, but not in these figures"]
-    return replace(plan, tables=tables, notes=plan.notes + uneven * bool(fabric.links)), fabric
+    notes = plan.notes + uneven * bool(fabric.links)
+    return replace(plan, tables=_count_entries(fabric), notes=notes), fabric
 
 
 def parse_ports(text: str) -> dict[str, str]:
@@ -51,6 +46,14 @@ def parse_ports(text: str) -> dict[str, str]:
             f"--ports: expected the form down=128x200G,spare=8,up=60x400G, not {text!r}"
         )
     return ports
+
+
+def _count_entries(fabric: Fabric) -> list[dict[str, int]]:
+    """Arithmetic will not do, because a fabric's settings change what its switches hold."""
+    from mrc_lab.planning.attachment import planned_entries  # It brings in gRPC.
+
+    firsts = (planned_entries(fabric, Switch(0, tier, 0)) for tier in (0, 1))
+    return [dict(Counter(entry.table for entry in entries)) for entries in firsts]
 
 
 def _design(
