@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mrc_bmv2.launch import BMV2, DROP_PORT, bmv2_obstacle, bmv2_version
-from mrc_fabric import Fabric, InputError
+from mrc_fabric import Fabric, InputError, topology
 from mrc_fabric.units import format_rate
 
 ENGINES = ("bmv2", "embedded", "sim")
@@ -75,7 +75,7 @@ def misfit(engine: str, fabric: Fabric) -> str | None:
     if engine == "sim":
         if fabric.external:
             return "sim cannot reach an external switch"
-        links = fabric.planes * (fabric.host_count + fabric.t0_per_plane * fabric.t1_per_plane)
+        links = topology.link_count(fabric)
         return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
     if fabric.link_rate > MAX_REAL_TIME_RATE:
         most, wanted = format_rate(MAX_REAL_TIME_RATE), format_rate(fabric.link_rate)

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from mrc_fabric import Fabric, InputError, Switch, selection
-from mrc_fabric.errors import quoted
+from mrc_fabric import Fabric, InputError, Switch, selection, topology
+from mrc_fabric.errors import excerpt, quoted
+from mrc_fabric.link_rules import Ends
 from mrc_fabric.paths import link_names
 from mrc_fabric.schema import Duration, KeyProblem, Name, Section, Share, lower_case
 from mrc_fabric.selection import Nodes
@@ -25,7 +26,7 @@ _SHORTEST_REAL_PERIOD = 0.02  # Changing a link takes the kernel a few milliseco
 class Target(Section):
     """A link, a switch or a plane. Names may be globs."""
 
-    link: tuple[Name, Name] | None = None
+    link: Ends | None = None
     switch: Name | None = None
     plane: int | None = None
 
@@ -46,20 +47,14 @@ class Target(Section):
         """Raises as `links` does, and stays quick however many links it names."""
         if any(selection.links(fabric, *self._ends(fabric))):
             return
-        last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
-        last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
-        known = f"p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1}"
         if self.link:
-            raise KeyProblem(
-                f"no link joins {quoted(self.link[0])} and {quoted(self.link[1])}; "
-                f"a link joins a host (h0 to h{fabric.host_count - 1}) to its T0, "
-                f"or a T0 to a T1 of its plane ({known})",
-                "link",
-            )
+            raise KeyProblem(topology.no_link(fabric, *map(excerpt, self.link)), "link")
         if self.switch is not None:
-            raise KeyProblem(
-                f"no switch matches {quoted(self.switch)}; there are {known}", "switch"
-            )
+            last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
+            last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
+            known = f"p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1}"
+            problem = f"no switch matches {quoted(self.switch)}; there are {known}"
+            raise KeyProblem(problem, "switch")
         raise KeyProblem(f"expected 0 to {fabric.planes - 1}, found {self.plane}", "plane")
 
     def link_names(self, fabric: Fabric) -> list[str]:
@@ -74,12 +69,9 @@ class Target(Section):
 
     @field_validator("link", mode="before")
     @classmethod
-    def _check_two_ends(cls, ends: object) -> object:
-        if isinstance(ends, str) and "--" in ends:  # As `mrc health` prints a link.
-            ends = ends.split("--")
-        if ends is not None and not (isinstance(ends, list | tuple) and len(ends) == 2):
-            raise ValueError("expected the link's two ends, such as [p0-t0-0, p0-t1-1]")
-        return ends
+    def _allow_printed_form(cls, ends: object) -> object:
+        """`h0--p0-t0-0`, as `mrc health` names a link."""
+        return ends.split("--") if isinstance(ends, str) else ends
 
     @model_validator(mode="after")
     def _check_one_target(self) -> Self:

@@ -11,7 +11,9 @@ import sys
 import pytest
 
 from mrc_fabric import Fabric
+from mrc_host import connect
 from mrc_lab import Fault, Lab
+from mrc_lab.packets.pcap import read_file
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
@@ -65,9 +67,15 @@ def test_down_ends_a_lab_that_is_still_starting(run, machine, embedded):
     machine.assert_clean()
 
 
-def test_ending_a_dead_lab_spares_the_next_of_its_name(embedded):
+def test_ending_a_lab_keeps_its_capture_and_spares_the_next_of_its_name(embedded, tmp_path):
     with Lab.start(PAIR, engine=embedded, name="reused") as first:
+        first.start_capture(tmp_path)
+        with first.device("h0") as sender, first.device("h1") as receiver:
+            qp, _ = connect(sender, receiver)
+            qp.write(sender.register(1000), receiver.register(1000).remote)
+            sender.wait(PATIENCE).check()
         Lab.attach("reused").stop()
+        assert any(frame.length > 1000 for frame in read_file(tmp_path / "h0--p0-t0-0.pcap"))
         with Lab.start(PAIR, engine=embedded, name="reused") as second:
             first.stop()
             assert not second.problems()

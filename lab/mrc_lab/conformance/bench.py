@@ -22,15 +22,19 @@ PORTS = (1, 2, 3)
 _START_TIMEOUT = 60
 
 
+def command(folder: Path, engine: str, program: Path) -> list[str]:
+    """What to put before PTF's own command."""
+    return [sys.executable, "-Pm", __name__, str(folder), engine, str(program.absolute())]
+
+
 def packet_socket(folder: Path) -> str:
     return f"ipc://{folder}/packets"
 
 
 def switch_command(engine: str, options: SwitchOptions) -> list[str]:
-    command = options.bmv2_command()
-    return (
-        command if engine == "bmv2" else [sys.executable, "-Pm", "mrc_lab", "switch", *command[1:]]
-    )
+    bmv2, *flags = options.bmv2_command()
+    program = [bmv2] if engine == "bmv2" else [sys.executable, "-Pm", "mrc_lab", "switch"]
+    return program + flags
 
 
 def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:

@@ -1,21 +1,16 @@
 """Runs the chosen cases under the real `ptf`, against the lab's switch or someone else's."""
 
-import json
-import os
 import shutil
-import subprocess
 import sys
-import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from mrc_fabric import Fabric, InputError, MrcError
-from mrc_lab.conformance import catalog
+from mrc_lab.conformance import catalog, runner
 from mrc_lab.conformance.catalog import Case
 from mrc_lab.conformance.target import Target, Tolerances, load_target
 from mrc_lab.conformance.verdicts import Report, Verdict, judge, write_junit
@@ -24,7 +19,6 @@ from mrc_lab.program import open_pipeline
 
 _SMALLEST_FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
 _GRACE_SECONDS = 60
-_TICK_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ def run_suite(
             target = _foreign_target(request, request.target)
             target_file, tolerances = request.target.absolute(), target.tolerances
             expected_failures = target.expected_failures
-            command = _ptf_command(request, folder, target.ports, target.device_socket, tolerances)
+            wrapper, ports = [], runner.port_options(target.ports, target.device_socket)
         else:
             from mrc_lab.conformance import bench
 
@@ -63,22 +57,14 @@ def run_suite(
                 open_pipeline(request.p4, choice.engine, _SMALLEST_FABRIC)
             )
             target_file, tolerances, expected_failures = folder / "target.json", Tolerances(), {}
-            ports = dict.fromkeys(bench.PORTS, "")
-            command = [
-                sys.executable,
-                "-Pm",
-                bench.__name__,
-                str(folder),
-                choice.engine,
-                str(pipeline.json_path.absolute()),
-            ]
-            command += _ptf_command(request, folder, ports, bench.packet_socket(folder), tolerances)
+            wrapper = bench.command(folder, choice.engine, pipeline.json_path)
+            ports = runner.port_options(dict.fromkeys(bench.PORTS, ""), bench.packet_socket(folder))
 
         about = {"mrc_lab": version("mrc-lab"), "ptf": version("ptf")}
         waiting, verdicts = {case.name: case for case in request.chosen}, []
-        for record in _records(
-            command, folder, target_file, tolerances.case_timeout + _GRACE_SECONDS
-        ):
+        ptf = runner.ptf_command(request.chosen, request.shuffle, folder, tolerances.case_timeout)
+        patience = tolerances.case_timeout + _GRACE_SECONDS
+        for record in runner.records([*wrapper, *ptf, *ports], folder, target_file, patience):
             if "fatal" in record:
                 raise (InputError if record["bad_input"] else MrcError)(record["fatal"])
             if "about" in record:
@@ -90,13 +76,11 @@ def run_suite(
             )
             on_verdict(verdicts[-1])
         if waiting:
-            said = (folder / "output").read_text(errors="replace").strip().splitlines() or [
-                "no message"
-            ]
+            said = runner.last_words(folder)
             if not verdicts:
-                raise MrcError(f"PTF ran no case: {said[-1]}")
+                raise MrcError(f"PTF ran no case: {said}")
             verdicts += [
-                Verdict(case, "error", detail=f"not run, because PTF ended: {said[-1]}")
+                Verdict(case, "error", detail=f"not run, because PTF ended: {said}")
                 for case in waiting.values()
             ]
     report = Report(about, verdicts)
@@ -132,83 +116,6 @@ def _foreign_target(request: Request, path: Path) -> Target:
             except InputError as error:
                 raise InputError(f"{path}: ports.{port}: {error}") from None
     return target
-
-
-def _ptf_command(
-    request: Request,
-    folder: Path,
-    ports: dict[int, str],
-    device_socket: str | None,
-    tolerances: Tolerances,
-) -> list[str]:
-    script = shutil.which(
-        "ptf", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    )
-    if script is None:
-        raise InputError("the `ptf` command is not installed beside this Python or on PATH")
-    command = [sys.executable, "-Pm", "mrc_lab.conformance.launcher", script]
-    command += ["--allow-user", "--test-dir", str(catalog.CASES_FOLDER)]
-    # PTF deletes the log file or folder that it is given, so it gets one of ours.
-    command += [
-        "--log-file",
-        str(folder / "ptf.log"),
-        "--debug",
-        "info",
-    ]
-    command += [
-        "--test-case-timeout",
-        str(max(1, round(tolerances.case_timeout))),
-    ]
-    if device_socket:
-        command += [
-            "--platform",
-            "nn",
-            "--device-socket",
-            f"0-{{{','.join(map(str, ports))}}}@{device_socket}",
-        ]
-    else:
-        command += [f"--interface={port}@{interface}" for port, interface in ports.items()]
-    if request.shuffle is not None:
-        command += ["--test-order", "rand", f"--test-order-seed={request.shuffle}"]
-    return command + [f"{case.module}.{case.name}" for case in request.chosen]
-
-
-def _records(
-    command: list[str], folder: Path, target: Path, patience: float
-) -> Iterator[dict[str, Any]]:
-    """What the cases report, as they end. PTF is stopped if it stays silent too long."""
-    from mrc_lab.realtime.namespace import end_with_parent
-
-    journal = folder / "journal"
-    journal.touch()
-    environment = os.environ | {"MRC_PTF_TARGET": str(target), "MRC_PTF_JOURNAL": str(journal)}
-    with (folder / "output").open("wb") as output, journal.open() as lines:
-        ptf = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=environment,
-            preexec_fn=end_with_parent,
-        )
-        try:
-            silence, partial = 0.0, ""
-            while True:
-                ended = ptf.poll() is not None
-                *whole, partial = (partial + lines.read()).split("\n")
-                yield from map(json.loads, whole)
-                silence = 0 if whole else silence + _TICK_SECONDS
-                if silence > patience:
-                    output.write(
-                        f"\nit was stopped after {patience:g} s without a verdict\n".encode()
-                    )
-                if ended or silence > patience:
-                    return
-                with suppress(subprocess.TimeoutExpired):
-                    ptf.wait(_TICK_SECONDS)
-        finally:
-            ptf.kill()
-            ptf.wait()
 
 
 def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:

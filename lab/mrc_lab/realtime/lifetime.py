@@ -4,14 +4,16 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from mrc_bmv2 import Pipeline
 from mrc_fabric import InputError, MrcError
+from mrc_host.channel import Channel
 from mrc_lab.realtime.folder import LabFolder, LabSpec
 from mrc_lab.waiting import wait_for
 
 _STOP_TIMEOUT = 10
+_CAPTURE_TIMEOUT = 5
 
 
 class Lifeline:
@@ -52,6 +54,8 @@ class Lifeline:
     def end(self) -> None:
         """By now the name may be another lab's, and that one is left alone."""
         if supervisor := self._supervisor:
+            if supervisor.poll() is None:
+                _finish_capture(self._folder)
             supervisor.terminate()
             try:
                 supervisor.communicate(timeout=_STOP_TIMEOUT)
@@ -95,6 +99,7 @@ def stop_lab(folder: LabFolder) -> bool:
 def _end_supervisor(folder: LabFolder) -> bool:
     if (pid := folder.supervisor) is None:
         return True
+    _finish_capture(folder)
     for stop in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(pid, stop)
@@ -102,3 +107,9 @@ def _end_supervisor(folder: LabFolder) -> bool:
         if wait_for(lambda: folder.supervisor != pid, _STOP_TIMEOUT):
             return True
     return False
+
+
+def _finish_capture(folder: LabFolder) -> None:
+    """Its last frames are still in the supervisor's memory."""
+    with suppress(MrcError), closing(Channel.connect(folder.socket("wires"), "wires")) as wires:
+        wires.call("stop_capture", timeout=_CAPTURE_TIMEOUT)

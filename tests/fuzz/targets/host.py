@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.fuzz.tampering import seed_edits, tamper
-from tests.host.harness import MTU, Bench
+from tests.host.harness import FABRIC, MTU, Bench
 
 
 def seeds():
@@ -11,7 +11,7 @@ def seeds():
 
 
 def check(data):
-    bench = Bench()
+    bench = Bench(hosts=FABRIC.host_count)  # A forged source may draw a reply to any of them.
     tamper(bench, data)
     there, back = bench.connect(0, 1), bench.connect(1, 0)
     transfers = [there.write(5 * MTU + 3, immediate=7), there.write(0), back.write(3 * MTU)]
