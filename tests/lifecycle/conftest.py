@@ -36,7 +36,7 @@ class Machine:
         )
 
     def processes(self):
-        marker, found = f"TMPDIR={self.temporary}\0".encode(), []
+        marker, found = f"TMPDIR={self.temporary}".encode(), []
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if marker in (process / "environ").read_bytes():

@@ -112,6 +112,14 @@ def test_more_flows_than_a_process_may_usually_open_files(run, machine, embedded
     assert json.loads(run("run", scenario, "--engine", embedded, "--json", **limited).stdout)["ok"]
 
 
+def test_ctrl_c_in_a_host_case_of_the_suite_leaves_nothing(machine, embedded):
+    suite = machine.start("ptf", "--engine", embedded)
+    assert wait_for(lambda: list(machine.temporary.glob("mrc-ptf-*/mrc-host-*")), PATIENCE)
+    os.killpg(suite.pid, signal.SIGINT)
+    assert suite.communicate(timeout=PATIENCE)[1].endswith("mrc: interrupted\n")
+    machine.assert_clean()
+
+
 def test_ctrl_c_during_the_imports_gives_one_line():
     script = (
         "import os, sys\n"

@@ -7,6 +7,7 @@ namespace can be had it is used anyway, because BMv2 and gRPC listen without aut
 """
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -42,6 +43,7 @@ def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:
         namespace.isolate()
         namespace.end_with_parent()  # Again, since entering a user namespace may clear it.
         namespace.contain()
+    os.environ["TMPDIR"] = str(folder)  # What a killed case leaves is then cleared with the rest.
     options = SwitchOptions({}, *_free_ports(), packet_in=packet_socket(folder))
     about = {"engine": engine} | ({"version": bmv2_version()} if engine == "bmv2" else {})
     target = {

@@ -42,7 +42,8 @@ def run_suite(
     if request.junit:
         _prepare_output(request.junit)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mrc-ptf-")))
+        scratch = tempfile.TemporaryDirectory(prefix="mrc-ptf-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
         if request.target:
             target = _foreign_target(request, request.target)
             target_file, tolerances = request.target.absolute(), target.tolerances
