@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint p4 mutants clean
+.PHONY: demo test lint bench p4 mutants clean
 
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
@@ -15,6 +15,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed  ## Each speed figure beside its reference and target. Takes a few minutes.
+	$(BIN)/python -m benchmarks.speed
 
 p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
 	$(BIN)/python -m mrc_bmv2.p4c p4src/mrc.p4 bmv2/mrc_bmv2/compiled

@@ -46,9 +46,10 @@ class Interface:
     def receive(self, most: int = 64) -> list[bytes]:
         """The frames that are waiting. The limit keeps one busy port from starving the rest."""
         frames: list[bytes] = []
+        recv = self._socket.recv
         try:
-            while len(frames) < most:
-                frames.append(self._socket.recv(_LARGEST_FRAME))
+            for _ in range(most):
+                frames.append(recv(_LARGEST_FRAME))
         except OSError:
             pass  # Empty, or the link has just gone down.
         return frames
@@ -72,8 +73,10 @@ class Interface:
 
     def send(self, frame: bytes) -> None:
         """A link that refuses a frame has lost it, and a real port would not be told."""
-        with suppress(OSError):
+        try:  # noqa: SIM105  # `suppress` would cost a fifth as much again as the system call.
             self._socket.send(frame)
+        except OSError:
+            pass
 
     def has_carrier(self) -> bool:
         try:

@@ -57,17 +57,20 @@ class Agent:
         self._selector.register(self._listener, read, self._on_connection)
 
     def run(self) -> NoReturn:
+        endpoint, clock = self._endpoint, time.monotonic
+        senders = [port.send for port in self._ports]
         while True:
-            for plane, frame in self._endpoint.poll(time.monotonic()):
-                self._ports[plane].send(frame)
+            for plane, frame in endpoint.poll(clock()):
+                senders[plane](frame)
             self._deliver()
-            wait = self._endpoint.deadline() - time.monotonic()
+            wait = endpoint.deadline() - clock()
             for key, _ in self._selector.select(None if wait == math.inf else max(wait, 0)):
                 key.data()
 
     def _on_frames(self, plane: int) -> None:
+        receive, clock = self._endpoint.receive, time.monotonic
         for frame in self._ports[plane].receive():
-            self._endpoint.receive(plane, frame, time.monotonic())
+            receive(plane, frame, clock())
 
     def _on_link_event(self) -> None:
         with suppress(OSError):

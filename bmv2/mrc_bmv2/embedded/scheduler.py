@@ -4,13 +4,13 @@ import heapq
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 
 
-@dataclass
+@dataclass(slots=True)
 class _Queue:
     capacity: int
     interval: float = 0.0
@@ -62,6 +62,29 @@ class RateScheduler:
             item = departure, next(self._order), port, priority, now, queue.depth, datapath, state
             heapq.heappush(self._waiting, item)
             queue.depth += 1
+
+    def forward(
+        self,
+        datapath: Datapath,
+        packets: Sequence[Queued],
+        now: float,
+        send: Callable[[int, bytes], None],
+    ) -> None:
+        """As `enqueue` and then `send_due`, but quicker for one packet that need not wait."""
+        if len(packets) == 1 and not (self._waiting and self._waiting[0][0] <= now):
+            [(port, priority, state)] = packets
+            queue = self._queues[port, priority]
+            is_free = queue.last_departure + queue.interval <= now
+            if is_free and priority < self._priorities and queue.capacity > 0:
+                queue.last_departure = now
+                frame, more = datapath.egress(state, port, now, 0, 0, now)
+                if frame is not None:
+                    send(port, frame)
+                if more:
+                    self.enqueue(datapath, more, now)
+                return
+        self.enqueue(datapath, packets, now)
+        self.send_due(now, send)
 
     def send_due(self, now: float, send: Callable[[int, bytes], None]) -> None:
         """Of the packets that are due, the highest priority goes first."""

@@ -49,8 +49,7 @@ class EmbeddedSwitch:
             for port, frame in receive(None if wait == math.inf else max(wait, 0)):
                 if datapath := self._datapath:
                     now = clock() - started
-                    scheduler.enqueue(datapath, datapath.ingress(frame, port, now), now)
-                    scheduler.send_due(now, send)
+                    scheduler.forward(datapath, datapath.ingress(frame, port, now), now, send)
             scheduler.send_due(clock() - started, send)
 
     def _load(self, device_config: bytes) -> Datapath:

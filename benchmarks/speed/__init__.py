@@ -1,0 +1,1 @@
+"""The speed targets, each measured beside its reference. See docs/speed.md."""
