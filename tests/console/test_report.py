@@ -92,3 +92,20 @@ def test_many_flows_make_a_small_report_that_hides_no_failure():
     assert len(html) < 100_000
     for text in ("FAILED", "failed: it gave up", "mind &lt;this&gt;", "99th percentile"):
         assert text in html
+
+
+def test_collectives_and_random_flaps_are_shown(page):
+    values = {
+        "fabric": SCENARIO["fabric"],
+        "transport": "roce",
+        "workloads": [{"kind": "training", "size": "256KiB", "steps": 3, "compute": "10us"}],
+        "flaps": {"count": 2, "every": "20us", "for": "5us"},
+    }
+    scenario = Scenario.from_values(values)
+    result = run_scenario(scenario, engine="sim", timeline=True)
+    page.set_content(render_report(scenario, result))
+    assert "PFC is not modelled" in page.locator(".notes").inner_text()
+    assert f"{result.collectives[0].busbw:.4g}" in card(page, "Collectives").inner_text().split()
+    assert card(page, "Step times").locator("circle").count() == 3
+    assert card(page, "Goodput").locator(".mark").count() == 2
+    assert "load-0" not in page.locator('[data-target="link h0--p0-t0-0"]').inner_html()

@@ -100,7 +100,8 @@ def _headlines(now: Snapshot) -> list[Figure]:
     goodput = sum(_latest(now.timeline.goodput).values()) if busiest.load else 0
     where = " → ".join(ends) if busiest.load else "idle"
     where = f"{now.starved} is short of CPU" if now.starved else where
-    limit = f"trims at {_trim_depth(now):.0f}" if now.fabric.trimming.enabled else "no trimming"
+    trims = now.fabric.trimming.enabled and now.fabric.transport != "roce"
+    limit = f"trims at {_trim_depth(now):.0f}" if trims else "no trimming"
     queues = [
         Figure("Deepest queue", str(max((w.depth for w in ways), default=0)), f"packets; {limit}"),
         Figure("ECN-marked", f"{count(round(sum(way.ecn_marked for way in ways)))}/s", "packets"),
@@ -114,8 +115,8 @@ def _headlines(now: Snapshot) -> list[Figure]:
         *queues,
         Figure(
             "Usable paths",
-            f"{paths['good'] + paths['skipped']} of {paths.total()}" if paths else "none used",
-            f"{bad} assumed bad",
+            f"{paths['good'] + paths['skipped']} of {paths.total()}" if paths else "—",
+            f"{bad} assumed bad" if paths else "none to show",
             "bad" if bad else None,
         ),
     ]

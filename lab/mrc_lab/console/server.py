@@ -20,6 +20,7 @@ from mrc_lab.console.monitor import Monitor
 from mrc_lab.realtime.folder import LabFolder
 
 _SLOW_SECONDS = 8  # Without news for so long, the page says that what it shows is old.
+_NICENESS = 10  # Where cores are short, the lab needs them more.
 _LARGEST_REQUEST = 2**14
 
 
@@ -53,6 +54,7 @@ def serve(
         await stopping.wait()
         await runner.cleanup()
 
+    os.nice(_NICENESS)
     asyncio.run(run())
 
 

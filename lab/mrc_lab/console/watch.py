@@ -106,6 +106,8 @@ class Watch:
 
 
 def describe_trimming(fabric: Fabric) -> str:
+    if fabric.transport == "roce":
+        return "RoCE is never trimmed"
     if not fabric.trimming.enabled:
         return "trimming off"
     return f"trim at {format_size(trim_threshold(fabric, real_time=True))}"

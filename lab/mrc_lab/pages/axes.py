@@ -20,6 +20,8 @@ def count(value: float) -> str:
 
 
 def rate(bits_per_second: float) -> str:
+    if bits_per_second >= 1e12:
+        return f"{bits_per_second / 1e12:.3g} Tb/s"
     return units.format_rate(bits_per_second) if bits_per_second else "0"
 
 

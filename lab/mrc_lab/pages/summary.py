@@ -8,7 +8,9 @@ from mrc_lab.pages.axes import rate
 def describe_fabric(fabric: Fabric) -> str:
     planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
     nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
-    return f"{planes} of {rate(fabric.link_rate)}, {nodes}"
+    transport = "RoCE" if fabric.transport == "roce" else "MRC"
+    routing = "ECMP" if fabric.uses_ecmp else "SRv6"
+    return f"{transport} over {routing} · {planes} of {rate(fabric.link_rate)}, {nodes}"
 
 
 def trim_threshold(fabric: Fabric, *, real_time: bool) -> int:

@@ -1,8 +1,8 @@
 """Where in the fabric a run's packets went, and where they queued."""
 
-from collections import Counter
+from collections import defaultdict
 
-from mrc_fabric import Switch, topology
+from mrc_fabric import Fabric, Switch, topology
 from mrc_fabric.cables import cable
 from mrc_lab import pages
 from mrc_lab.pages import Markup
@@ -18,7 +18,7 @@ _MOST_QUEUES = 6
 def planes_card(scenario: Scenario, result: Result, timeline: Timeline) -> Markup:
     fabric = scenario.fabric
 
-    def load(ends: tuple[str, str], packets: int) -> float:
+    def load(ends: tuple[str, str], packets: float) -> float:
         return 8 * packets * fabric.data_frame / (cable(fabric, *ends).rate * result.seconds)
 
     directions = {
@@ -28,22 +28,32 @@ def planes_card(scenario: Scenario, result: Result, timeline: Timeline) -> Marku
         for p in timeline.ports
     }
     # No switch counts what a host sends it, but the host does.
-    uplinks: Counter[tuple[str, str]] = Counter()
-    for flow in result.flows:
-        t0 = topology.find_host(fabric, flow.source) // fabric.hosts_per_t0
-        for plane, packets in enumerate(flow.packets_by_plane):
-            uplinks[flow.source, Switch(plane, 0, t0).name] += packets
-    directions |= {ends: Direction(load(ends, packets)) for ends, packets in uplinks.items()}
+    directions |= {ends: Direction(load(ends, n)) for ends, n in _uplinks(fabric, result).items()}
 
     view = FabricView(
         directions,
-        faulty_parts(fabric, (fault for fault in scenario.faults if fault.at <= result.seconds)),
+        faulty_parts(
+            fabric, (fault for fault in scenario.all_faults if fault.at <= result.seconds)
+        ),
         trim_threshold(fabric, real_time=result.engine != "sim") / fabric.data_frame,
     )
     carried = [timeline.plane_load.total(name) for name in timeline.plane_load.values]
     captions = [f"{packets / (sum(carried) or 1):.1%} of packets" for packets in carried]
     note = "mean load in the busier direction, taking packets as full; queues at their deepest"
     return pages.card("Planes", draw_planes(fabric, view, captions), note=note, wide=True)
+
+
+def _uplinks(fabric: Fabric, result: Result) -> dict[tuple[str, str], float]:
+    """Packets by host and T0. A collective's are taken as shared evenly among its ranks."""
+    senders = [([flow.source], flow.packets_by_plane) for flow in result.flows]
+    senders += [(one.hosts, one.packets_by_plane) for one in result.collectives]
+    sent: dict[tuple[str, str], float] = defaultdict(float)
+    for hosts, by_plane in senders:
+        for host in hosts:
+            t0 = topology.find_host(fabric, host) // fabric.hosts_per_t0
+            for plane, packets in enumerate(by_plane):
+                sent[host, Switch(plane, 0, t0).name] += packets / len(hosts)
+    return sent
 
 
 def queues_card(timeline: Timeline) -> Markup:

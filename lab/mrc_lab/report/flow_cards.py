@@ -46,7 +46,9 @@ def _distribution(times: list[float]) -> Chart:
     median, tail = (times[-(-len(times) * share // 100) - 1] for share in (50, 99))
     line = Line(
         "intact flows",
-        [(times[rank], (rank + 1) / len(times)) for rank in ranks],
+        [(0, 0), *((times[rank], (rank + 1) / len(times)) for rank in ranks), (times[-1], 1)],
         figure=f"median {duration(median)}, 99th percentile {duration(tail)}",
     )
-    return Chart("Flows complete", [line], Axis(duration), Axis(percent), note="by the time taken")
+    return Chart(
+        "Flows complete", [line], Axis(duration), Axis(percent), "steps", note="by the time taken"
+    )

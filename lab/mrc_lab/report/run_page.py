@@ -10,10 +10,11 @@ from mrc_lab import pages
 from mrc_lab.pages import Axis, Figure, Mark, Markup, duration, percent, rate, tag
 from mrc_lab.pages.summary import describe_fabric
 from mrc_lab.pages.timeline_charts import timeline_charts
+from mrc_lab.report.collective_cards import collective_cards
 from mrc_lab.report.fabric_cards import planes_card, queues_card
 from mrc_lab.report.flow_cards import completion_cards
 from mrc_lab.report.settings import scenario_text
-from mrc_lab.result import Result
+from mrc_lab.result import CollectiveResult, FlowResult, Result
 from mrc_lab.scenario import Scenario
 
 _MOST_FAULTS = 100
@@ -36,7 +37,13 @@ def render_report(
         title,
         pages.notes(result.notes),
         pages.figures(_headlines(result)),
-        pages.grid(*over_time, *completion_cards(result), *fabric, _faults_card(result)),
+        pages.grid(
+            *over_time,
+            *collective_cards(result),
+            *completion_cards(result),
+            *fabric,
+            _faults_card(result),
+        ),
         _repeat_card(scenario, result, p4),
         subtitle=verdict + tag("span", about),
     )
@@ -44,7 +51,7 @@ def render_report(
 
 def _marks(scenario: Scenario, seconds: float) -> list[Mark]:
     marks = []
-    for fault in scenario.faults[:_MOST_FAULTS]:
+    for fault in [fault for fault in scenario.all_faults if fault.at <= seconds][:_MOST_FAULTS]:
         lasts = 0 if fault.action == "reboot" else seconds
         lasts = lasts if fault.duration is None else fault.duration
         marks.append(Mark(str(fault), fault.at, fault.at + lasts))
@@ -53,19 +60,25 @@ def _marks(scenario: Scenario, seconds: float) -> list[Mark]:
 
 def _headlines(result: Result) -> list[Figure]:
     flows, switches = result.flows, Counter(result.switches)
-    delivered = sum(flow.bytes for flow in flows if flow.intact)
-    packets, resent = sum(f.packets for f in flows), sum(f.retransmits for f in flows)
-    intact = f"{sum(flow.intact for flow in flows):,} of {len(flows):,} flows intact"
+    parts: list[FlowResult | CollectiveResult] = [*flows, *result.collectives]
+    packets, resent = sum(p.packets for p in parts), sum(p.retransmits for p in parts)
+    figures = [
+        Figure("Goodput", rate(8 * result.bytes_delivered / result.seconds), "over the whole run"),
+        Figure("Time", duration(result.seconds), f"for {pages.size(result.bytes_delivered)}"),
+    ]
+    if flows:
+        intact = f"{sum(flow.intact for flow in flows):,} of {len(flows):,} intact"
+        figures.append(Figure("Slowest flow", duration(max(f.seconds for f in flows)), intact))
+    for first in result.collectives[:1]:
+        figures.append(Figure("Bus bandwidth", f"{first.busbw:.4g} GB/s", first.name))
     return [
-        Figure("Goodput", rate(8 * delivered / result.seconds), "over the whole run"),
-        Figure("Time", duration(result.seconds), f"for {pages.size(delivered)}"),
-        Figure("Slowest flow", duration(max((f.seconds for f in flows), default=0)), intact),
+        *figures,
         Figure("Resent", percent(resent / max(packets, 1)), f"{resent:,} of {packets:,} packets"),
         Figure("Trimmed", f"{switches['trimmed']:,}", f"{switches['ecn_marked']:,} ECN-marked"),
         Figure(
             "Dropped by queues",
             f"{switches['dropped']:,}",
-            f"{sum(flow.timeouts for flow in flows):,} timeouts",
+            f"{sum(part.timeouts for part in parts):,} timeouts",
         ),
     ]
 
@@ -83,7 +96,7 @@ def _faults_card(result: Result) -> Markup | None:
     )
     note = "failover ends with the last data packet sent into the fault"
     if len(result.faults) > _MOST_FAULTS:
-        note = f"the first {_MOST_FAULTS} of {len(result.faults):,}, here and on the charts"
+        note = f"the first {_MOST_FAULTS} of {len(result.faults):,}"
     return pages.card("Faults", pages.table(("fault", "at", "failover"), rows), note=note)
 
 
