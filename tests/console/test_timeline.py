@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import pytest
+from p4.v1.p4runtime_pb2 import ReadResponse
 
-from mrc_lab import Scenario, payloads, run_scenario
-from mrc_lab.run import RunOptions
+from mrc_lab import Scenario, run_scenario
+from mrc_lab.timeline.counter_reader import packet_counts
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
 from mrc_lab.timeline.track import Sample, Track
+from tests.conftest import SMALL_FABRIC
 
 FABRIC = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "100G"}
 INCAST = {"name": "incast", "from": ["h1", "h2", "h3"], "to": "h0", "size": "512KiB"}
@@ -43,12 +45,9 @@ def test_a_simulated_run_adds_up():
     assert max(result.timeline.queue_depth.values["to hosts"]) > 10
 
 
-def test_a_real_run_adds_up(lab):
-    from mrc_lab.realtime.run import run_on_lab
-
-    scenario = Scenario.from_values({"fabric": lab.fabric, "traffic": [INCAST]})
-    options = RunOptions(payloads.seeded(1), lambda done: None, timeline=True)
-    result = run_on_lab(lab, scenario, options)
+def test_a_real_run_adds_up(engine):
+    scenario = Scenario.from_values({"fabric": SMALL_FABRIC, "traffic": [INCAST]})
+    result = run_scenario(scenario, engine=engine, timeline=True)
     assert_adds_up(result)
     assert len(result.timeline.goodput.times) > 2
 
@@ -79,3 +78,13 @@ def test_merging_keeps_a_peak():
         track.add(Sample(track.due, {}, {"depth": depth}))
     assert track.peaks(["depth"]).values == {"depth": [9, 3]}
     assert track.due == 6
+
+
+def test_replies_are_decoded_as_protobuf_decodes_them():
+    cells = {(302_000_001, 0): 0, (302_000_001, 127): 128, (7, 4095): 2**63 - 1}
+    entities = [
+        {"counter_entry": {"counter_id": i, "index": {"index": n}, "data": data}}
+        for (i, n), packets in cells.items()
+        for data in [{"packet_count": packets, "byte_count": 4234 if packets else 0}]
+    ]
+    assert dict(packet_counts(ReadResponse(entities=entities).SerializeToString())) == cells

@@ -20,8 +20,8 @@ from mrc_lab.timeline.track import Sample, Window
 
 WINDOW_SECONDS = 60
 
-# Queues are read as often as links, unless that would keep the controller busier than this.
-_CONTROLLER_SHARE = 0.025
+# Queues are read as often as links, unless that would cost the lab more than this share of a core.
+_CPU_SHARE = 0.015
 _QUEUE_PATIENCE = 0.25  # After so long, the page goes out with the queues of the reading before.
 _IPV6_HEADER = 40
 _ROCE_OVERHEAD = 78  # Ethernet, IPv6, UDP, BTH and ICRC.
@@ -89,7 +89,7 @@ class Traffic:
         self, now: float, readings: Readings, cpu_seconds: float
     ) -> dict[Ends, Direction]:
         seconds, self.queues_read_at = now - self.queues_read_at, now
-        self._queues_due = now + cpu_seconds / _CONTROLLER_SHARE
+        self._queues_due = now + cpu_seconds / _CPU_SHARE
         earlier = {
             ends: self._ledger.port(ends[0], port)
             for ends, port in self._gauges.ports.items()

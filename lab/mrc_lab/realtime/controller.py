@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from mrc_bmv2.queue_setup import set_queues
-from mrc_controller import Entry, Schema, SwitchAddress, SwitchClient, build_entries, read_counters
+from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
 from mrc_controller.counters import QUEUES_PER_PORT
 from mrc_controller.keeper import Keeper
 from mrc_controller.tables import DATA_QUEUE, mark_entries, queue_rates
@@ -18,8 +18,7 @@ from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.realtime.naming import switch_options
 from mrc_lab.realtime.service import Service
-
-_READ_TIMEOUT = 3
+from mrc_lab.timeline.counter_reader import CounterReader
 
 
 class Controller:
@@ -35,7 +34,6 @@ class Controller:
         self._queues = {*past.get("queues", ()), *queue_rates(fabric)}
 
         schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
-        self._schema = schema
         self._keepers: dict[str, Keeper] = {}
         self._ports: dict[str, list[int]] = {}
         for switch in topology.switches(fabric):
@@ -50,7 +48,9 @@ class Controller:
                     partial(self._set_queues, switch.name, options.thrift_port),
                 )
         self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
-        self._readers: dict[str, SwitchClient] = {}
+        self._readers = {
+            name: CounterReader(keeper.address, schema) for name, keeper in self._keepers.items()
+        }
 
     def run(self) -> NoReturn:
         for keeper in self._keepers.values():
@@ -131,15 +131,7 @@ class Controller:
                 for port in ports[name]
                 for counter in counters
             ]
-            client = self._readers.pop(name, None) or SwitchClient(
-                keeper.address, self._schema, _READ_TIMEOUT
-            )
-            try:
-                values = iter(client.read_counters(cells))
-            except MrcError:
-                client.close()  # It would wait ever longer before it tried again.
-                raise
-            self._readers[name] = client
+            values = iter(self._readers[name].read(cells))
             return {port: {counter: next(values) for counter in counters} for port in ports[name]}
 
         began = time.process_time()

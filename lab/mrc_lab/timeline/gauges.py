@@ -19,6 +19,7 @@ Ends = tuple[str, str]  # A sender and a receiver.
 
 _COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped"
 _QUICK_TIMEOUT = 3
+_EMBEDDED_CELL_SECONDS = 250e-6
 
 
 class Carried(NamedTuple):
@@ -34,7 +35,7 @@ class LinkReading(NamedTuple):
 class QueueReading(NamedTuple):
     time: float
     queues: Readings
-    cpu_seconds: float  # What it cost the controller. Embedded switches pay about as much again.
+    cpu_seconds: float  # About what it cost the controller and the switches.
 
 
 class Gauges:
@@ -88,7 +89,10 @@ class Gauges:
             for ends, port in self.ports.items()
             if port in queues.get(ends[0], ()) and queues[ends[0]][port].depth
         }
-        return QueueReading((asked + time.monotonic()) / 2, queues, reply["cpu_seconds"])
+        cost = reply["cpu_seconds"]
+        if self._lab.engine == "embedded":
+            cost += _EMBEDDED_CELL_SECONDS * len(counters) * sum(map(len, wanted.values()))
+        return QueueReading((asked + time.monotonic()) / 2, queues, cost)
 
 
 def ask_quickly(lab: Lab, operation: str) -> Any:
