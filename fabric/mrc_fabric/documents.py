@@ -109,6 +109,8 @@ class Document:
                 raise self.error((), _TOO_DEEP)
             if count > 4 * MAX_VALUES:  # A value is three events at most, with its key.
                 raise self.error((), _TOO_MANY)
+            if getattr(event, "tag", None):  # The two end a tag, and read a bare one, differently.
+                loader = yaml.SafeLoader
         root: yaml.Node | None = yaml.compose(text, loader)
         return root
 

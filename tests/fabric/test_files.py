@@ -34,6 +34,8 @@ def write(tmp_path):
             indent="\t",
         ),
         "format: 1\n" + COUNTS,
+        COUNTS + "link_delay: !\n",
+        COUNTS + "ecn: {enabled: !a, true}\n",
         COUNTS + "trimming:\n  # size: 200\nentries:\nexternal:\n",
     ],
 )
