@@ -18,20 +18,24 @@ class Alarms:
 
     def ring(self, now: float) -> None:
         """Rings those that are due. One that is set again meanwhile waits for the next call."""
-        heap, due = self._heap, []
-        # An entry is out of date if its alarm has since been set earlier.
-        while heap and (heap[0][0] <= now or heap[0][0] != heap[0][2].at):
-            at, _, alarm = heapq.heappop(heap)
-            if at == alarm.at:
-                alarm.at = math.inf
-                due.append(alarm)
-        self.next_at = heap[0][0] if heap else math.inf
+        due = []
+        while self.next_at <= now:
+            alarm = heapq.heappop(self._heap)[2]
+            due.append(alarm)
+            alarm.cancel()
         for alarm in due:
             alarm.action(now)
 
+    def tidy(self) -> None:
+        """Drops the first entries while they are for alarms since cancelled or set again."""
+        heap = self._heap
+        while heap and heap[0][0] != heap[0][2].at:
+            heapq.heappop(heap)
+        self.next_at = heap[0][0] if heap else math.inf
+
 
 class Alarm:
-    """It is never put off or cancelled, so its action must check what is due, and set it again.
+    """It is never put off, so its action must check what is due, and set it again.
 
     A deadline that moves later with every packet thus costs one comparison a packet.
     """
@@ -47,3 +51,7 @@ class Alarm:
         if time < self.at:
             self.at = time
             self._alarms.add(self)
+
+    def cancel(self) -> None:
+        self.at = math.inf
+        self._alarms.tidy()

@@ -14,6 +14,7 @@ from mrc_host.peer import Peer
 class Sent:
     psn: int
     message: Message
+    payload_size: int
     size: int  # What it takes of the window.
     path: Path  # Of the latest copy, as is `sent_at`.
     sent_at: float
@@ -48,10 +49,6 @@ class Flight:
                 break
             found.append(packet)
         return found
-
-    def add(self, packet: Sent) -> None:
-        self.in_network[packet.psn] = packet
-        self._peer.in_flight += packet.size
 
     def queue_resend(self, packet: Sent) -> None:
         self.remove(packet)

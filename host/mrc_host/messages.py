@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from mrc_host.headers import METH_RETH, Opcode, Write
 from mrc_host.work import Completion, QpInfo
 
+Contents = tuple[int, bytes, memoryview]  # A packet's opcode, headers and payload.
+
 _WRITE_MIDDLE = Opcode.WRITE_MIDDLE.value
 
 
@@ -33,11 +35,7 @@ class Message:
         seconds = now - self.posted_at
         return Completion("write", qpn, len(self.source), self.work_id, None, seconds, error)
 
-    def payload_size(self, psn: int, mtu: int) -> int:
-        return mtu if psn < self.last_psn else len(self.source) - (psn - self.first_psn) * mtu
-
-    def packet(self, psn: int, mtu: int) -> tuple[int, bytes, memoryview]:
-        """The opcode, headers and payload of one of its packets."""
+    def packet(self, psn: int, mtu: int) -> Contents:
         source, offset = self.source, (psn - self.first_psn) * mtu
         address, payload = (self.address + offset) & (2**64 - 1), source[offset : offset + mtu]
         if psn < self.last_psn:

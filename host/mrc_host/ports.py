@@ -13,6 +13,7 @@ class Ports:
     def __init__(self, rates: Sequence[float], timing: Timing) -> None:
         self.up = self._all = (1 << len(rates)) - 1
         self.withdrawn = 0  # Up, but too lossy to use.
+        self.free = 0  # Those that could start a frame, as of `find_free` and each `send` since.
         self._free_at = [0.0] * len(rates)
         self._byte_times = [8 / rate for rate in rates]
         self._slack = timing.pacing_slack
@@ -26,14 +27,13 @@ class Ports:
     def set_carrier(self, plane: int, up: bool) -> None:
         self.up = self.up & ~(1 << plane) | up << plane
 
-    def free(self, now: float) -> int:
-        """The mask of the ports that could start a frame now."""
+    def find_free(self, now: float) -> None:
         free, bit = 0, 1
         for at in self._free_at:
             if at <= now:
                 free += bit
             bit += bit
-        return free
+        self.free = free
 
     def next_free_at(self, planes: int) -> float:
         earliest = math.inf
@@ -54,8 +54,11 @@ class Ports:
         if start < self._free_at[plane]:
             start = self._free_at[plane]
         charge = (size if size > min_charge else min_charge) + WIRE_OVERHEAD
-        self._free_at[plane] = start + charge * self._byte_times[plane]
-        if self.up >> plane & 1:
+        self._free_at[plane] = end = start + charge * self._byte_times[plane]
+        bit = 1 << plane
+        if end > now:
+            self.free &= ~bit
+        if self.up & bit:
             self._frames.append((plane, frame))
 
     def take_frames(self) -> list[tuple[int, bytes]]:

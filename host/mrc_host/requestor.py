@@ -10,7 +10,7 @@ from mrc_host.congestion import Feedback
 from mrc_host.connection import Connection
 from mrc_host.flight import Flight, Sent
 from mrc_host.headers import REFUSALS, Ack, Mark, Nack, NackReason, Opcode, Probe, Sack, Syndrome
-from mrc_host.messages import Message, SendQueue
+from mrc_host.messages import Contents, Message, SendQueue
 from mrc_host.path import Path
 from mrc_host.responder import PACKETS_PER_SACK
 from mrc_host.retries import Retries
@@ -20,6 +20,7 @@ from mrc_host.work import MPR_UNIT
 
 TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
 
+_CALM_PACKETS = 2 * PACKETS_PER_SACK  # In a smaller window, every packet asks for a SACK.
 _SKIP_ONCE, _ALWAYS_SKIP = Mark.SKIP_ONCE.value, Mark.ALWAYS_SKIP.value
 
 
@@ -34,7 +35,8 @@ class Requestor:
         self._mtu = connection.fabric.mtu
         self._full_frame = connection.fabric.data_frame
         self._least_charge = connection.timing.min_data_charge
-        self._dscps = connection.fabric.dscp.trimmable, connection.fabric.dscp.trimmable_retx
+        self._dscp = connection.fabric.dscp.trimmable
+        self._remote_qpn = connection.remote.qpn
         self._psn_window = connection.remote.mpr * MPR_UNIT
         self._paths = connection.peer.paths
         self._round_trip = connection.peer.round_trip
@@ -79,27 +81,26 @@ class Requestor:
         """Sends one packet on one of these planes. Returns whether another could follow it."""
         flight, peer = self.flight, self.peer
         if flight.to_resend:
-            _, packet = flight.to_resend.popitem(last=False)
+            psn, packet = flight.to_resend.popitem(last=False)
             packet.path = self._paths.pick(planes, avoid=packet.path)
             packet.copies += 1
             packet.sent_at = now
+            contents = packet.message.packet(psn, self._mtu)
         else:
             psn, message = self._queue.take_packet()
-            size = message.payload_size(psn, self._mtu) + DATA_OVERHEAD
-            if size < self._least_charge:
+            contents = message.packet(psn, self._mtu)
+            payload_size, path = len(contents[2]), self._paths.pick(planes)
+            if (size := payload_size + DATA_OVERHEAD) < self._least_charge:
                 size = self._least_charge
-            path = self._paths.pick(planes)
-            packet = Sent(psn, message, size, path, now, path, now)
-        flight.add(packet)
+            packet = Sent(psn, message, payload_size, size, path, now, path, now)
+        was_empty = not flight.in_network
+        flight.in_network[psn] = packet
+        peer.in_flight += packet.size
         window = peer.congestion.window
         more = peer.in_flight < window and self.has_packet
-        ask = (
-            not more
-            or packet.psn == packet.message.last_psn
-            or window < 2 * PACKETS_PER_SACK * packet.size
-        )
-        self._transmit(packet, ask, now)
-        if len(flight.in_network) == 1:  # Further packets only put the deadline off.
+        calm = more and psn != packet.message.last_psn and window >= _CALM_PACKETS * packet.size
+        self._transmit(packet, contents, 0 if calm else wire.ACK_REQUEST, now)
+        if was_empty:  # Further packets only put the deadline off.
             self.alarm.ring_by(self.deadline)
         return more
 
@@ -233,12 +234,13 @@ class Requestor:
     def _any_path(self) -> Path:
         return self._paths.pick(self._paths.usable_planes)
 
-    def _transmit(self, packet: Sent, ask: bool, now: float) -> None:
-        link, psn, path, repeated = self._link, packet.psn, packet.path, packet.copies > 1
-        opcode, headers, payload = packet.message.packet(psn, self._mtu)
-        flags = (wire.ACK_REQUEST if ask else 0) + (wire.RETRANSMISSION if repeated else 0)
+    def _transmit(self, packet: Sent, contents: Contents, flags: int, now: float) -> None:
+        link, path, dscp = self._link, packet.path, self._dscp
+        if repeated := packet.copies > 1:
+            dscp, flags = link.fabric.dscp.trimmable_retx, flags | wire.RETRANSMISSION
+        opcode, headers, payload = contents
         frame = path.framer.frame(
-            self._dscps[repeated], opcode, link.remote.qpn, psn, headers, payload, flags, wire.ECT0
+            dscp, opcode, self._remote_qpn, packet.psn, headers, payload, flags, wire.ECT0
         )
         link.ports.send(path.plane, frame, now, self._least_charge)
         self._last_sent_at = now
@@ -278,7 +280,7 @@ class Requestor:
                 size += packet.size
             elif not (packet := flight.to_resend.pop(psn, None)):
                 continue
-            delivered += packet.message.payload_size(psn, self._mtu)
+            delivered += packet.payload_size
             if not packet.presumed_lost:
                 if packet.sent_at > self._newest_delivered:
                     self._newest_delivered = packet.sent_at
@@ -306,8 +308,8 @@ class Requestor:
         message = self._queue.unfinished[0]
         self.log.counts.timeouts += 1
         path = self._any_path()
-        duplicate = Sent(message.last_psn, message, 0, path, now, path, now, copies=2)
-        self._transmit(duplicate, ask=True, now=now)
+        duplicate = Sent(message.last_psn, message, 0, 0, path, now, path, now, copies=2)
+        self._transmit(duplicate, message.packet(duplicate.psn, self._mtu), wire.ACK_REQUEST, now)
         self._awaiting_ack_since = now
 
     def _give_up(self, cause: str, now: float) -> None:

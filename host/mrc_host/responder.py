@@ -54,19 +54,21 @@ class Responder:
         # The arrivals that no SACK has reported: the latest, how many, and the range of their PSNs.
         self._latest: _Trigger | None = None
         self._unreported = self._lowest = self._highest = 0
-        self._report_at = math.inf  # Even if nothing more arrives.
-        self._alarm = Alarm(connection.alarms, self._on_alarm)
+        self._alarm = Alarm(connection.alarms, self._on_alarm)  # In case nothing more arrives.
         self._asked_at_psn = math.inf
         # The requestor's QPN comes first in both SACKs and NACKs.
         self._pdcids = connection.remote.qpn & 0xFFFF, connection.local.qpn & 0xFFFF
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
         arrivals = self._arrivals
-        psn = unwrap(packet.psn, arrivals.cumulative)
-        if psn > arrivals.cumulative + self._window:
-            raise headers.Malformed("outside_window")
+        psn, is_repeat = arrivals.cumulative + 1, False
+        if packet.psn != psn % PSN_MODULUS:
+            psn = unwrap(packet.psn, arrivals.cumulative)
+            if psn > arrivals.cumulative + self._window:
+                raise headers.Malformed("outside_window")
+            is_repeat = psn in arrivals
         trigger = packet, plane, psn, now
-        if psn in arrivals:
+        if is_repeat:
             self._sack(trigger, now)
             if packet.flags & wire.ACK_REQUEST:
                 self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
@@ -86,13 +88,11 @@ class Responder:
         self._sack((packet, plane, 0, now), now, Probe.unpack(packet.body))
 
     def close(self) -> None:
-        self._latest = None
+        self._alarm.cancel()
 
     def _on_alarm(self, now: float) -> None:
-        if self._latest and self._report_at <= now:
+        if self._latest:
             self._sack(self._latest, now)
-        elif self._latest:
-            self._alarm.ring_by(self._report_at)
 
     def _place(self, packet: Packet, psn: int) -> Syndrome | None:
         opcode, mtu = packet.opcode, self._mtu
@@ -140,8 +140,7 @@ class Responder:
         self._latest, self._unreported = trigger, waiting + 1
         if not waiting:
             self._lowest = self._highest = psn
-            self._report_at = now + self._link.timing.base_rtt / 4
-            self._alarm.ring_by(self._report_at)
+            self._alarm.ring_by(now + self._link.timing.base_rtt / 4)
         elif psn > self._highest:
             self._highest = psn
         elif psn < self._lowest:
@@ -193,6 +192,7 @@ class Responder:
         )
         self._reply(packet, plane, _SACK, cack, sack.pack(), packet.flags, now)
         self._latest, self._unreported = None, 0
+        self._alarm.cancel()
         if self._asked_at_psn <= cack:
             self._asked_at_psn = math.inf
 

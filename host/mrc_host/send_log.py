@@ -14,7 +14,7 @@ Departure = tuple[Sequence[str], float]
 
 class SendLog:
     def __init__(self, planes: int) -> None:
-        self.counts = QpStats(packets_by_plane=[0] * planes)
+        self.counts = QpStats(packets_by_plane=[0] * planes)  # `stats` fills in the rest.
         self._cuts: list[float] = []
         # For each period between two cuts, by its number: when each path was last used in it.
         self._periods: dict[int, dict[Path, float]] = {}
@@ -25,7 +25,9 @@ class SendLog:
     def stats(self) -> QpStats:
         used = len(set().union(*self._periods.values()))
         by_plane = list(self.counts.packets_by_plane)
-        return replace(self.counts, paths_used=used, packets_by_plane=by_plane)
+        return replace(
+            self.counts, packets=sum(by_plane), paths_used=used, packets_by_plane=by_plane
+        )
 
     @property
     def last_departures(self) -> list[Departure]:
@@ -44,8 +46,6 @@ class SendLog:
             self._period_ends_at = self._cuts[number] if number < len(self._cuts) else math.inf
         self._period[path] = now
         path.sent += 1
-        counts = self.counts
-        counts.packets += 1
-        counts.packets_by_plane[path.plane] += 1
+        self.counts.packets_by_plane[path.plane] += 1
         if repeated:
-            counts.retransmits += 1
+            self.counts.retransmits += 1

@@ -1,12 +1,14 @@
 """Virtual time."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
 
-# A function and its two arguments. Python makes a call of fixed shape much faster than any other.
-Event = tuple[Callable[[Any, Any], object], Any, Any]
+# A time, a number from `order`, a function, and its two arguments: Python is far quicker with a
+# call of fixed shape than with any other.
+Event = tuple[float, int, Callable[[Any, Any], object], Any, Any]
 
 
 class Clock:
@@ -14,43 +16,29 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0.0
-        self._times: list[float] = []  # A heap. Bare numbers compare faster than tuples do.
-        self._events: dict[float, list[Event]] = {}
-
-    def add(self, time: float, event: Event) -> None:
-        """`time` must not be in the past."""
-        if time in self._events:
-            self._events[time].append(event)
-        else:
-            self._events[time] = [event]
-            heappush(self._times, time)
+        self.events: list[Event] = []  # A heap. What handles each frame pushes onto it directly.
+        self.order = itertools.count()
 
     def call_at(self, time: float, action: Callable[..., object], *arguments: Any) -> None:
-        self.add(max(time, self.now), (_call, action, arguments))
+        heappush(self.events, (time, next(self.order), _call, action, arguments))
 
     def call_after(self, delay: float, action: Callable[[], object]) -> None:
         self.call_at(self.now + delay, action)
 
     def advance(self, seconds: float) -> None:
         until = self.now + seconds
-        self.run(lambda: self._times[0] <= until, sys.maxsize)
+        self.run(lambda: self.events[0][0] <= until, sys.maxsize)
         self.now = until
 
     def run(self, keep_going: Callable[[], object], most: int) -> bool:
         """Runs up to `most` events while `keep_going`. Returns whether it stopped at that limit."""
-        times, events = self._times, self._events
-        while times:
-            time = times[0]
-            due = events[time]
-            for done, (action, first, second) in enumerate(due):  # An action may add to it.
-                if not most or not keep_going():
-                    del due[:done]
-                    return not most
-                self.now = time
-                action(first, second)
-                most -= 1
-            del events[heappop(times)]
-        return not most
+        events = self.events
+        for _ in itertools.repeat(None, most):
+            if not events or not keep_going():
+                return False
+            self.now, _, action, first, second = heappop(events)
+            action(first, second)
+        return True
 
 
 def _call(action: Callable[..., object], arguments: tuple[Any, ...]) -> None:

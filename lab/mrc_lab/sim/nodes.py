@@ -1,6 +1,5 @@
 """Simulated wires, switches and hosts."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +35,8 @@ class Wire:
             return
         if self.record:
             self.record(start, frame)
-        clock.add(end + self.delay, (self.receive, self.far_port, frame))
+        arrival = end + self.delay, next(clock.order), self.receive, self.far_port, frame
+        heappush(clock.events, arrival)
 
     def pause(self) -> None:
         """For the gap between two frames."""
@@ -72,7 +72,6 @@ class SimSwitch:
         self._clock = clock
         self._boot = boot
         self._ports = _Ports(wire_at)
-        self._order = itertools.count()
 
     @property
     def idle(self) -> bool:
@@ -85,55 +84,49 @@ class SimSwitch:
             port.waiting.clear()
             port.depths = [0] * PRIORITY_QUEUES
 
-    def receive(self, in_port: int, frame: bytes) -> None:
-        if (datapath := self.datapath) is None:
+    def receive(self, port: int, frame: bytes) -> None:
+        if self.datapath is None:
             if not self._on:
                 return
-            datapath = self.datapath = self._boot()
+            self.datapath = self._boot()
         now = self._clock.now
-        for number, priority, state in datapath.ingress(frame, in_port, now):
-            port = self._ports[number]
-            if port.service_due or port.wire.free_at > now:
-                self._enqueue(port, priority, state, now)
-                continue
-            sent, more = datapath.egress(state, number, now, 0, 0, now)
-            if sent is None:
-                port.wire.pause()
-            else:
-                port.wire.send(sent)
-            if more:
-                self._enqueue_all(more, now)
+        self._enqueue(self.datapath.ingress(frame, port, now), now)
 
-    def _enqueue(self, port: _Port, priority: int, state: State, now: float) -> None:
-        heappush(port.waiting, (-priority, next(self._order), now, port.depths[priority], state))
-        port.depths[priority] += 1
-        if not port.service_due:
-            port.service_due = True
-            at = port.wire.free_at
-            self._clock.add(at if at > now else now, (SimSwitch._serve, self, port))
-
-    def _enqueue_all(self, packets: Iterable[Queued], now: float) -> None:
+    def _enqueue(self, packets: Iterable[Queued], now: float) -> None:
+        clock = self._clock
         for number, priority, state in packets:
-            self._enqueue(self._ports[number], priority, state, now)
+            port = self._ports[number]
+            depth, order = port.depths[priority], next(clock.order)
+            port.depths[priority] = depth + 1
+            heappush(port.waiting, (-priority, order, now, depth, state))
+            if port.service_due:
+                continue
+            port.service_due = True
+            if port.wire.free_at <= now:
+                self._serve(port, now)
+            else:
+                at = port.wire.free_at
+                heappush(clock.events, (at, order, self._serve, port, at))
 
-    def _serve(self, port: _Port) -> None:
-        if not port.waiting or self.datapath is None:
+    def _serve(self, port: _Port, now: float) -> None:
+        waiting, wire = port.waiting, port.wire
+        if not waiting or self.datapath is None:
             port.service_due = False
             return
-        now = self._clock.now
-        rank, _, enqueued_at, depth_in, state = heappop(port.waiting)
+        rank, _, enqueued_at, depth_in, state = heappop(waiting)
         port.depths[-rank] = depth = port.depths[-rank] - 1
-        sent, more = self.datapath.egress(state, port.number, enqueued_at, depth_in, depth, now)
-        if sent is None:
-            port.wire.pause()  # So that time passes even if a program recirculates for ever.
+        frame, more = self.datapath.egress(state, port.number, enqueued_at, depth_in, depth, now)
+        if frame is None:
+            wire.pause()  # So that time passes even if a program recirculates for ever.
         else:
-            port.wire.send(sent)
-        if port.waiting:
-            self._clock.add(port.wire.free_at, (SimSwitch._serve, self, port))
+            wire.send(frame)
+        if waiting:
+            clock, at = self._clock, wire.free_at
+            heappush(clock.events, (at, next(clock.order), self._serve, port, at))
         else:
             port.service_due = False
         if more:
-            self._enqueue_all(more, now)
+            self._enqueue(more, now)
 
 
 class SimHost:
@@ -147,22 +140,26 @@ class SimHost:
         self._wake_at = math.inf
 
     def receive(self, plane: int, frame: bytes) -> None:
-        self.endpoint.receive(plane, frame, self._clock.now)
-        self.poll()
+        now = self._clock.now
+        self.endpoint.receive(plane, frame, now)
+        self._poll(now)
 
     def poll(self) -> None:
-        endpoint, now = self.endpoint, self._clock.now
+        self._poll(self._clock.now)
+
+    def _poll(self, now: float) -> None:
+        endpoint = self.endpoint
         for plane, frame in endpoint.poll(now):
             self.wires[plane].send(frame)
-        if (deadline := endpoint.deadline()) < now:
-            deadline = now
-        if deadline < self._wake_at:
-            self._wake_at = deadline
-            self._clock.add(deadline, (SimHost._wake, self, deadline))
+        if (at := endpoint.deadline()) < now:
+            at = now
+        if at < self._wake_at:
+            self._wake_at, clock = at, self._clock
+            heappush(clock.events, (at, next(clock.order), SimHost._wake, self, at))
         while endpoint.completions:
             self._on_completion(endpoint.completions.popleft())
 
     def _wake(self, now: float) -> None:
         if self._wake_at <= now:  # Otherwise an earlier wake has replaced this one.
             self._wake_at = math.inf
-            self.poll()
+            self._poll(now)
