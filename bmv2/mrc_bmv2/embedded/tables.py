@@ -59,8 +59,7 @@ class Table:
         self.on_write: Callable[[], None] = lambda: None
         self._size = int(definition["max_size"])
         self._keys = [_key(part, shift, layout) for part, shift in layout.key_parts(definition)]
-        by_id = {action["id"]: action for action in layout.program["actions"]}
-        self._actions = [by_id[action_id] for action_id in definition["action_ids"]]
+        self._actions = [layout.actions[action_id] for action_id in definition["action_ids"]]
         meter = definition.get("direct_meters")
         self._meters_bytes = (
             bool(meter) and layout.find("meter_arrays", str(meter))["type"] == "bytes"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from random import Random
 from typing import Any
 
@@ -39,8 +39,8 @@ class Network:
         self.table_writes: Counter[str] = Counter()
         self._fabric = fabric
         self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
-        self._program = Program(pipeline.device_config)
-        self._schema = Schema(pipeline.p4info)
+        self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
+        self._bound: dict[str, Entry] = {}  # Most entries are the same in many switches.
         self._capture = capture
         self._random = Random(f"network {seed}")
         self._wires: dict[End, Wire] = {}
@@ -120,9 +120,15 @@ class Network:
 
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
-        for entry in self._schema.bind_all(self._entries(switch, self._failed)):
+        entries = map(self._bind, self._entries(switch, self._failed))
+        for entry in {entry.key: entry for entry in entries}.values():  # The later one stands.
             _write(datapath, "insert", entry)
         return datapath
+
+    def _bind(self, entry: Entry) -> Entry:
+        if (text := repr(entry)) not in self._bound:
+            self._bound[text] = self._schema.bind(entry)
+        return self._bound[text]
 
     def _entries(self, switch: Switch, failed: frozenset[str]) -> list[Entry]:
         return build_entries(self._fabric, self.timing, switch, failed)
@@ -138,6 +144,11 @@ class Network:
                 wire.receive, wire.far_port = self._nodes[far.node].receive, far.port
                 wire.record = partial(self._capture.add, node, far.node) if self._capture else None
         return self._wires[end]
+
+
+@lru_cache(1)  # For a sweep, whose runs may be shorter than loading is.
+def _load(device_config: bytes, p4info: str) -> tuple[Program, Schema]:
+    return Program(device_config), Schema(p4info)
 
 
 def _write(datapath: Datapath, kind: str, entry: Entry) -> None:

@@ -33,7 +33,7 @@ class Control:
             raise Unsupported("action calls outside tables")
         self._first = pipeline["init_table"]
         self._nodes = {node["name"]: node for node in pipeline["tables"] + pipeline["conditionals"]}
-        self._actions = {action["id"]: action for action in layout.program["actions"]}
+        self._actions = layout.actions
         graph = {name: [n for n in _successors(node) if n] for name, node in self._nodes.items()}
         try:
             order = list(TopologicalSorter(graph).static_order())[::-1]

@@ -85,6 +85,7 @@ class Layout:
             table["name"]: f"t{number}"
             for number, table in enumerate(t for p in program["pipelines"] for t in p["tables"])
         }
+        self.actions = {action["id"]: action for action in program["actions"]}
         self.messages: list[str] = []  # log_msg's texts, which the code refers to by number.
 
         headers = self.headers.values()
