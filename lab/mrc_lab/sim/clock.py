@@ -2,13 +2,13 @@
 
 import itertools
 import sys
+from collections import defaultdict, deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
 
-# A time, a number from `order`, a function, and its two arguments: Python is far quicker with a
-# call of fixed shape than with any other.
-Event = tuple[float, int, Callable[[Any, Any], object], Any, Any]
+# A function and its two arguments: Python is far quicker with a call of fixed shape.
+Event = tuple[Callable[[Any, Any], object], Any, Any]
 
 
 class Clock:
@@ -16,28 +16,43 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0.0
-        self.events: list[Event] = []  # A heap. What handles each frame pushes onto it directly.
-        self.order = itertools.count()
+        self._times: list[float] = []  # A heap. Bare numbers keep a large one quick.
+        self._first: dict[float, Event] = {}
+        self._others: defaultdict[float, deque[Event]] = defaultdict(deque)
+
+    def add(self, time: float, event: Event) -> None:
+        """Each call needs an `event` object of its own."""
+        if self._first.setdefault(time, event) is event:
+            heappush(self._times, time)
+        else:
+            self._others[time].append(event)
 
     def call_at(self, time: float, action: Callable[..., object], *arguments: Any) -> None:
-        heappush(self.events, (time, next(self.order), _call, action, arguments))
+        self.add(time, (_call, action, arguments))
 
     def call_after(self, delay: float, action: Callable[[], object]) -> None:
         self.call_at(self.now + delay, action)
 
     def advance(self, seconds: float) -> None:
         until = self.now + seconds
-        self.run(lambda: self.events[0][0] <= until, sys.maxsize)
+        self.run(lambda: self._times[0] <= until, sys.maxsize)
         self.now = until
 
     def run(self, keep_going: Callable[[], object], most: int) -> bool:
         """Runs up to `most` events while `keep_going`. Returns whether it stopped at that limit."""
-        events = self.events
+        times, first, others = self._times, self._first, self._others
         for _ in itertools.repeat(None, most):
-            if not events or not keep_going():
+            if not times or not keep_going():
                 return False
-            self.now, _, action, first, second = heappop(events)
-            action(first, second)
+            self.now = now = times[0]
+            action, one, two = first.pop(now)
+            if now in others:
+                first[now] = others[now].popleft()
+                if not others[now]:
+                    del others[now]
+            else:
+                heappop(times)
+            action(one, two)
         return True
 
 

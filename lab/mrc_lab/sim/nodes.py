@@ -1,5 +1,6 @@
 """Simulated wires, switches and hosts."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,8 +36,7 @@ class Wire:
             return
         if self.record:
             self.record(start, frame)
-        arrival = end + self.delay, next(clock.order), self.receive, self.far_port, frame
-        heappush(clock.events, arrival)
+        clock.add(end + self.delay, (self.receive, self.far_port, frame))
 
     def pause(self) -> None:
         """For the gap between two frames."""
@@ -72,6 +72,7 @@ class SimSwitch:
         self._clock = clock
         self._boot = boot
         self._ports = _Ports(wire_at)
+        self._order = itertools.count()
 
     @property
     def idle(self) -> bool:
@@ -93,20 +94,18 @@ class SimSwitch:
         self._enqueue(self.datapath.ingress(frame, port, now), now)
 
     def _enqueue(self, packets: Iterable[Queued], now: float) -> None:
-        clock = self._clock
         for number, priority, state in packets:
             port = self._ports[number]
-            depth, order = port.depths[priority], next(clock.order)
+            depth = port.depths[priority]
             port.depths[priority] = depth + 1
-            heappush(port.waiting, (-priority, order, now, depth, state))
+            heappush(port.waiting, (-priority, next(self._order), now, depth, state))
             if port.service_due:
                 continue
             port.service_due = True
-            if port.wire.free_at <= now:
+            if (free_at := port.wire.free_at) <= now:
                 self._serve(port, now)
             else:
-                at = port.wire.free_at
-                heappush(clock.events, (at, order, self._serve, port, at))
+                self._clock.add(free_at, (self._serve, port, free_at))
 
     def _serve(self, port: _Port, now: float) -> None:
         waiting, wire = port.waiting, port.wire
@@ -121,8 +120,7 @@ class SimSwitch:
         else:
             wire.send(frame)
         if waiting:
-            clock, at = self._clock, wire.free_at
-            heappush(clock.events, (at, next(clock.order), self._serve, port, at))
+            self._clock.add(wire.free_at, (self._serve, port, wire.free_at))
         else:
             port.service_due = False
         if more:
@@ -154,8 +152,8 @@ class SimHost:
         if (at := endpoint.deadline()) < now:
             at = now
         if at < self._wake_at:
-            self._wake_at, clock = at, self._clock
-            heappush(clock.events, (at, next(clock.order), SimHost._wake, self, at))
+            self._wake_at = at
+            self._clock.add(at, (SimHost._wake, self, at))
         while endpoint.completions:
             self._on_completion(endpoint.completions.popleft())
 
