@@ -26,7 +26,7 @@ _SLIPS = {
     r"^ *\t": "is indented with a tab; use spaces",
     r"^\s*```": "is a Markdown fence; remove it",
     r"(^|\s)(//|/\*)": "has a comment that does not start with #",
-    r"[:,\[-] *\*(?!\w+\s*([,\]}]|$))": 'has a glob that starts with *; put it in quotes, as "*"',
+    r"([:-] |[,\[]) *\*(?!\w+\s*([,\]}]|$))": "has a glob that starts with *; put it in quotes",
     r"^[ -]*\w+:[^\s:]": "needs a space after the colon",
 }
 _NO_BREAK_SPACE = re.compile("^[ -]*\xa0|:\xa0")
@@ -117,7 +117,7 @@ class Document:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
         lines = self._text.splitlines()
         at = error.problem_mark.line if error.problem_mark else 0
-        for number in (at, at - 1):  # The parser often stumbles one line late.
+        for number in (at, at - 1, at - 2):  # The parser often stumbles a little late.
             for look, slip in _SLIPS.items():
                 if 0 <= number < len(lines) and re.search(look, lines[number][:1000]):
                     return self._error_at(number + 1, f"not valid YAML: this line {slip}")
