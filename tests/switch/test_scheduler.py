@@ -1,6 +1,7 @@
 """BMv2's queues, on a made-up clock."""
 
 import math
+from random import Random
 
 import pytest
 
@@ -104,3 +105,24 @@ def test_what_egress_hands_back_waits_its_turn(scheduler):
     scheduler.set_egress_priority_queue_rate(1, 0, 1)
     offer(scheduler, ["again", "a"])
     assert departures(scheduler) == [("a", 1), ("returned", 2)]
+
+
+def test_forwarding_in_one_step_is_the_same_as_in_two():
+    random, reports = Random(1), ([], [])
+    quick, plain = schedulers = RateScheduler(priorities=2), RateScheduler(priorities=2)
+    for scheduler in schedulers:
+        scheduler.set_egress_priority_queue_rate(1, 0, 2)
+        scheduler.set_egress_priority_queue_depth(1, 0, 3)
+        scheduler.set_egress_priority_queue_depth(2, 1, 0)
+    now = 0
+    for number in range(2000):
+        now += random.choice([0, 0.1, 0.5, 1])
+        packets = [
+            (random.randint(1, 2), random.randrange(3), number)
+            for _ in range(random.choice([0, 1, 1, 1, 2]))
+        ]
+        quick.forward(Echo(), packets, now, lambda *sent: reports[0].append(sent))
+        plain.enqueue(Echo(), packets, now)
+        plain.send_due(now, lambda *sent: reports[1].append(sent))
+    assert reports[0] == reports[1]
+    assert {report[1] == report[4] for _, report in reports[0]} == {True, False}

@@ -40,7 +40,7 @@ def staged_functions(layout: Layout) -> Lines | None:
     egress = Control(layout, "egress").lines()
     if (
         names_in(parse + early + late + egress) & {"clone", "again"}
-        or re.search(rf"\b{standard('mcast_grp')} = (?!0\n)", _text(parse + early + late))
+        or _may_multicast(layout, _text(parse + early + late))
         or names_in(parse) & changing
         or names_in(verify + deparse) & (changing | {"frame"})
     ):
@@ -80,6 +80,20 @@ def staged_functions(layout: Layout) -> Lines | None:
         ),
         "return None, ingress, egress",
     ]
+
+
+def _may_multicast(layout: Layout, text: str) -> bool:
+    """Unless mcast_grp is only given 0, or what it has itself lent to a copy of the metadata."""
+    group = layout.standard("mcast_grp")
+    sources, unread = {"0", group}, [group]
+    start_as_zero = {*layout.metadata} - {*layout.headers["standard_metadata"].variables}
+    while unread:
+        found = set(re.findall(rf"\b{unread.pop()} = (.*)", text)) - sources
+        if not found <= start_as_zero:
+            return True
+        sources |= found
+        unread += found
+    return False
 
 
 def _egress(
