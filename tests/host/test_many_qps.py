@@ -1,27 +1,29 @@
-"""QPs take fair turns, and a packet is no more work for there being many of them."""
+"""QPs take fair turns, and an event is no more work for there being many of them."""
 
 import sys
 from collections import Counter
 
 import pytest
 
+from mrc_host.endpoint import Endpoint
 from mrc_host.path import Path
-from mrc_host.wire import Framer
 from tests.host.harness import FABRIC, MTU, Bench
+
+SCHEDULING = "mrc_host.endpoint", "mrc_host.turns", "mrc_host.alarms"
 
 
 def wide_bench(hosts):
     return Bench(FABRIC.model_copy(update={"t0_per_plane": hosts + 1}), hosts=hosts)
 
 
-def lines_per_frame_built(work):
-    """Lines of the transport. Unlike a time, this is the same on every run."""
+def lines_per_poll(work):
+    """Of the code that chooses among QPs. Unlike a time, this is the same on every run."""
     counts = Counter()
 
     def trace(frame, event, argument):
         counts[event] += 1
-        counts["frames"] += event == "call" and frame.f_code is Framer.frame.__code__
-        return trace if "mrc_host" in frame.f_code.co_filename else None
+        counts["polls"] += event == "call" and frame.f_code is Endpoint.poll.__code__
+        return trace if frame.f_globals["__name__"] in SCHEDULING else None
 
     before = sys.gettrace()
     sys.settrace(trace)
@@ -29,13 +31,13 @@ def lines_per_frame_built(work):
         work()
     finally:
         sys.settrace(before)
-    return counts["line"] / counts["frames"]
+    return counts["line"] / counts["polls"]
 
 
 @pytest.mark.parametrize("trouble", ["none", "a port is down", "the window is full"])
 @pytest.mark.parametrize("peers", ["one", "one each"])
-def test_a_packet_is_no_more_work_with_many_qps(peers, trouble):
-    def lines_per_frame(qps):
+def test_an_event_is_no_more_work_with_many_qps(peers, trouble):
+    def work_with(qps):
         bench = wide_bench(2 if peers == "one" else qps + 1)
         links = [bench.connect(0, 1 if peers == "one" else 1 + n) for n in range(qps)]
         if trouble == "a port is down":
@@ -47,12 +49,12 @@ def test_a_packet_is_no_more_work_with_many_qps(peers, trouble):
             link.write(4096 // qps * MTU)
         bench.run_for(30)
         before, goal = len(bench.hops), len(bench.hops) + 1000
-        lines = lines_per_frame_built(lambda: bench.run_until(lambda: len(bench.hops) >= goal))
+        lines = lines_per_poll(lambda: bench.run_until(lambda: len(bench.hops) >= goal))
         assert sum(hop.is_data for hop in bench.hops[before:]) > 100
         return lines
 
-    # With fewer QPs than this a SACK covers several packets, which is another mix of work.
-    assert lines_per_frame(128) < 1.2 * lines_per_frame(16)
+    # More QPs draw more SACKs, which moves this a little. One loop over them would double it.
+    assert work_with(64) < 1.5 * work_with(8)
 
 
 @pytest.mark.parametrize("targets", [(1, 1, 1), (1, 2, 3), (1, 1, 2)])
