@@ -1,14 +1,28 @@
 """Virtual time."""
 
+import gc
 import itertools
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from heapq import heappop, heappush
 from typing import Any
 
 # A function and its two arguments: Python is far quicker with a call of fixed shape.
 Event = tuple[Callable[[Any, Any], object], Any, Any]
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Events make many objects and next to no cycles, so the collector would search in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Clock:
@@ -38,6 +52,7 @@ class Clock:
         self.run(lambda: self._times[0] <= until, sys.maxsize)
         self.now = until
 
+    @_without_cycle_collection()
     def run(self, keep_going: Callable[[], object], most: int) -> bool:
         """Runs up to `most` events while `keep_going`. Returns whether it stopped at that limit."""
         times, first, others = self._times, self._first, self._others
