@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from random import SystemRandom
 from typing import NoReturn, Protocol
@@ -41,6 +42,7 @@ class Agent:
         timing = Timing.of(fabric, real_time=True)
         self._endpoint = open_transport(fabric, timing, host, SystemRandom())
         self._ports = [Interface(port) if isinstance(port, str) else port for port in interfaces]
+        self._arrived: list[list[tuple[int, bytes]]] = []  # A batch from each port that had any.
         self._link_events = watch_links()
         self._sessions: list[Session] = []
         self._owners: dict[int, Session] = {}
@@ -66,11 +68,17 @@ class Agent:
             wait = endpoint.deadline() - clock()
             for key, _ in self._selector.select(None if wait == math.inf else max(wait, 0)):
                 key.data()
+            self._receive_arrived()
 
     def _on_frames(self, plane: int) -> None:
+        self._arrived.append(list(zip(repeat(plane), self._ports[plane].receive())))
+
+    def _receive_arrived(self) -> None:
+        """The ports take turns, which is near the order of sending, and so draws fewer SACKs."""
         receive, clock = self._endpoint.receive, time.monotonic
-        for frame in self._ports[plane].receive():
+        for plane, frame in filter(None, chain.from_iterable(zip_longest(*self._arrived))):
             receive(plane, frame, clock())
+        self._arrived.clear()
 
     def _on_link_event(self) -> None:
         with suppress(OSError):

@@ -1,12 +1,14 @@
 """The seam between the requestor and congestion control."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from mrc_fabric import Fabric, Timing
 
 
-class Feedback(NamedTuple):
+@dataclass(slots=True)
+class Feedback:
     """What one acknowledgement tells."""
 
     size: int  # Newly known to have arrived.

@@ -86,9 +86,6 @@ _EETH = struct.Struct(">xB26xH6x")
 _PROBE_REPLY = 0x02
 _TIMESTAMP_CC_TYPE = 0x20
 
-# Makes a named tuple from all its fields in order, in half the time that calling its class takes.
-from_fields = tuple.__new__
-
 
 def _unpack(layout: struct.Struct, body: memoryview) -> tuple[int, ...]:
     if len(body) < layout.size:
@@ -186,7 +183,7 @@ class Sack(NamedTuple):
         flags, trigger, entropy, spdcid, dpdcid, cack, _, mpr, offset, bitmap, time, ooo, flow = (
             _unpack(_SETH_CC_STATE, body)
         )
-        return from_fields(
+        return tuple.__new__(  # In half the time that calling the class takes.
             cls,
             (flags >> 5 & 3, flags & _PROBE_REPLY != 0, trigger, entropy, spdcid, dpdcid,
              cack & 0xFFFFFF, offset, bitmap, time, ooo & 0x7FFF, flow & 0xFFFFFF,

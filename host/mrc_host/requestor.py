@@ -136,7 +136,7 @@ class Requestor:
             self._paths.retire([path], now)
 
         size = self._on_arrived(acked.merge(base, bitmap, cack), now)
-        if trigger_psn not in acked:
+        if not acked.has(trigger_psn):
             size += self._on_arrived(acked.merge(trigger_psn, 1), now)
         feedback = Feedback(size, rtt, mark == _SKIP_ONCE, sack.rcv_cwnd_pen, sack.restore_cwnd)
         peer.congestion.on_ack(feedback, in_flight=peer.in_flight, now=now)

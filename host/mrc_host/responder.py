@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from dataclasses import replace
 
 from mrc_host import headers, wire
 from mrc_host.alarms import Alarm
@@ -57,7 +58,7 @@ class Responder:
         self._alarm = Alarm(connection.alarms, self._on_alarm)  # In case nothing more arrives.
         self._asked_at_psn = math.inf
         # The requestor's QPN comes first in both SACKs and NACKs.
-        self._pdcids = connection.remote.qpn & 0xFFFF, connection.local.qpn & 0xFFFF
+        self._spdcid, self._dpdcid = connection.remote.qpn & 0xFFFF, connection.local.qpn & 0xFFFF
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
         arrivals = self._arrivals
@@ -66,7 +67,7 @@ class Responder:
             psn = unwrap(packet.psn, arrivals.cumulative)
             if psn > arrivals.cumulative + self._window:
                 raise headers.Malformed("outside_window")
-            is_repeat = psn in arrivals
+            is_repeat = arrivals.has(psn)
         trigger = packet, plane, psn, now
         if is_repeat:
             self._sack(trigger, now)
@@ -84,7 +85,7 @@ class Responder:
                 self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
 
     def on_probe(self, packet: Packet, plane: int, now: float) -> None:
-        packet = packet._replace(congested=packet.congested or packet.trimmed, flags=0)
+        packet = replace(packet, congested=packet.congested or packet.trimmed, flags=0)
         self._sack((packet, plane, 0, now), now, Probe.unpack(packet.body))
 
     def close(self) -> None:
@@ -180,7 +181,8 @@ class Responder:
             probe is not None,
             offset,
             packet.entropy,
-            *self._pdcids,
+            self._spdcid,
+            self._dpdcid,
             cack % PSN_MODULUS,
             base - cack,
             arrivals.bitmap(base, SACK_BITS),
@@ -201,7 +203,7 @@ class Responder:
         last_hop = packet.dscp == self._link.fabric.dscp.trimmed_lasthop
         reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
         time = _timestamp(packet) if packet.flags & wire.TIMESTAMPED else 0
-        body = Nack(reason, packet.entropy, *self._pdcids, packet.psn, time).pack()
+        body = Nack(reason, packet.entropy, self._spdcid, self._dpdcid, packet.psn, time).pack()
         self._reply(
             packet, plane, Opcode.NACK, packet.psn, body, packet.flags, now, packet.udp_length
         )

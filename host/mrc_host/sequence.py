@@ -18,8 +18,8 @@ class Arrivals:
         self.cumulative = first_psn - 1
         self._above = 0  # Bit i stands for cumulative + 1 + i.
 
-    def __contains__(self, psn: int) -> bool:
-        return psn <= self.cumulative or bool(self._above >> (psn - self.cumulative - 1) & 1)
+    def has(self, psn: int) -> bool:
+        return psn <= self.cumulative or self._above >> (psn - self.cumulative - 1) & 1 == 1
 
     @property
     def highest(self) -> int:

@@ -7,13 +7,13 @@ remember that part, here called the envelope, along with the CRC so far.
 import functools
 import struct
 from collections.abc import Container
-from typing import NamedTuple
+from dataclasses import dataclass
 from zlib import crc32
 
 from mrc_fabric import addresses
 from mrc_fabric.addresses import Role
 from mrc_fabric.paths import Route
-from mrc_host.headers import Malformed, from_fields
+from mrc_host.headers import Malformed
 
 # The BTH's flags, which share a word with the PSN.
 ACK_REQUEST = 0x80
@@ -52,7 +52,8 @@ _ENVELOPES_BUILT = 32  # Remembered for each path.
 _Shape = tuple[int, int, int, int, int, int, int | None]
 
 
-class Packet(NamedTuple):
+@dataclass(slots=True)
+class Packet:
     source: bytes
     destination: bytes
     dscp: int
@@ -86,10 +87,9 @@ def parse(frame: bytes, udp_port: int, trimmed_dscps: Container[int]) -> Packet:
     else:
         body = view[body_at : end - pad]
     [word] = _PSN.unpack_from(frame, psn_at)
-    return from_fields(
-        Packet,
-        (source, destination, dscp, congested, trimmed, entropy, udp_length, opcode, qpn,
-         word >> 24, word & 0xFFFFFF, body),
+    return Packet(
+        source, destination, dscp, congested, trimmed, entropy, udp_length, opcode, qpn,
+        word >> 24, word & 0xFFFFFF, body,
     )  # fmt: skip
 
 

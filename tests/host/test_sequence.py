@@ -32,4 +32,4 @@ def test_arrivals_behave_as_a_set(seed):
         assert (arrivals.cumulative, arrivals.highest) == (first_gap - 1, max(model))
         assert arrivals.out_of_order == len(model) - first_gap
         assert arrivals.bitmap(psn, 64) == sum(1 << n for n in range(64) if psn + n in model)
-        assert (psn + 1 in arrivals) == (psn + 1 in model)
+        assert arrivals.has(psn + 1) == (psn + 1 in model)
