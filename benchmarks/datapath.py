@@ -1,4 +1,7 @@
-"""What one hop costs the embedded runtime, without I/O: python benchmarks/datapath.py"""
+"""What one hop costs the embedded runtime, without I/O, once it has seen the headers.
+
+Usage: python benchmarks/datapath.py
+"""
 
 import os
 import struct

@@ -1,10 +1,12 @@
 """`sim` on a permutation: its speed, and how time and memory grow with hosts and with bytes."""
 
+import re
 import resource
 import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -83,5 +85,12 @@ def _run(hosts: int, packets_each: int) -> _Run:
     seconds = time.perf_counter() - started
     if not result.ok:
         raise RuntimeError("a write did not arrive intact")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return _Run(seconds / (hosts * packets_each), peak / (1e6 if sys.platform == "darwin" else 1e3))
+    return _Run(seconds / (hosts * packets_each), _peak_bytes() / 1e6)
+
+
+def _peak_bytes() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Here that figure would include the peak of the process that started this one.
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kilobytes)
