@@ -27,7 +27,7 @@ from mrc_host.turns import Seat, Turns
 from mrc_host.work import LARGEST_MPR, MPR_UNIT, QpInfo
 
 _WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
-_SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value
+_SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value  # An enum's members are slow to look up.
 
 
 @dataclass(slots=True)

@@ -26,7 +26,10 @@ class Sent:
 
 
 class Flight:
-    """Each packet is either in the network, and charged to the peer's window, or to be resent."""
+    """Each packet is either in the network, and charged to the peer's window, or to be resent.
+
+    The requestor itself enters packets as they leave and takes them out as they arrive.
+    """
 
     def __init__(self, peer: Peer) -> None:
         self.in_network: OrderedDict[int, Sent] = OrderedDict()  # In the order of sending.

@@ -37,7 +37,7 @@ class Ports:
 
     def next_free_at(self, planes: int) -> float:
         earliest = math.inf
-        if planes == self._all:
+        if planes == self._all:  # As for nearly every packet. A loop is quicker than `min`.
             for at in self._free_at:
                 if at < earliest:
                     earliest = at

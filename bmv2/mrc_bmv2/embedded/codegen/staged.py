@@ -101,7 +101,7 @@ def _egress(
 ) -> tuple[Lines, list[str]]:
     """Its code, and the variables that a queued packet must hold for it."""
     spec = layout.standard("egress_spec")
-    may_drop = sum(spec in names_in([line]) for line in control) > 1
+    may_drop = sum(spec in names_in([line]) for line in control) > 1  # One line only starts it.
     ending = [
         *(block(f"if {spec} == drop_port", ["return None, ()"]) if may_drop else []),
         *block("if head is None", [*deparse, "return (head + frame[offset:])[:cut], ()"]),
