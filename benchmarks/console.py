@@ -11,12 +11,15 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import psutil
 from playwright.sync_api import Page, sync_playwright
@@ -28,11 +31,15 @@ from mrc_lab import Lab, load_scenario, run_scenario
 from mrc_lab.compose.project import DEFAULT_FABRIC as SMALL_FABRIC
 from mrc_lab.demo import DEFAULT_FABRIC
 from mrc_lab.report import render_report
+from mrc_lab.waiting import wait_for
 
 TRANSFER_SECONDS = 5
 FASTEST_REAL_RATE = 1e9
 MIB = 2**20
-QUIET_CHROMIUM = [
+CHROMIUM = [
+    "--headless",
+    "--window-size=1440,1100",
+    "--remote-debugging-port=0",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -42,22 +49,48 @@ QUIET_CHROMIUM = [
 ]
 
 
-@contextmanager
-def open_console(lab: Lab) -> Iterator[tuple[psutil.Process, Page]]:
-    command = [sys.executable, "-m", "mrc_lab", "console", "--json", "--port", "0"]
-    server = psutil.Popen([*command, "--name", lab.name], stdout=subprocess.PIPE)
-    try:
+class Console(NamedTuple):
+    server: psutil.Process
+    about: dict[str, Any]  # What `mrc console --json` printed.
+    profile: Path  # The browser's.
+
+    def act(self, action: str, /, **values: object) -> None:
+        with closing(HTTPConnection("127.0.0.1", self.about["port"])) as connection:
+            token = {"Authorization": f"Bearer {self.about['token']}"}
+            connection.request("POST", f"/actions/{action}", json.dumps(values), token)
+            if (reply := connection.getresponse()).status != 200:
+                sys.exit(reply.read().decode())
+
+    @contextmanager
+    def page(self) -> Iterator[Page]:
+        """Attached only for a moment: the browser keeps every reply for a debugger that listens."""
+        port_file = self.profile / "DevToolsActivePort"
+        wait_for(lambda: port_file.exists() and port_file.read_text(), 60)
         with sync_playwright() as playwright:
-            chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
-            browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
-            page = browser.new_page(viewport={"width": 1440, "height": 1000})
-            page.set_default_timeout(120_000)
-            page.goto(json.loads(server.stdout.readline())["url"])
-            page.locator(".planes").wait_for()
-            yield server, page
-    finally:
-        server.kill()
-        server.wait()
+            port = port_file.read_text().split()[0]
+            [page] = (
+                playwright.chromium.connect_over_cdp(f"http://127.0.0.1:{port}").contexts[0].pages
+            )
+            yield page
+
+
+@contextmanager
+def open_console(lab: Lab) -> Iterator[Console]:
+    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
+    command = [sys.executable, "-m", "mrc_lab", "console", "--json", "--port", "0"]
+    with ExitStack() as stack:
+        profile = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+        server = stack.enter_context(psutil.Popen([*command, "--name", lab.name], stdout=PIPE))
+        stack.callback(server.kill)
+        about = json.loads(server.stdout.readline())
+        options = [f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
+        browser = psutil.Popen([chromium, *CHROMIUM, *options, about["url"]], stderr=DEVNULL)
+        stack.enter_context(browser)
+        stack.callback(browser.terminate)
+        console = Console(server, about, Path(profile))
+        with console.page() as page:
+            page.locator(".planes").wait_for(timeout=60_000)
+        yield console
 
 
 def browser_processes() -> list[psutil.Process]:
@@ -82,7 +115,7 @@ def cost(engine: str = "auto", link_rate: str = "10Mb/s", pairs: str = "12") -> 
         Lab.start(fabric, engine=engine) as lab,
         lab.device("h0") as sender,
         lab.device("h4") as receiver,
-        open_console(lab) as (server, _),
+        open_console(lab) as (server, _, _),
     ):
         qp, _ = connect(sender, receiver)
         source, target = sender.register(size), receiver.register(size)
@@ -92,6 +125,7 @@ def cost(engine: str = "auto", link_rate: str = "10Mb/s", pairs: str = "12") -> 
             return 8 * size / sender.wait().check().seconds
 
         transfer()
+        psutil.cpu_percent()
         processes = {"console": [server], "browser": browser_processes()}
         for pair in range(int(pairs)):
             for is_open in (False, True) if pair % 2 else (True, False):
@@ -112,32 +146,29 @@ def cost(engine: str = "auto", link_rate: str = "10Mb/s", pairs: str = "12") -> 
     print(
         "CPU     ", ", ".join(f"{name} {n / seconds:.1%}" for name, n in used.items()), "of a core"
     )
-    print(f"load     {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    print(f"machine  {psutil.cpu_percent():.0f}% busy, on {os.cpu_count()} cores")
 
 
 def memory(minutes: str = "10") -> None:
-    """Incasts and cuts are started from the page all the while."""
-    with Lab.start(SMALL_FABRIC) as lab, open_console(lab) as (server, page):
-        devtools = page.context.new_cdp_session(page)
-        page.get_by_label("Size").fill("6MiB")
-        page.get_by_label("For").fill("2s")
-        started = time.monotonic()
+    """With an incast and a cut every ten seconds."""
+    with Lab.start(SMALL_FABRIC) as lab, open_console(lab) as console:
+        server = console.server
         print("minute  console MiB  threads  files  renderers MiB  script heap MiB  DOM nodes")
         for minute in range(1, int(minutes) + 1):
-            while time.monotonic() < started + 60 * minute:
-                for action in ("Incast", "Cut"):
-                    page.get_by_role("button", name=action).click()
-                time.sleep(3)
-                page.locator("#transfers .meter").first.wait_for(state="detached")
-            devtools.send("HeapProfiler.collectGarbage")
-            renderers = (
-                p for p in browser_processes() if "--type=renderer" in " ".join(p.cmdline())
-            )
+            for _ in range(6):
+                console.act("incast", to="h2", size="9MiB")
+                console.act("fault", link="p0-t0-0--p0-t1-0", action="down", **{"for": "2s"})
+                time.sleep(10)
+            with console.page() as page:
+                devtools = page.context.new_cdp_session(page)
+                devtools.send("HeapProfiler.collectGarbage")
+                heap = devtools.send("Runtime.getHeapUsage")["usedSize"]
+                nodes = devtools.send("Memory.getDOMCounters")["nodes"]
+            renderers = (p for p in browser_processes() if "=renderer" in " ".join(p.cmdline()))
             print(
                 f"{minute:6}  {server.memory_info().rss / MIB:11.1f}  {server.num_threads():7}  "
                 f"{server.num_fds():5}  {sum(p.memory_info().rss for p in renderers) / MIB:13.1f}  "
-                f"{devtools.send('Runtime.getHeapUsage')['usedSize'] / MIB:15.2f}  "
-                f"{devtools.send('Memory.getDOMCounters')['nodes']:9}",
+                f"{heap / MIB:15.2f}  {nodes:9}",
                 flush=True,
             )
 

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from mrc_fabric import MrcError
+from mrc_lab.console.pace import USUAL_SECONDS
 from mrc_lab.console.watch import Snapshot, Watch
 from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.lab import DEFAULT_NAME
 
-_PERIOD = 1.0
 _UNWATCHED_AFTER = 10.0
 _LEAST_REST = 0.5  # For a lab so large or so starved that a reading takes most of the period.
 
@@ -25,6 +24,7 @@ class Monitor:
         self.news: Snapshot | str = "Looking for the lab…"  # Text says why there is no snapshot.
         self._watch: Watch | None = None
         self._looked_at = -math.inf
+        self._hurried = threading.Event()
 
     def start(self, on_news: Callable[[], object]) -> None:
         """`on_news` is called from another thread, after each reading."""
@@ -33,6 +33,10 @@ class Monitor:
     def look(self) -> None:
         """Says that a page is open. Until one is, the hosts are left alone."""
         self._looked_at = time.monotonic()
+
+    def hurry(self) -> None:
+        """Has an action's effect shown soon, even at the slow pace."""
+        self._hurried.set()
 
     def watch(self) -> Watch:
         if (watch := self._watch) is None or not watch.is_current():
@@ -50,15 +54,17 @@ class Monitor:
                 _log.exception("cannot read the lab")
                 self.news = f"The console cannot read the lab: {error!r}"
             on_news()
-            took = time.monotonic() - began
-            time.sleep(max(_PERIOD - took, _LEAST_REST))
+            period = self.news.period if isinstance(self.news, Snapshot) else USUAL_SECONDS
+            time.sleep(max(began + USUAL_SECONDS - time.monotonic(), _LEAST_REST))
+            self._hurried.wait(began + period - time.monotonic())
+            self._hurried.clear()
 
     def _read(self) -> Snapshot | str:
         if self._watch and not self._watch.is_current():
             self._watch = None
         if not self.folder.is_running():
-            name = self.folder.path.name
-            command = "mrc up" if name == DEFAULT_NAME else f"mrc up --name {name}"
-            return f"No lab named {name} is up. This page will carry on after `{command}`."
+            return (
+                f"No lab named {self.folder.path.name} is up. This page will carry on when it is."
+            )
         self._watch = self._watch or Watch(self.folder)
         return self._watch.read(watched=time.monotonic() - self._looked_at < _UNWATCHED_AFTER)

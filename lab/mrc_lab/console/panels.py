@@ -6,6 +6,7 @@ from mrc_fabric import topology
 from mrc_lab import pages
 from mrc_lab.console import controls
 from mrc_lab.console.host_panels import path_counts, paths_panel, prober_panel
+from mrc_lab.console.pace import USUAL_SECONDS
 from mrc_lab.console.traffic import WINDOW_SECONDS
 from mrc_lab.console.transfers import Transfer
 from mrc_lab.console.watch import Snapshot, describe_trimming
@@ -62,7 +63,12 @@ def frame(name: str) -> str:
         tag("div", views, side, id="live", hidden=""),
         tag("output", id="outcome", hidden=""),
         subtitle=join(
-            [tag("span", id="state"), panel("about", "span"), tag("a", "metrics", href="metrics")]
+            [
+                tag("span", id="state"),
+                panel("about", "span"),
+                panel("pace", "span"),
+                tag("a", "metrics", href="metrics"),
+            ]
         ),
         style=asset("console.css", __package__),
         script=asset("console.js", __package__),
@@ -75,6 +81,7 @@ def render(now: Snapshot) -> dict[str, Markup | str]:
     by_plane = replace(by_plane, note="payload to hosts", y=goodput.y, short_labels=False)
     return {
         "about": join([f"{now.engine} · {describe_fabric(now.fabric)}"]),
+        "pace": join([f"every {now.period:g} s, to spare the CPU"] * (now.period > USUAL_SECONDS)),
         "figures": pages.figures(_headlines(now)),
         "goodput": _by_host(goodput, now).card(),
         "planes": _planes(now),

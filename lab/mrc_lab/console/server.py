@@ -19,7 +19,7 @@ from mrc_lab.console.guard import LOOPBACK_NAMES, guard
 from mrc_lab.console.monitor import Monitor
 from mrc_lab.realtime.folder import LabFolder
 
-_SLOW_SECONDS = 8  # Without news for so long, the page says that what it shows is old.
+_SLOW_SECONDS = 10  # Without news for so long, the page says that what it shows is old.
 _NICENESS = 10  # Where cores are short, the lab needs them more.
 _LARGEST_REQUEST = 2**14
 
@@ -128,4 +128,5 @@ class _Server:
             raise web.HTTPBadRequest(text=str(error)) from None
         except (MrcError, OSError) as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
+        self._monitor.hurry()
         return web.Response(text=outcome)

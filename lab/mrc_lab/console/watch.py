@@ -8,6 +8,7 @@ from mrc_fabric import Fabric, MrcError
 from mrc_fabric.units import format_size
 from mrc_lab.console.history import History
 from mrc_lab.console.hosts import HostNews, ask_hosts
+from mrc_lab.console.pace import Pace
 from mrc_lab.console.traffic import WINDOW_SECONDS, Traffic
 from mrc_lab.console.transfers import Transfer, Transfers
 from mrc_lab.faults import Fault
@@ -30,6 +31,7 @@ class Snapshot:
     timeline: Timeline
     marks: list[Mark]
     directions: dict[Ends, Direction]
+    period: float  # Seconds until the next.
     queue_age: float  # Seconds since the queues were read.
     starved: str | None  # The process that is short of CPU, if that is what limits the traffic.
     faults: dict[int, Fault]  # In force.
@@ -46,6 +48,7 @@ class Watch:
         self.lab = Lab(folder)
         self.transfers = Transfers(self.lab)
         self._traffic = Traffic(self.lab)
+        self._pace = Pace()
         self._cpu = CpuWatch(folder)
         self._history = History(WINDOW_SECONDS)
         self._trimming = describe_trimming(self.lab.fabric)
@@ -93,6 +96,7 @@ class Watch:
             timeline=self._traffic.timeline(now),
             marks=marks,
             directions=directions,
+            period=self._pace.period(busiest),
             queue_age=now - self._traffic.queues_read_at,
             starved=self._cpu.starved(busiest) if watched else None,
             faults=in_force,
