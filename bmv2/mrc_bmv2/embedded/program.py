@@ -91,7 +91,7 @@ class Program:
 
 @functools.lru_cache(1)
 def _compile(source: str) -> CodeType:
-    """Most of the cost of loading. A lab pays it once, before it forks its switches."""
+    """A lab pays for this once, before it forks its switches."""
     return compile(source, "<p4 program>", "exec")
 
 
