@@ -1,0 +1,101 @@
+"""Runs experiments as one sweep, and reads each one's figures back from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from mrc_fabric import InputError
+from mrc_fabric.errors import quoted
+from mrc_lab import bundled
+from mrc_lab.paper.catalog import EXPERIMENTS, Experiment
+from mrc_lab.result import Result
+from mrc_lab.settings import load_with
+from mrc_lab.sweep.sweep import Run, Spread, Sweep
+from mrc_lab.sweep.variants import Variant
+
+
+def choose(names: Sequence[str]) -> list[Experiment]:
+    """With no names, all of them."""
+    known = {experiment.name: experiment for experiment in EXPERIMENTS}
+    for name in names:
+        if name.lower() not in known:
+            raise InputError(f"no experiment {quoted(name)}; choose from {', '.join(known)}")
+    return [known[name] for name in dict.fromkeys(map(str.lower, names or known))]
+
+
+def plan(experiments: Sequence[Experiment], seeds: int) -> Sweep:
+    variants = [variant for experiment in experiments for variant in _variants(experiment)]
+    return Sweep(variants, seeds=seeds, timeline=True)
+
+
+def _variants(experiment: Experiment) -> Iterator[Variant]:
+    file = bundled.EXAMPLES / "paper" / f"{experiment.scenario or experiment.name}.yaml"
+    for case, changes in experiment.cases.items():
+        for contender, more in experiment.contenders.items():
+            yield Variant(_label(experiment, case, contender), load_with(file, {**changes, **more}))
+
+
+def _label(experiment: Experiment, case: str, contender: str) -> str:
+    return ", ".join(filter(None, (experiment.name, case, contender)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    experiment: Experiment
+    sweep: Sweep
+
+    @property
+    def notes(self) -> list[str]:
+        runs = (self.results(*key) for key in self._keys())
+        return list(dict.fromkeys(note for results in runs for r in results for note in r.notes))
+
+    def runs(self, case: str, contender: str) -> list[Run]:
+        return self.sweep.runs_of(_label(self.experiment, case, contender))
+
+    def results(self, case: str, contender: str) -> list[Result]:
+        return [run.result for run in self.runs(case, contender) if run.result]
+
+    def spread(self, measure: str, case: str, contender: str) -> Spread | None:
+        """Over the seeds. None if no run gave a result."""
+        values = list(map(self.experiment.measures[measure].read, self.results(case, contender)))
+        return Spread(fmean(values), min(values), max(values), len(values)) if values else None
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Headings and rows. A cell has the mean and, if the seeds differ, their range."""
+        experiment = self.experiment
+        rows = [
+            [", ".join(filter(None, (measure, case)))]
+            + [self._cell(measure, case, contender) for contender in experiment.contenders]
+            for measure in experiment.measures
+            for case in experiment.cases
+        ]
+        return ["", *experiment.contenders], rows
+
+    def to_json(self) -> dict[str, Any]:
+        experiment = self.experiment
+        figures = [
+            {"measure": measure, "case": case, "contender": contender} | spread._asdict()
+            for measure in experiment.measures
+            for case, contender in self._keys()
+            if (spread := self.spread(measure, case, contender))
+        ]
+        heading = {"name": experiment.name, "title": experiment.title}
+        return heading | {
+            "published": experiment.published,
+            "figures": figures,
+            "notes": self.notes,
+        }
+
+    def _keys(self) -> list[tuple[str, str]]:
+        return [(case, one) for case in self.experiment.cases for one in self.experiment.contenders]
+
+    def _cell(self, measure: str, case: str, contender: str) -> str:
+        if (spread := self.spread(measure, case, contender)) is None:
+            return "no result"
+        mean, low, high = map(self.experiment.measures[measure].unit, spread[:3])
+        if low == high:
+            return mean
+        if len({text.partition(" ")[2] for text in (mean, low, high)}) == 1:
+            low, high = (text.partition(" ")[0] for text in (low, high))
+        return f"{mean} ({low} to {high})"
