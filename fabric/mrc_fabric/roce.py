@@ -33,11 +33,12 @@ class Dcqcn:
     p_max: float
 
     def at_rate(self, link_rate: float) -> "Dcqcn":
-        """A faster link scales rates and depths. A slower one runs the same system slowed down."""
+        """A faster link scales steps and depths. A slower one runs the same system slowed down."""
         ratio = link_rate / self.link_rate
         deeper, slower = max(ratio, 1), max(1 / ratio, 1)
         scales = {
-            **dict.fromkeys(("link_rate", "additive_step", "hyper_step", "min_rate"), ratio),
+            **dict.fromkeys(("link_rate", "additive_step", "hyper_step"), ratio),
+            "min_rate": 1 / slower,
             **dict.fromkeys(("alpha_period", "cnp_gap", "cut_gap", "increase_period"), slower),
             **dict.fromkeys(("k_min", "k_max"), deeper),
         }

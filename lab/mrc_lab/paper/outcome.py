@@ -26,14 +26,18 @@ def choose(names: Sequence[str]) -> list[Experiment]:
 
 def plan(experiments: Sequence[Experiment], seeds: int) -> Sweep:
     variants = [variant for experiment in experiments for variant in _variants(experiment)]
-    return Sweep(variants, seeds=seeds, timeline=True)
+    return Sweep(variants, seeds=seeds)
 
 
 def _variants(experiment: Experiment) -> Iterator[Variant]:
     file = bundled.EXAMPLES / "paper" / f"{experiment.scenario or experiment.name}.yaml"
     for case, changes in experiment.cases.items():
         for contender, more in experiment.contenders.items():
-            yield Variant(_label(experiment, case, contender), load_with(file, {**changes, **more}))
+            label, scenario = (
+                _label(experiment, case, contender),
+                load_with(file, {**changes, **more}),
+            )
+            yield Variant(label, scenario, timeline=experiment.over_time)
 
 
 def _label(experiment: Experiment, case: str, contender: str) -> str:

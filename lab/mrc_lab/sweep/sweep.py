@@ -109,7 +109,10 @@ class Sweep:
         if jobs is not None and (jobs < 1 or dask is not None):
             raise InputError("--jobs takes 1 or more, and does not go with --dask")
         waiting = [run for run in self.runs if not run.ended]
-        work = [Job(run.scenario, self.engine, self._program, timeout) for run in waiting]
+        work = [
+            Job(run.scenario, self.engine, self._program, timeout, run.variant.timeline)
+            for run in waiting
+        ]
 
         def record(position: int, outcome: Outcome) -> None:
             run = waiting[position]

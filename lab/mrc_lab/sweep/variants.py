@@ -19,6 +19,7 @@ class Variant:
     label: str
     scenario: Scenario
     settings: Mapping[str, str] = field(default_factory=dict)  # What sets it apart: the columns.
+    timeline: bool = False  # Whether its results also hold what happened over time.
 
 
 def vary(path: Path | str, values: Mapping[str, Sequence[object]]) -> list[Variant]:

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     engine: str
     program: dict[str, bytes]  # A user's compiled JSON and then its P4Info, by file name.
     timeout: float | None
+    timeline: bool = False
 
 
 class Worker:
@@ -124,7 +125,8 @@ def _attempt(job: Job) -> Outcome:
             files = [Path(folder, name) for name in job.program]
             for file in files:
                 file.write_bytes(job.program[file.name])
-            return run_scenario(job.scenario, engine=job.engine, p4=files[0] if files else None)
+            p4 = files[0] if files else None
+            return run_scenario(job.scenario, engine=job.engine, p4=p4, timeline=job.timeline)
     except MrcError as error:
         return str(error)
     except Exception as error:
