@@ -1,0 +1,82 @@
+"""Runs each page's `sh` and `console` blocks from top to bottom, as a reader would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mrc_bmv2.p4c import COMPILER
+from tests.conftest import require_engine
+from tests.docs.manual import PAGES, ROOT, blocks, commands
+
+# A block with one of these is left to another test. test_text.py still checks its options.
+ELSEWHERE = {
+    r"\bdocker\b": "tests/compose",
+    r"^pip |^python3 -m venv": "tests/install",
+    r"^make |^pytest ": "this very run",
+    r"^dask ": "tests/sweep",
+    r"^mrc switch ": "tests/switch/test_command.py",
+    r"^mrc console": "tests/console",
+}
+NEEDS = {r"--p4 \S+\.p4": COMPILER, r"\bjq\b": "jq", r"\btshark\b": "tshark"}
+REPORTS_FAULTS = "mrc health"  # Its status is 1 when it finds one.
+
+
+def runnable(page):
+    for block in blocks(page, "sh", "console"):
+        lines = commands(*block)
+        if not any(re.search(pattern, line) for pattern in ELSEWHERE for line in lines):
+            yield from lines
+
+
+class Reader:
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(ROOT / "examples", folder / "examples")
+        shutil.copy(ROOT / "README.md", folder)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        self._environment = os.environ | {"HOME": str(folder), "PATH": path}
+
+    def type(self, line):
+        return subprocess.run(
+            ["bash", "-o", "pipefail", "-c", line],
+            cwd=self.folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+
+    def follow(self, line):
+        if line.startswith("cd "):
+            self.folder /= line.split()[1]
+            return
+        done = self.type(line)
+        if done.returncode == 2 and "`mrc up`" in done.stderr:
+            assert self.type("mrc up").returncode == 0
+            done = self.type(line)
+        allowed = (0, 1) if line.startswith(REPORTS_FAULTS) else (0,)
+        assert done.returncode in allowed, f"{line}\n{done.stdout}{done.stderr}"
+        assert "Traceback" not in done.stderr, line
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("page", [p for p in PAGES if any(runnable(p))], ids=lambda page: page.stem)
+def test_the_commands_run(page, tmp_path):
+    require_engine("embedded")
+    reader = Reader(tmp_path)
+    try:
+        for line in runnable(page):
+            if all(shutil.which(tool) for use, tool in NEEDS.items() if re.search(use, line)):
+                reader.follow(line)
+    finally:
+        reader.type("mrc down")
+
+
+def test_a_command_that_fails_is_noticed(tmp_path):
+    with pytest.raises(AssertionError, match="no-such"):
+        Reader(tmp_path).follow("mrc run no-such.yaml | cat")
