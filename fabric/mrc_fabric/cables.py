@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mrc_fabric import topology
+from mrc_fabric import selection, topology
 from mrc_fabric.fabric import Fabric
 from mrc_fabric.schema import KeyProblem
 
@@ -50,7 +50,7 @@ def check_rules(fabric: Fabric) -> None:
             f"for fabrics of up to {_MOST_LINKS_WITH_RULES} links, not {count}", "links"
         )
     for number, rule in enumerate(fabric.links or ()):
-        if not any(rule.joins(x.lower.node, x.upper.node) for x in topology.links(fabric)):
+        if not any(selection.links(fabric, *(selection.nodes(fabric, end) for end in rule.link))):
             raise KeyProblem(topology.no_link(fabric, *rule.link), "links", number, "link")
 
 

@@ -24,7 +24,7 @@ from mrc_fabric.schema import (
 )
 from mrc_fabric.units import format_size
 from mrc_host.work import MAX_MESSAGE
-from mrc_lab.faults import Fault
+from mrc_lab.faults import Fault, Target
 from mrc_lab.flaps import Flaps
 from mrc_lab.workloads.spec import Qps, Workload
 
@@ -150,10 +150,10 @@ class Scenario(Section):
         self._check_totals()
         for number, fault in enumerate(self.faults):
             with _blaming("faults", number):
-                fault.links(self.fabric)
+                fault.check(self.fabric)
         if self.flaps:
             with _blaming("flaps"):
-                self.flaps.draw(self.fabric, Random(0))
+                Target(link=self.flaps.link).check(self.fabric)
         return self
 
     def _check_totals(self) -> None:

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_transfer_that_cannot_finish_leaves_the_old_output_as_it_was(
     ]
     sending = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
-        assert wait_for(lambda: any(part.stat().st_size for part in tmp_path.glob(".mrc-*")), 60)
+        assert wait_for(lambda: has_written_into(sending.pid, tmp_path), 60)
         if ending == "cut":
             lab.add_faults([Fault(switch="*", action="down")])
         else:
@@ -85,6 +86,14 @@ def test_a_transfer_that_cannot_finish_leaves_the_old_output_as_it_was(
     assert reason in said
     assert "Traceback" not in said
     assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "old")
+
+
+def has_written_into(pid, folder):
+    """The file has no name until it is whole, so it is found by its descriptor."""
+    with suppress(FileNotFoundError):
+        descriptors = Path(f"/proc/{pid}/fd").iterdir()
+        return any(fd.readlink().parent == folder and fd.stat().st_size for fd in descriptors)
+    return False
 
 
 def test_memory_does_not_grow_with_the_file(engine, tmp_path):

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from mrc_fabric import Fabric, InputError, selection, topology
-from mrc_lab import Fault
+from mrc_lab import Fault, Scenario
 
 FABRIC = Fabric(planes=2, t0_per_plane=3, t1_per_plane=2, hosts_per_t0=4)
 LARGEST = {"planes": 16, "t0_per_plane": 1024, "t1_per_plane": 1024, "hosts_per_t0": 8}
@@ -38,6 +38,10 @@ def test_a_fabric_of_millions_of_links_is_checked_without_visiting_them(monkeypa
     fabric = Fabric.from_values(LARGEST | {"trimming": {"ports": [{"switch": "p15-t1-1023"}]}})
     with pytest.raises(InputError, match="this selects no port"):
         Fabric.from_values(LARGEST | {"trimming": {"ports": [{"to": "p16-*"}]}})
-    Fault(plane=15, action="down").check(fabric)
+    traffic, faults = [{"from": "h0", "to": "h1", "size": 1}], [{"plane": 15, "action": "down"}]
+    flaps = {"count": 1, "every": "1s", "for": "1s"}
+    Scenario.from_values({"fabric": fabric, "traffic": traffic, "faults": faults, "flaps": flaps})
+    rules = [{"link": ["p15-t0-63", "*"], "rate": "1G"}]
+    Fabric.from_values(LARGEST | {"t0_per_plane": 64, "t1_per_plane": 64, "links": rules})
     assert len(Fault(link=("*", "h8191"), action="down").links(fabric)) == 16
-    assert len(visited) < 20
+    assert len(visited) <= 20  # One T0 for each check, and one for each link that was listed.

@@ -81,7 +81,7 @@ def test_ending_a_lab_keeps_its_capture_and_spares_the_next_of_its_name(embedded
             assert not second.problems()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_send_that_is_ended_leaves_the_old_file_and_no_other(lab, tmp_path, ending):
     pipe, out = tmp_path / "pipe", tmp_path / "out"
     os.mkfifo(pipe)

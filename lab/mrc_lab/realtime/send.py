@@ -94,15 +94,26 @@ def _open_output(out: Path) -> Iterator[IO[bytes]]:
         return
     final = out.resolve()
     partial = final.with_name(f".mrc-{secrets.token_hex(4)}.part")
-    file = _create(partial, out)
+    unnamed = _create_unnamed(final.parent)
     try:
-        with file:
+        with unnamed or _create(partial, out) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if unnamed:
+                # A descriptor, unused for a whole path, makes Python follow the link.
+                os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _create_unnamed(folder: Path) -> IO[bytes] | None:
+    """Not even `kill -9` leaves such a file behind. Some file systems cannot make one."""
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    except OSError:
+        return None
 
 
 def _create(path: Path, known_as: Path) -> IO[bytes]:
