@@ -74,6 +74,14 @@ def queue_rates(fabric: Fabric, link_rate: float | None = None) -> dict[int, int
     }
 
 
+def ports_by_rate(fabric: Fabric, switch: Switch) -> dict[float, list[int]]:
+    ports: dict[float, list[int]] = {}
+    for port in topology.ports(fabric, switch):
+        rate = cable(fabric, switch.name, port.neighbor.node).rate
+        ports.setdefault(rate, []).append(port.number)
+    return ports
+
+
 def sid_entry(
     sid: IPv6Network,
     *,

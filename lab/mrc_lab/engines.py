@@ -88,16 +88,12 @@ def misfit(engine: str, fabric: Fabric) -> str | None:
 def notes(engine: str, fabric: Fabric | None) -> list[str]:
     if engine == "sim" or fabric is None:
         return []
-    rules = fabric.links or ()
-    no_delay = f"is not applied: {engine} has no link delay, only sim has"
-    one_rate = f"is not applied to switches: on {engine} all their ports drain at link_rate"
-    unmet = {
-        f"link_delay {no_delay}": fabric.link_delay,
-        f"delay under links {no_delay}": any(rule.delay for rule in rules),
-        f"rate under links {one_rate}": any(rule.rate for rule in rules),
-        f"oversubscription {one_rate}": fabric.uplink_rate != fabric.link_rate,
+    delays = {
+        "link_delay": fabric.link_delay,
+        "delay under links": any(rule.delay for rule in fabric.links or ()),
     }
-    return [note for note, is_set in unmet.items() if is_set]
+    reason = f"{engine} has no link delay, only sim has"
+    return [f"{key} is not applied: {reason}" for key, is_set in delays.items() if is_set]
 
 
 def _ask(question: Callable[[], str | None]) -> str | None:

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from mrc_lab import load_scenario, run_scenario
-from mrc_lab.cli import app
+from mrc_lab.cli.app import app
 from tests.docs.manual import PAGES, ROOT, blocks, commands, prose
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

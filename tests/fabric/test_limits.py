@@ -115,16 +115,8 @@ def test_a_program_that_is_too_large_is_refused_unread(mrc, tmp_path):
     assert refusal.endswith(f"mrc: {huge}: the file is larger than 67108864 bytes\n")
 
 
-@pytest.mark.parametrize(
-    ("setting", "named"),
-    [
-        ({"links": [{"link": ["h0", "*"], "delay": "1ms"}]}, "delay under links"),
-        ({"links": [{"link": ["h0", "*"], "rate": "1Mb/s"}]}, "rate under links"),
-        ({"oversubscription": 4}, "oversubscription"),
-    ],
-)
-def test_real_time_says_what_it_leaves_out(setting, named):
-    fabric = Fabric.from_values(SMALLEST | setting)
+def test_real_time_says_what_it_leaves_out():
+    fabric = Fabric.from_values(SMALLEST | {"links": [{"link": ["h0", "*"], "delay": "1ms"}]})
     [note] = engines.notes("bmv2", fabric)
-    assert note.startswith(f"{named} is not applied")
+    assert note.startswith("delay under links is not applied")
     assert not engines.notes("sim", fabric)

@@ -8,6 +8,7 @@ import typer
 _MODULES = (
     "experiments",
     "sweep",
+    "paper",
     "plan",
     "lifecycle",
     "status",

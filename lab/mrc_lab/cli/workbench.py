@@ -69,7 +69,7 @@ def tables(
 ) -> None:
     """Show what one switch must hold, or install it on an external one."""
     from mrc_controller import Schema, SwitchAddress, SwitchClient, apply, build_entries
-    from mrc_controller.tables import queue_rates
+    from mrc_controller.tables import ports_by_rate, queue_rates
     from mrc_fabric import InputError, Timing, load_fabric, topology
     from mrc_lab.cli import output
     from mrc_lab.program import open_pipeline
@@ -89,12 +89,8 @@ def tables(
         if thrift_port:
             from mrc_bmv2.queue_setup import set_queues
 
-            set_queues(
-                switch.name,
-                thrift_port,
-                (port.number for port in topology.ports(fabric, switch)),
-                queue_rates(fabric),
-            )
+            for rate, ports in ports_by_rate(fabric, switch).items():
+                set_queues(switch.name, thrift_port, ports, queue_rates(fabric, rate))
         with SwitchClient(
             SwitchAddress(switch.name, install, device_id), Schema(pipeline.p4info)
         ) as client:

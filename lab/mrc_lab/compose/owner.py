@@ -22,7 +22,7 @@ def run_owner(folder: LabFolder, fabric: Fabric, engine: str, p4: Path | None) -
         with open_pipeline(p4, engine, fabric) as pipeline:
             folder.describe(spec, pipeline)
         service, orders = Service(), Orders(folder)
-        wires = Wires(fabric, service, orders.set_power)
+        wires = Wires(folder, service, orders.set_power)
         orders.open_lines(spec.processes)
         # In a thread, because one of the processes that it asks is this one.
         threading.Thread(target=_report_health, args=(Lab(folder), orders), daemon=True).start()

@@ -11,12 +11,14 @@ from typing import Any, NoReturn
 from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
 from mrc_controller.counters import QUEUES_PER_PORT
+from mrc_controller.ecmp import affected_switches
 from mrc_controller.keeper import Keeper
-from mrc_controller.tables import DATA_QUEUE, mark_entries, queue_rates
+from mrc_controller.tables import DATA_QUEUE, mark_entries, ports_by_rate, queue_rates
 from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
 from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.realtime.naming import switch_options
+from mrc_lab.realtime.rerouting import failed_links
 from mrc_lab.realtime.service import Service
 from mrc_lab.timeline.counter_reader import CounterReader
 
@@ -32,6 +34,7 @@ class Controller:
         past = json.loads(self._history.read_text()) if self._history.exists() else {}
         self._marks = {*past.get("marks", ()), *fabric.trim_marks}
         self._queues = {*past.get("queues", ()), *queue_rates(fabric)}
+        self._failed = failed_links(folder)
 
         schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
         self._keepers: dict[str, Keeper] = {}
@@ -45,7 +48,7 @@ class Controller:
                     schema,
                     device_config,
                     partial(self._entries, switch),
-                    partial(self._set_queues, switch.name, options.thrift_port),
+                    partial(self._set_queues, switch, options.thrift_port),
                 )
         self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
         self._readers = {
@@ -60,6 +63,7 @@ class Controller:
             "apply": self._apply,
             "counters": self._counters,
             "data_queues": self._data_queues,
+            "reroute": self._reroute,
             "tune": self._tune,
         }
         # A socket and a thread of their own, since a write to every switch can take seconds.
@@ -68,10 +72,12 @@ class Controller:
         Service().serve(self._folder.socket("controller"), operations)
 
     def _entries(self, switch: Switch) -> list[Entry]:
-        return mark_entries(self._marks) + build_entries(self._fabric, self._timing, switch)
+        own = build_entries(self._fabric, self._timing, switch, self._failed)
+        return mark_entries(self._marks) + own
 
-    def _set_queues(self, name: str, thrift_port: int) -> None:
-        set_queues(name, thrift_port, self._ports[name], queue_rates(self._fabric))
+    def _set_queues(self, switch: Switch, thrift_port: int) -> None:
+        for rate, ports in ports_by_rate(self._fabric, switch).items():
+            set_queues(switch.name, thrift_port, ports, queue_rates(self._fabric, rate))
 
     def _status(self) -> dict[str, Any]:
         return {
@@ -79,12 +85,17 @@ class Controller:
             for name, keeper in self._keepers.items()
         }
 
-    def _apply(self) -> dict[str, Any]:
+    def _reroute(self) -> dict[str, Any]:
+        before, self._failed = self._failed, failed_links(self._folder)
+        names = (switch.name for switch in affected_switches(self._fabric, before ^ self._failed))
+        return self._apply([name for name in names if name in self._keepers])
+
+    def _apply(self, switches: list[str] | None = None) -> dict[str, Any]:
         def apply(keeper: Keeper) -> int:
             with keeper.connect() as client:
                 return keeper.apply(client).writes
 
-        return self._on_each(self._keepers, apply)
+        return self._on_each(self._keepers if switches is None else switches, apply)
 
     def _tune(self, trimming: dict[str, Any], ecn: dict[str, Any]) -> dict[str, Any]:
         fabric = Fabric.from_values(self._fabric.to_json() | {"trimming": trimming, "ecn": ecn})

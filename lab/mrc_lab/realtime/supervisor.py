@@ -39,7 +39,7 @@ class Supervisor:
 
     def run(self) -> NoReturn:
         fabric = self._spec.fabric
-        wires = Wires(fabric, self._service, self._set_power)
+        wires = Wires(self._folder, self._service, self._set_power)
         for patch in self._patches:
             patch.connect(self._service)
         if self._spec.engine == "embedded":

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric import InputError, Switch, topology
 from mrc_fabric.topology import Link
+from mrc_lab.convergence import Convergence
 from mrc_lab.faults import Fault, FaultBoard
+from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.realtime.naming import interface_name
 from mrc_lab.realtime.recorder import Recorder
+from mrc_lab.realtime.rerouting import Announcer
 from mrc_lab.realtime.service import Service
 from mrc_lab.realtime.veth import Veths
 
@@ -17,13 +20,14 @@ _HEADROOM = 128  # For an SRH, a timestamp and an immediate.
 
 class Wires:
     def __init__(
-        self, fabric: Fabric, service: Service, set_power: Callable[[Switch, bool], None]
+        self, folder: LabFolder, service: Service, set_power: Callable[[Switch, bool], None]
     ) -> None:
         self._set_power = set_power
-        self._fabric = fabric
+        self._fabric = fabric = folder.spec.fabric
         self._service = service
         self._veths = Veths()
-        self._board = FaultBoard(fabric, self, service.call_after)
+        plant = Convergence(fabric, self, service.call_after, Announcer(folder).announce)
+        self._board = FaultBoard(fabric, plant, service.call_after)
         self._recorders: dict[str, Recorder] = {}
         # No larger than needed: BMv2's receive ring holds fewer frames as the MTU grows.
         mtu = fabric.data_frame + _HEADROOM
