@@ -62,14 +62,12 @@ class Responder:
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
         arrivals = self._arrivals
-        psn, is_repeat = arrivals.cumulative + 1, False
-        if packet.psn != psn % PSN_MODULUS:
-            psn = unwrap(packet.psn, arrivals.cumulative)
-            if psn > arrivals.cumulative + self._window:
-                raise headers.Malformed("outside_window")
-            is_repeat = arrivals.has(psn)
+        ahead = (packet.psn - arrivals.cumulative) % PSN_MODULUS
+        if ahead > self._window and (ahead := unwrap(ahead, 0)) > 0:
+            raise headers.Malformed("outside_window")
+        psn = arrivals.cumulative + ahead
         trigger = packet, plane, psn, now
-        if is_repeat:
+        if ahead != 1 and arrivals.has(psn):
             self._sack(trigger, now)
             if packet.flags & wire.ACK_REQUEST:
                 self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)

@@ -62,7 +62,7 @@ class ReverseSet:
             self._slots[plane] = _Slot(way_in, entropy, now)
             self._refresh_at = now + self._base_rtt
             return self._probe(self._slots[plane], now)
-        if not slot.holds(now):
+        if now >= slot.expires_at or slot.path.retired or slot.path.denied:
             del self._slots[plane]  # The next request, by another EV, names its successor.
         elif slot.entropy == entropy:
             slot.heard_at = now
