@@ -23,7 +23,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--rounds", type=int, default=5, help="of each figure")
+    parser.add_argument("--rounds", type=int, default=3, help="of each figure")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the traffic in a round")
     options = parser.parse_args()
     if not PARTS.keys() >= set(options.parts):
