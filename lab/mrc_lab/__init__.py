@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mrc_lab.faults import Fault
     from mrc_lab.realtime.lab import Lab
-    from mrc_lab.result import FlowResult, Result
+    from mrc_lab.result import CollectiveResult, FlowResult, Result
     from mrc_lab.run import run_scenario
     from mrc_lab.scenario import Scenario, load_scenario
     from mrc_lab.settings import load_with
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mrc_lab.sweep.variants import Variant, vary
 
 __all__ = [
+    "CollectiveResult",
     "Fault",
     "FlowResult",
     "Lab",
@@ -30,6 +31,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CollectiveResult": "result",
     "Fault": "faults",
     "FlowResult": "result",
     "Lab": "realtime.lab",

@@ -21,6 +21,7 @@ ELSEWHERE = {
     r"^dask ": "tests/sweep",
     r"^mrc switch ": "tests/switch/test_command.py",
     r"^mrc console": "tests/console",
+    r"^mrc paper --": "tests/baseline/test_paper.py",
 }
 NEEDS = {r"--p4 \S+\.p4": COMPILER, r"\bjq\b": "jq", r"\btshark\b": "tshark"}
 REPORTS_FAULTS = "mrc health"  # Its status is 1 when it finds one.
@@ -75,6 +76,13 @@ def test_the_commands_run(page, tmp_path):
                 reader.follow(line)
     finally:
         reader.type("mrc down")
+
+
+@pytest.mark.parametrize("name", ["console.md", "sweeps.md"])
+def test_the_python_runs(name, tmp_path):
+    [(_, text)] = blocks(ROOT / "docs" / name, "python")
+    (tmp_path / "example.py").write_text(text)
+    Reader(tmp_path).follow("python example.py")
 
 
 def test_a_command_that_fails_is_noticed(tmp_path):
