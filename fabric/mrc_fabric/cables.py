@@ -50,8 +50,13 @@ def check_rules(fabric: Fabric) -> None:
             f"for fabrics of up to {_MOST_LINKS_WITH_RULES} links, not {count}", "links"
         )
     for number, rule in enumerate(fabric.links or ()):
-        if not any(selection.links(fabric, *(selection.nodes(fabric, end) for end in rule.link))):
+        ends = [selection.nodes(fabric, end) for end in rule.link]
+        if not any(selection.links(fabric, *ends)):
             raise KeyProblem(topology.no_link(fabric, *rule.link), "links", number, "link")
+        is_faster = (rule.rate or 0) > fabric.link_rate
+        if is_faster and any(link.has_host for link in selection.links(fabric, *ends)):
+            problem = "a host's link cannot be faster than link_rate, which is its NIC's"
+            raise KeyProblem(problem, "links", number, "rate")
 
 
 def _usual(fabric: Fabric, *, to_host: bool) -> Cable:

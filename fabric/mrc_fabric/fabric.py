@@ -134,7 +134,8 @@ class Fabric(Section):
     @model_validator(mode="after")
     def _check_routing(self) -> Self:
         if self.transport == "roce" and self.routing == "srv6":
-            raise KeyProblem("roce runs over ecmp only; leave this key out", "routing")
+            problem = "roce runs over ecmp only; leave this key out, or in a sweep write null,ecmp"
+            raise KeyProblem(problem, "routing")
         for number, rule in enumerate(self.trimming.opt_out if self.uses_ecmp else ()):
             if rule.to is not None:
                 problem = "this matches an inner header, and over ecmp packets have none"

@@ -14,6 +14,7 @@ from mrc_lab.timeline import Timeline
 
 RESULT_FORMAT = 1
 
+_CHUNK = 2**16
 _SUMMED = ("trimmed", "trimmed_sent", "trimmed_dropped", "dropped", "ecn_marked")
 
 
@@ -39,8 +40,7 @@ class FlowResult:
     def of(
         cls, flow: Flow, done: Completion, stats: QpStats, sent: memoryview, received: memoryview
     ) -> "FlowResult":
-        digest = hashlib.sha256(received).hexdigest()
-        intact = done.error is None and digest == hashlib.sha256(sent).hexdigest()
+        intact = done.error is None and _same(sent, received)
         return cls(
             name=flow.name,
             source=host_name(flow.source),
@@ -55,7 +55,7 @@ class FlowResult:
             packets_by_plane=stats.packets_by_plane,
             paths_used=stats.paths_used,
             trims=stats.trims,
-            sha256=digest,
+            sha256=hashlib.sha256(received).hexdigest(),
             error=done.error,
         )
 
@@ -140,3 +140,9 @@ class Result:
 def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:
     totals = [switch["totals"] for switch in switches]
     return {name: sum(counters[name] for counters in totals) for name in _SUMMED}
+
+
+def _same(one: memoryview, other: memoryview) -> bool:
+    """Two memoryviews compare a byte at a time, but a bytearray and one use memcmp."""
+    chunks = (slice(start, start + _CHUNK) for start in range(0, len(one), _CHUNK))
+    return len(one) == len(other) and all(bytearray(one[at]) == other[at] for at in chunks)

@@ -59,5 +59,5 @@ def run_scenario(
     choice = choose_engine(engine, scenario.fabric)
     with open_runner(scenario.fabric, choice.engine, p4) as run:
         result = run(scenario, options)
-    notes = choice.notes + caveats(scenario) + result.notes
+    notes = choice.notes + caveats(scenario, result.seconds) + result.notes
     return replace(result, notes=notes, transport=scenario.transport)

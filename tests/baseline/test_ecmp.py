@@ -1,5 +1,6 @@
 """ECMP in the P4 program, with RoCE and with MRC over it."""
 
+import json
 import shutil
 import subprocess
 
@@ -93,6 +94,28 @@ def test_a_roce_result_says_what_it_lacks():
     assert "PFC is not modelled" in result["notes"][0] and "hpcc" in result["notes"][0]
     assert "uses 1 of the 2" in result["notes"][1]
     assert run(traffic=ACROSS).notes == []
+
+
+@pytest.mark.parametrize(
+    ("fabric", "transport", "key"),
+    [
+        ({"roce": {"dcqcn": "hpcc"}}, "mrc", "roce"),
+        ({"convergence": "1ms"}, "mrc", "convergence"),
+        ({"trimming": {"enabled": False}}, "roce", "trimming"),
+    ],
+)
+def test_a_setting_that_has_no_effect_is_pointed_out(fabric, transport, key):
+    notes = run(fabric, transport=transport, traffic=[ACROSS[0] | {"size": 1}]).notes
+    assert notes[-1].startswith(f"{key} has no effect")
+
+
+def test_decode_shows_going_back(mrc, tmp_path):
+    loss = {"link": ["p0-t0-0", "p0-t1-*"], "action": "loss", "rate": "5%"}
+    run(transport="roce", traffic=ACROSS, faults=[loss], pcap=tmp_path)
+    assert "RC ACK" in (replies := mrc("decode", tmp_path / "h3--p0-t0-1.pcap").stdout)
+    assert "NAK sequence error" in replies and "DAMAGED" not in replies
+    first = json.loads(mrc("decode", "--json", tmp_path / "h0--p0-t0-0.pcap").stdout.split("\n")[0])
+    assert (first["dmalen"], first["payload_length"], first["icrc_ok"]) == (2**20, 4096, True)
 
 
 def test_the_scenario_chooses_the_transport_before_the_fabric():

@@ -32,6 +32,14 @@ def test_a_long_link_adds_its_delay_each_way_and_sets_off_no_timeout():
     assert run({"links": uplink}, traffic=ACROSS).figures["retransmits"] == 0
 
 
+def test_a_queue_at_a_slow_link_sets_off_no_roce_timeout():
+    behind = {"from": "h1", "to": "h3", "size": "16KiB", "at": "300us"}
+    links = [{"link": ["h3", "*"], "rate": "1G"}]
+    assert (
+        run({"links": links}, transport="roce", traffic=[*ACROSS, behind]).figures["timeouts"] == 0
+    )
+
+
 def test_one_long_link_counts_once_in_the_round_trip():
     usual, long = (
         Timing.of(Fabric(**SHAPE, links=links), real_time=False).base_rtt
@@ -48,6 +56,7 @@ def test_one_long_link_counts_once_in_the_round_trip():
         ({"oversubscription": 1000, "link_rate": "1Mb/s"}, "oversubscription: for the uplinks"),
         ({"links": [{"link": ["h0", "h1"], "rate": "1G"}]}, "no link joins 'h0' and 'h1'"),
         ({"links": [{"link": ["h0", "*"]}]}, "expected a rate, a delay or both"),
+        ({"links": [{"link": ["*", "*"], "rate": "100G"}]}, "cannot be faster than link_rate"),
         ({"links": [{"link": "h0", "rate": "1G"}]}, "the link's two ends"),
         ({"routing": "ecmp", "trimming": {"opt_out": [{"to": "h1"}]}}, "packets have none"),
     ],

@@ -46,7 +46,11 @@ def test_the_commands_of_a_running_lab_work_or_say_why_not(roce_lab, mrc, tmp_pa
     (tmp_path / "in").write_bytes(bytes(range(256)) * 99)
     mrc("send", "h0", "h3", tmp_path / "in", "--out", tmp_path / "out", *name)
     assert (tmp_path / "out").read_bytes() == (tmp_path / "in").read_bytes()
-    mrc("status", *name)
+    assert "RoCE with DCQCN" in mrc("status", *name).stdout
+    assert "p0-t1-" in mrc("trace", "h0", "h2", *name).stdout
+    assert "one path" in mrc("trace", "h0", "h2", "--all", *name, status=2).stderr
+    assert "T0s choose" in mrc("deny", "add", "--switch", "p0-t1-0", *name, status=2).stderr
+    assert "runs roce" in mrc("demo", *name, status=2).stderr
     assert "runs roce" in mrc("paths", "h0", *name, status=2).stderr
 
 

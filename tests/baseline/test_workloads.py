@@ -6,7 +6,7 @@ import pytest
 
 from mrc_fabric import InputError
 from mrc_host.memory import Memory
-from tests.baseline.simulated import run, scenario
+from tests.baseline.simulated import ACROSS, run, scenario
 
 RING = {"kind": "all_reduce", "size": "576KiB", "order": "spread"}
 TRAINING = RING | {"kind": "training", "size": "144KiB", "compute": "100us", "steps": 6}
@@ -48,15 +48,13 @@ def test_awkward_sizes_come_out_right_under_loss(transport, kind, size, qps):
 
 @pytest.mark.parametrize("kind", ["all_reduce", "all_to_all"])
 def test_one_misplaced_packet_is_found(kind, monkeypatch):
-    find, calls = Memory.find, []
+    place, calls = Memory.place, []
 
-    def misplace_one(self, key, address, length):
+    def misplace_one(*arguments):
         calls.append(None)
-        return (
-            memoryview(bytearray(length)) if len(calls) == 50 else find(self, key, address, length)
-        )
+        return len(calls) == 50 or place(*arguments)
 
-    monkeypatch.setattr(Memory, "find", misplace_one)
+    monkeypatch.setattr(Memory, "place", misplace_one)
     result = run(workloads=[RING | {"kind": kind}])
     assert not result.ok and result.collectives[0].wrong > 1000
     assert result.figures["busbw"] == 0
@@ -65,6 +63,12 @@ def test_one_misplaced_packet_is_found(kind, monkeypatch):
 def test_a_cut_off_rank_fails_the_collective_with_the_cause():
     result = run(workloads=[TRAINING], faults=[{"link": ["h4", "*"], "action": "down"}])
     assert not result.ok and "retries ran out" in result.collectives[0].error
+    assert result.faults[0].failover_seconds is None
+
+
+def test_flaps_that_come_too_late_are_pointed_out():
+    result = run(traffic=ACROSS, flaps={"count": 3, "every": "1s", "for": "1ms", "at": "1s"})
+    assert result.notes == ["3 of the 3 faults were due only after the run had ended"]
 
 
 def test_flaps_cost_roce_its_convergence_and_mrc_little():
@@ -89,7 +93,8 @@ def test_flaps_cost_roce_its_convergence_and_mrc_little():
         ({"workloads": [RING | {"hosts": ["h0", "h9"]}]}, "hosts: no host 'h9'"),
         ({"workloads": [RING | {"size": 35}]}, "size: expected 36 or more"),
         ({"workloads": [RING | {"size": "1GiB"}]}, "at most 10000 flows and 4 GiB"),
-        ({"workloads": [RING | {"kind": "training"}]}, "compute: a time, such as 1ms"),
+        ({"workloads": [RING | {"kind": "training"}]}, "compute: missing; training needs"),
+        ({"workloads": [RING | {"kind": "permutation"}]}, "order: a permutation has no ring"),
         ({"workloads": [RING | {"kind": "all_gather"}]}, "kind: expected 'permutation'"),
         (
             {"workloads": [RING], "flaps": {"count": 1, "every": "1s", "for": "1s", "link": "ab"}},

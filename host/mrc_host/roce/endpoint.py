@@ -4,11 +4,11 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from random import Random
 from typing import Any, NamedTuple, NoReturn
 
-from mrc_fabric import Fabric, InputError, Timing, addresses
+from mrc_fabric import Fabric, InputError, Timing, addresses, cables
 from mrc_fabric.paths import nodes_on, route
 from mrc_host import wire
 from mrc_host.headers import Ack, Malformed
@@ -165,9 +165,12 @@ class RoceEndpoint(Transport[_QueuePair]):
             raise Malformed("unknown_opcode")
 
 
+@lru_cache(1)  # Every host asks, and the answer may take a look at every link.
 def ack_timeout(fabric: Fabric, timing: Timing) -> float:
     """Unless it is set, the shortest that full queues along a path could not set off."""
     settings = fabric.roce_settings
-    queueing = _QUEUES_ON_A_PATH * settings.buffer_at(fabric.link_rate) * timing.byte_time
+    bits = 8 * settings.buffer_at(fabric.link_rate)
+    drains = sorted(bits / cable.rate for cable in cables.slowest_path(fabric, bits))
+    queueing = sum(drains[-_QUEUES_ON_A_PATH:])
     longest = (timing.timeout + queueing) / _TIMEOUT_UNIT
     return settings.timeout or _TIMEOUT_UNIT * 2.0 ** math.ceil(math.log2(longest))

@@ -61,10 +61,8 @@ class Receiver:
         payload, mtu = body[payload_at:], self._link.fabric.mtu
         if len(payload) != min(left, mtu) or (opcode in headers.ENDS_MESSAGE) != (left <= mtu):
             return Syndrome.INVALID_REQUEST
-        if payload:  # An empty write needs no key.
-            if (target := self._memory.find(key, address, left)) is None:
-                return Syndrome.REMOTE_ACCESS_ERROR
-            target[: len(payload)] = payload
+        if payload and not self._memory.place(key, address, payload, left):  # Empty needs no key.
+            return Syndrome.REMOTE_ACCESS_ERROR
         self._address, self._key = address + len(payload), key
         self._bytes_left = left - len(payload)
         self._messages_done += not self._bytes_left

@@ -4,6 +4,7 @@ from mrc_fabric import Fabric, Timing
 from mrc_fabric.depths import Depths
 from mrc_fabric.schema import Section
 from mrc_fabric.units import format_duration, format_rate, format_size
+from mrc_host.roce.endpoint import ack_timeout
 
 
 def depths(fabric: Fabric) -> Depths:
@@ -19,9 +20,23 @@ def settings(fabric: Fabric, timing: Timing) -> dict[str, str]:
         "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
         "trimming": _trimming(fabric),
         "ECN": _ecn(fabric),
-        "transport": f"base round trip {format_duration(timing.base_rtt)}, window "
-        f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more",
+        "transport": _transport(fabric, timing),
+        **(_ecmp(fabric) if fabric.uses_ecmp else {}),
     }
+
+
+def _transport(fabric: Fabric, timing: Timing) -> str:
+    if fabric.transport == "roce":
+        timeout = format_duration(ack_timeout(fabric, timing))
+        return f"RoCE with DCQCN ({fabric.roce_settings.dcqcn}) and no PFC, timeout {timeout}"
+    return (
+        f"base round trip {format_duration(timing.base_rtt)}, window "
+        f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more"
+    )
+
+
+def _ecmp(fabric: Fabric) -> dict[str, str]:
+    return {"routing": f"ECMP, repaired after {format_duration(fabric.convergence_time)}"}
 
 
 def trimming_in_full(fabric: Fabric) -> list[tuple[str, str]]:
@@ -42,6 +57,8 @@ def trimming_in_full(fabric: Fabric) -> list[tuple[str, str]]:
 
 def _trimming(fabric: Fabric) -> str:
     in_force = depths(fabric)
+    if fabric.transport == "roce":
+        return f"none, since RoCE is never trimmed; queues drop at {format_size(in_force.drop)}"
     if not fabric.trimming.enabled:
         return f"off; queues drop at {format_size(in_force.drop)}"
     return (
@@ -51,8 +68,12 @@ def _trimming(fabric: Fabric) -> str:
 
 
 def _ecn(fabric: Fabric) -> str:
-    ramp = depths(fabric).ecn_ramp
-    return "from {} to {}; off on the last hop".format(*map(format_size, ramp)) if ramp else "off"
+    in_force = depths(fabric)
+    if in_force.ecn_ramp is None:
+        return "off"
+    low, high = in_force.ecn_ramp
+    span = f"from {format_size(low)} to {format_size(in_force.ecn_step or high)}"
+    return f"{span}; {'on every hop' if in_force.marks_last_hop else 'off on the last hop'}"
 
 
 def _inline(rule: Section) -> str:

@@ -4,7 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from mrc_lab.packets.envelope import LINK_TYPES, UDP_SIZE, Envelope, Udp, open_envelope
-from mrc_lab.packets.headers import BTH, ICRC_SIZE, NACK, OPCODES, WRITES, Header, headers_after_bth
+from mrc_lab.packets.headers import (
+    BTH,
+    ICRC_SIZE,
+    NACK,
+    OPCODES,
+    ROCE_HEADERS,
+    WRITES,
+    Header,
+    headers_after_bth,
+)
 from mrc_lab.packets.icrc import compute_icrc
 from mrc_lab.packets.pcap import Frame
 
@@ -100,7 +109,7 @@ def _read_headers(packet: Decoded, body: bytes) -> Header | None:
     bth = BTH.unpack(body[: BTH.size])
     packet.headers.append((BTH, bth))
     at = BTH.size
-    for header in headers_after_bth(bth["opcode"], bth["ts"]):
+    for header in ROCE_HEADERS.get(bth["opcode"]) or headers_after_bth(bth["opcode"], bth["ts"]):
         if len(body) < at + header.size:
             return header
         packet.headers.append((header, header.unpack(body[at : at + header.size])))

@@ -26,6 +26,19 @@ OPCODES = {
 WRITES = range(0xC6, 0xCC)
 _WRITES_WITH_IMMEDIATE = (0xC9, 0xCB)
 
+# Not MRC, but what the baseline sends to the same port.
+ROCE_OPCODES = {
+    0x06: "RC Write First",
+    0x07: "RC Write Middle",
+    0x08: "RC Write Last",
+    0x09: "RC Write Last with Immediate",
+    0x0A: "RC Write Only",
+    0x0B: "RC Write Only with Immediate",
+    0x11: "RC ACK",
+    0x81: "CNP",
+}
+ROCE_WRITES = range(0x06, 0x0C)
+
 _NACK_REASONS = {
     0x01: "TRIMMED",
     0x02: "TRIMMED_LASTHOP",
@@ -37,6 +50,7 @@ _NACK_REASONS = {
 }
 _SYNDROMES = {
     0x1F: "ACK",
+    0x60: "NAK sequence error",
     0x61: "NAK invalid request",
     0x62: "NAK remote access error",
     0x63: "NAK remote operational error",
@@ -180,6 +194,7 @@ _CONTROL_HEADERS = {
     0xDD: (NETH,),
     0xDE: (PETH,),
 }
+ROCE_HEADERS = {0x06: (RETH,), 0x09: (IMMDT,), 0x0A: (RETH,), 0x0B: (RETH, IMMDT), 0x11: (AETH,)}
 
 
 def headers_after_bth(opcode: int, ts: int) -> tuple[Header, ...]:

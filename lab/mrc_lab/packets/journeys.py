@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mrc_fabric import Fabric, topology
 from mrc_lab.packets import pcap
 from mrc_lab.packets.decode import Decoded, decode
-from mrc_lab.packets.headers import WRITES
+from mrc_lab.packets.headers import ROCE_WRITES, WRITES
 from mrc_lab.packets.views import address_text
 
 
@@ -120,7 +120,7 @@ def _sightings(
                 if qpn.to_bytes(3) not in frame.data:  # Spares decoding most other traffic.
                     continue
                 packet = decode(frame, (fabric.udp_port,), trimmed_dscps)
-                is_write = packet.bth.get("opcode") in WRITES
+                is_write = packet.bth.get("opcode") in (*WRITES, *ROCE_WRITES)
                 if is_write and (packet.bth["dqp"], packet.envelope.ips[-1].dst) == (qpn, address):
                     yield _hop(sender, receiver, packet), link.plane, packet
 

@@ -42,6 +42,10 @@ def trace(
         raise InputError(f"no plane {plane}; this fabric has 0 to {fabric.planes - 1}")
     if not 0 <= size <= fabric.mtu:
         raise InputError(f"one packet carries 0 to {fabric.mtu} bytes, not {size}")
+    if fabric.transport == "roce" and (wanted, plane) != (1, None):
+        raise InputError("a RoCE QP has one path, on a plane of its own choosing; trace just that")
+    if fabric.uses_ecmp and wanted is None:
+        raise InputError("over ECMP no host knows all its paths; ask for a number of them")
     per_plane = paths.routes_per_plane(fabric, *ends)
     total = fabric.planes * per_plane
     available = total if plane is None else per_plane
@@ -50,13 +54,16 @@ def trace(
     def is_enough(stats: QpStats) -> bool:
         if plane is None:
             return stats.paths_used >= wanted
-        return stats.paths_used == total or (wanted == 1 and stats.packets_by_plane[plane] > 0)
+        if wanted == 1 or fabric.uses_ecmp:  # There EVs are many, and each packet takes another.
+            return stats.packets_by_plane[plane] >= wanted or stats.paths_used == total
+        return stats.paths_used == total
 
     with lab.device(source) as sender, lab.device(target) as receiver, _workspace(lab) as folder:
         writer = _Writer(sender, receiver, size)
         try:
             lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
-            writer.write_until(is_enough, _ROUNDS_WITHOUT_NEWS * total, timeout)
+            round_length = fabric.planes * min(per_plane, fabric.t1_per_plane)
+            writer.write_until(is_enough, _ROUNDS_WITHOUT_NEWS * round_length, timeout)
         finally:
             missed = lab.request("wires", "stop_capture", purpose="trace")
         seen = find_journeys(

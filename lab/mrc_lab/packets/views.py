@@ -7,7 +7,7 @@ from typing import Any
 
 from mrc_lab.packets.decode import Decoded
 from mrc_lab.packets.envelope import Ip
-from mrc_lab.packets.headers import BTH, OPCODES, WRITES, Field, Header
+from mrc_lab.packets.headers import BTH, OPCODES, ROCE_OPCODES, WRITES, Field, Header
 
 ECN_NAMES = ("Not-ECT", "ECT(1)", "ECT(0)", "CE")
 
@@ -54,7 +54,7 @@ def as_line(number: int, packet: Decoded) -> str:
     if ips:
         via = f" via {address_text(ips[0].dst)}" if len(ips) > 1 else ""
         parts.append(f"{address_text(ips[-1].src)} > {address_text(ips[-1].dst)}{via}")
-    words = [_kind(packet)]
+    words = [_name(packet)]
     for header, values in packet.headers:
         words += [_pair(f, values[f.name]) for f in header.fields if f.name in _SUMMARY_FIELDS]
     words += [flag for flag in _SUMMARY_FLAGS if packet.bth.get(flag)]
@@ -63,7 +63,7 @@ def as_line(number: int, packet: Decoded) -> str:
 
 def as_text(number: int, packet: Decoded, dscp_names: Mapping[int, str]) -> str:
     frame = packet.frame
-    title = (f"Frame {number}", _time(frame.time), f"{frame.length} bytes", _kind(packet))
+    title = (f"Frame {number}", _time(frame.time), f"{frame.length} bytes", _name(packet))
     lines = ["  ".join((*title, *_remarks(packet)))]
     for label, words in _rows(packet, dscp_names):
         line = f"  {label}".ljust(_LABEL_WIDTH)
@@ -102,6 +102,11 @@ def _rows(packet: Decoded, dscp_names: Mapping[int, str]) -> Iterator[tuple[str,
         yield "Payload", [f"{packet.payload_length} bytes{' are left' if is_part else ''}"]
     if packet.icrc is not None:
         yield "ICRC", [f"{packet.icrc:#010x}", "correct" if packet.icrc_ok else "WRONG"]
+
+
+def _name(packet: Decoded) -> str:
+    roce = ROCE_OPCODES.get(packet.bth.get("opcode", -1))
+    return f"not MRC: RoCEv2 {roce}" if roce else _kind(packet)
 
 
 def _kind(packet: Decoded) -> str:

@@ -8,7 +8,7 @@ from mrc_lab.pages.axes import rate
 def describe_fabric(fabric: Fabric) -> str:
     planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
     nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
-    transport = "RoCE" if fabric.transport == "roce" else "MRC"
+    transport = "RoCE" if fabric.transport == "roce" else (fabric.transport or "mrc").upper()
     routing = "ECMP" if fabric.uses_ecmp else "SRv6"
     return f"{transport} over {routing} · {planes} of {rate(fabric.link_rate)}, {nodes}"
 

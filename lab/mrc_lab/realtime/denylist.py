@@ -1,5 +1,6 @@
 """The denylist of a running lab. Each host holds a copy, and no switch knows of it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ class Entry(NamedTuple):
 def deny(lab: Lab, target: Target) -> None:
     """Returns once no data is on its way through the target."""
     links = target.link_names(lab.fabric)
+    if lab.fabric.uses_ecmp and not _is_reached_only_by_hosts_choice(lab.fabric, target):
+        raise InputError(f"over ECMP the T0s choose the T1, so hosts cannot keep off {target}")
     by_hand = (link for entry in entries(lab) if entry.by == "hand" for link in entry.links)
     if pair := _cut_off(lab.fabric, {*links, *by_hand}):
         raise InputError(f"denying {target} would leave no path from {pair[0]} to {pair[1]}")
@@ -34,6 +37,14 @@ def deny(lab: Lab, target: Target) -> None:
 
     if not wait_for(is_drained, _DRAIN_SECONDS):
         raise MrcError(f"{target} is denied, but did not drain in {_DRAIN_SECONDS} s")
+
+
+def _is_reached_only_by_hosts_choice(fabric: Fabric, target: Target) -> bool:
+    """Whether each T0 that loses an uplink loses all its hosts too."""
+    links = target.links(fabric)
+    hosts_lost = Counter(link.upper.node for link in links if link.has_host)
+    uplinks = (link for link in links if not link.has_host)
+    return all(hosts_lost[link.lower.node] == fabric.hosts_per_t0 for link in uplinks)
 
 
 def allow(lab: Lab, target: Target | None = None) -> list[str]:

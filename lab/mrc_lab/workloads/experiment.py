@@ -54,7 +54,10 @@ class Experiment:
         return [steps.result() for steps in self._collectives]
 
     def fault_results(self, started: float, seconds: float) -> list[FaultResult]:
-        qps = self._cluster.qps if self._scenario.all_faults else []
+        """What failed did not fail over, so its packets are left out."""
+        streams = [transfer.stream for transfer in self._transfers if not transfer.done.error]
+        streams += [one for steps in self._collectives if not steps.error for one in steps.streams]
+        qps = [qp for stream in streams for qp in stream.qps] if self._scenario.all_faults else []
         departures = (departure for qp in qps for departure in qp.departures())
         return fault_results(self._scenario, departures, started, seconds)
 
@@ -74,12 +77,12 @@ class _Transfer:
 
     def result(self) -> FlowResult:
         return FlowResult.of(
-            self.flow, self._done, self.stream.stats(), self.sent.memory, self._received.memory
+            self.flow, self.done, self.stream.stats(), self.sent.memory, self._received.memory
         )
 
     def _post(self) -> None:
         self.stream.write(self.sent, range(self.flow.size), self._target, 0, self._on_sent)
 
     def _on_sent(self, completion: Completion) -> None:
-        self._done = completion
+        self.done = completion
         self._on_done()

@@ -93,8 +93,12 @@ class Workload(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if (self.kind == "training") != (self.compute is not None):
-            raise KeyProblem("a time, such as 1ms, goes with training and no other", "compute")
+        if self.kind == "training" and self.compute is None:
+            raise KeyProblem("missing; training needs a time, such as 1ms", "compute")
+        if self.kind != "training" and self.compute is not None:
+            raise KeyProblem("this goes with the kind training and no other", "compute")
+        if self.kind == "permutation" and self.order != "listed":
+            raise KeyProblem("a permutation has no ring; the seed picks its pairs", "order")
         if self.kind == "permutation" and self.steps is not None:
             raise KeyProblem("a permutation runs once", "steps")
         return self

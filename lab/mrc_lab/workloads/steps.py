@@ -35,22 +35,23 @@ class Steps:
         self._hosts = workload.ranks(fabric, random)
         kind = AllToAll if workload.kind == "all_to_all" else RingAllReduce
         self._collective = kind(cluster, self._hosts, workload.size, qps)
+        self.streams = self._collective.streams
         self._numbers = np.random.default_rng(random.getrandbits(64))
         self._compute = workload.compute or 0.0
         self._began_at = 0.0
         self._times: list[float] = []  # Of the collective alone.
         self._wrong = 0
-        self._error: str | None = None
+        self.error: str | None = None
         self._collective.prepare(self._numbers)
         cluster.call_at(workload.at + self._compute, self._begin)
 
     def delivered(self) -> int:
-        return sum(stream.stats().bytes_delivered for stream in self._collective.streams)
+        return sum(stream.stats().bytes_delivered for stream in self.streams)
 
     def result(self) -> CollectiveResult:
         collective, fabric = self._collective, self._fabric
-        stats = total(stream.stats() for stream in collective.streams)
-        correct = self._error is None and not self._wrong
+        stats = total(stream.stats() for stream in self.streams)
+        correct = self.error is None and not self._wrong
         mean = fmean(self._times)
         algbw = collective.size / mean / 1e9 if correct else 0.0
         ideal = collective.bus_factor * 8 * collective.size / (fabric.planes * fabric.link_rate)
@@ -73,7 +74,7 @@ class Steps:
             timeouts=stats.timeouts,
             trims=stats.trims,
             packets_by_plane=stats.packets_by_plane,
-            error=self._error,
+            error=self.error,
         )
 
     def _begin(self) -> None:
@@ -82,7 +83,7 @@ class Steps:
 
     def _end(self, error: str | None) -> None:
         self._times.append(self._cluster.now - self._began_at)
-        self._error = error
+        self.error = error
         self._wrong += self._collective.wrong()
         if error or len(self._times) == self._workload.step_count:
             self._on_done()

@@ -22,7 +22,7 @@ class _Write:
 
 class Stream:
     def __init__(self, cluster: Cluster, source: int, target: int, qps: int) -> None:
-        self._qps = [
+        self.qps = [
             cluster.connect(source, target, self._on_sent, self._on_arrived) for _ in range(qps)
         ]
         self._tags = itertools.count()
@@ -39,18 +39,18 @@ class Stream:
         on_arrived: Callable[[], None] | None = None,
     ) -> None:
         """`on_arrived` is the receiver's own knowledge: it comes by an immediate on each stripe."""
-        width = _STRIPE_ALIGNMENT * (-(-len(span) // (_STRIPE_ALIGNMENT * len(self._qps))) or 1)
+        width = _STRIPE_ALIGNMENT * (-(-len(span) // (_STRIPE_ALIGNMENT * len(self.qps))) or 1)
         starts = range(0, len(span) or 1, width)
         write, tag = _Write(on_sent, on_arrived, len(starts), len(starts)), None
         if on_arrived:
             tag = next(self._tags) % 2**32
             self._by_tag[tag] = write
-        for qp, start in zip(self._qps, starts, strict=False):
+        for qp, start in zip(self.qps, starts, strict=False):
             work_id = qp.write(source, span[start : start + width], target, at + start, tag)
             self._by_work_id[work_id] = write
 
     def stats(self) -> QpStats:
-        return total(qp.stats() for qp in self._qps)
+        return total(qp.stats() for qp in self.qps)
 
     def _on_sent(self, completion: Completion) -> None:
         write = self._by_work_id.pop(completion.work_id)
