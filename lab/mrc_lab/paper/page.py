@@ -6,6 +6,8 @@ from mrc_lab import pages
 from mrc_lab.pages import Axis, BarChart, Chart, Line, Mark, tag
 from mrc_lab.paper.outcome import Outcome
 
+_ABREAST = 2  # Narrower cards have no room for a fault's name.
+
 
 def chart(outcome: Outcome) -> Chart | BarChart | None:
     """None where there is only one number to show."""
@@ -44,11 +46,12 @@ def render(outcomes: Sequence[Outcome], seeds: int) -> str:
                 pages.table(*outcome.table()),
                 pages.notes(outcome.notes),
                 note=f"mrc paper {experiment.name}",
-                wide=len(experiment.contenders) > 1,
+                wide=len(experiment.contenders) > _ABREAST,
             )
         )
     about = f"on sim; the mean and range of {seeds} seed{'s' * (seeds > 1)}"
-    return pages.page("The MRC paper's experiments", pages.grid(*cards), subtitle=about)
+    rows = (pages.grid(*cards[at : at + _ABREAST]) for at in range(0, len(cards), _ABREAST))
+    return pages.page("The MRC paper's experiments", *rows, subtitle=about)
 
 
 def _over_time(outcome: Outcome) -> Chart | None:
