@@ -16,8 +16,9 @@ SMALL_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2, 
 
 
 def pytest_configure(config):
-    # A job in the background inherits an ignored Ctrl-C, and would pass that on to `mrc`.
+    # A job in the background inherits an ignored Ctrl-C or hang-up, and would pass it on to `mrc`.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     if engines.obstacle("embedded") is None:
         from mrc_lab.realtime import namespace
 

@@ -248,6 +248,22 @@ def test_the_owner_stays_away(project):
         pass
 
 
+def test_ecmp_is_repaired_across_containers(switch_kind, tmp_path):
+    with Project(
+        tmp_path, DEFAULT_FABRIC.model_copy(update={"routing": "ecmp"}), switch_kind
+    ) as lab:
+        lab.compose("up", "--wait")
+        lab.mrc("fault", "add", "down", "--link", "p0-t0-1", T1)
+        program = "from mrc_lab import Lab; print(Lab.attach('compose').table_writes()['p0-t0-0'])"
+
+        def writes():
+            return int(lab.mrc("exec", "--", "python", "-c", program).stdout)
+
+        repaired = writes()
+        lab.mrc("fault", "clear")
+        assert wait_for(lambda: writes() == repaired + 2, PATIENCE)
+
+
 def test_slow_links_bring_no_warning(switch_kind, tmp_path):
     fabric = DEFAULT_FABRIC.model_copy(update={"link_rate": 1e6})
     with Project(tmp_path, fabric, switch_kind) as project:

@@ -18,6 +18,7 @@ ELSEWHERE = {
     r"\bdocker\b": "tests/compose",
     r"^pip |^python3 -m venv": "tests/install",
     r"^make |^pytest ": "this very run",
+    r"^python -m benchmarks": "tests/speed",
     r"^dask ": "tests/sweep",
     r"^mrc switch ": "tests/switch/test_command.py",
     r"^mrc console": "tests/console",

@@ -41,7 +41,7 @@ def test_a_fabric_of_millions_of_links_is_checked_without_visiting_them(monkeypa
     traffic, faults = [{"from": "h0", "to": "h1", "size": 1}], [{"plane": 15, "action": "down"}]
     flaps = {"count": 1, "every": "1s", "for": "1s"}
     Scenario.from_values({"fabric": fabric, "traffic": traffic, "faults": faults, "flaps": flaps})
-    rules = [{"link": ["p15-t0-63", "*"], "rate": "1G"}]
+    rules = [{"link": ["p15-t0-63", "*"], "rate": "1M"}]
     Fabric.from_values(LARGEST | {"t0_per_plane": 64, "t1_per_plane": 64, "links": rules})
     assert len(Fault(link=("*", "h8191"), action="down").links(fabric)) == 16
     assert len(visited) <= 20  # One T0 for each check, and one for each link that was listed.
