@@ -167,6 +167,8 @@ def test_captures_reach_the_folder(project):
 def test_faults(project, fault):
     try:
         with transfer(project) as report:
+            # A path that an earlier fault retired would carry nothing for this one to break.
+            assert wait_for(lambda: "BAD" not in project.mrc("paths", "h0", "h2").stdout, PATIENCE)
             project.mrc("fault", "add", *fault)
             if fault[0] == "reboot":
                 assert wait_for(lambda: T1 in project.status()["problems"], PATIENCE)
