@@ -7,16 +7,26 @@ from random import Random
 Filler = Callable[[int, memoryview], None]
 
 _CHUNK = 2**16  # Small enough to stay in the processor's cache on its way.
+_WORD = 4
 
 
 def seeded(seed: int) -> Filler:
-    def fill(number: int, memory: memoryview) -> None:
-        from numpy.random import SFC64  # Slow to import, but ten times as fast as `random`.
+    """The bytes of `Random.randbytes`, which stored results' hashes are of, but drawn faster."""
 
-        words = SFC64(Random(f"payload {seed} {number}").getrandbits(128))
+    def fill(number: int, memory: memoryview) -> None:
+        import numpy as np  # Slow to import.
+
+        *key, position = Random(f"payload {seed} {number}").getstate()[1]
+        twister = np.random.MT19937(0)
+        twister.state = {
+            "bit_generator": "MT19937",
+            "state": {"key": np.array(key, np.uint32), "pos": position},
+        }
         for start in range(0, len(memory), _CHUNK):
             chunk = memory[start : start + _CHUNK]
-            drawn = words.random_raw(-(-len(chunk) // 8)).astype("<u8", copy=False)
-            chunk[:] = drawn.data.cast("B")[: len(chunk)]
+            words, odd = divmod(len(chunk), _WORD)
+            chunk[: _WORD * words] = twister.random_raw(words).astype("<u4").data.cast("B")
+            if odd:  # From the high end of one more word.
+                chunk[-odd:] = int(twister.random_raw()).to_bytes(_WORD, "little")[-odd:]
 
     return fill
