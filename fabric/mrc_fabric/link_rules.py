@@ -45,10 +45,6 @@ Ends = Annotated[tuple[Name, Name], BeforeValidator(_check_two_ends)]  # Names o
 Ratio = Annotated[float, BeforeValidator(_parse_ratio)]
 
 
-def ends_match(ends: tuple[str, str], one: str, other: str) -> bool:
-    return any(all(map(fnmatchcase, order, ends)) for order in ((one, other), (other, one)))
-
-
 class LinkRule(Section):
     """A later rule wins."""
 
@@ -57,7 +53,7 @@ class LinkRule(Section):
     delay: LinkDelay | None = None
 
     def joins(self, one: str, other: str) -> bool:
-        return ends_match(self.link, one, other)
+        return any(all(map(fnmatchcase, ends, self.link)) for ends in ((one, other), (other, one)))
 
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:

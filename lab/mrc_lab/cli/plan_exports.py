@@ -48,7 +48,7 @@ def print_tables(fabric: Fabric, switch_name: str, port_list: str | None) -> Non
 def write_cabling(fabric: Fabric, path: Path, plane: int | None) -> None:
     if plane not in (None, *range(fabric.planes)):
         raise InputError(f"--only-plane: expected 0 to {fabric.planes - 1}, found {plane}")
-    rows = fabric.host_count + fabric.t0_per_plane * fabric.t1_per_plane
+    rows = topology.link_count(fabric) // fabric.planes
     rows *= fabric.planes if plane is None else 1
     with nullcontext(sys.stdout) if path == Path("-") else replacing(path) as file:
         writer = csv.writer(file, lineterminator="\n")

@@ -33,10 +33,8 @@ def _variants(experiment: Experiment) -> Iterator[Variant]:
     file = bundled.EXAMPLES / "paper" / f"{experiment.scenario or experiment.name}.yaml"
     for case, changes in experiment.cases.items():
         for contender, more in experiment.contenders.items():
-            label, scenario = (
-                _label(experiment, case, contender),
-                load_with(file, {**changes, **more}),
-            )
+            label = _label(experiment, case, contender)
+            scenario = load_with(file, {**changes, **more})
             yield Variant(label, scenario, timeline=experiment.over_time)
 
 

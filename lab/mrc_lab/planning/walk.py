@@ -20,6 +20,7 @@ from mrc_fabric.topology import End
 from mrc_host import wire
 from mrc_host.headers import Malformed, Opcode
 from mrc_lab.planning.attachment import PHYSICAL_PORTS, assign_ports, attach, planned_entries
+from mrc_lab.sim.entries import write_entry
 
 Frames = Sequence[tuple[int, bytes]]  # Each with its physical port.
 # Given a switch and its physical port by logical port: for each frame in, the frames out.
@@ -98,11 +99,7 @@ class EmbeddedForwarder:
     def _boot(self, entries: Iterable[Entry]) -> Datapath:
         datapath = Datapath(self._program, Random(0))
         for entry in self._schema.bind_all(entries):
-            table = datapath.tables[entry.table]
-            if entry.is_default:
-                table.set_default(entry.action, entry.params)
-            else:
-                table.insert(entry.match, entry.action, entry.params, entry.priority)
+            write_entry(datapath, entry)
         return datapath
 
 

@@ -22,6 +22,7 @@ from mrc_host.transports import open_transport
 from mrc_host.work import Completion
 from mrc_lab.capture import Capture
 from mrc_lab.sim.clock import Clock
+from mrc_lab.sim.entries import write_entry
 from mrc_lab.sim.nodes import SimHost, SimSwitch, Wire
 
 
@@ -98,7 +99,7 @@ class Network:
                 self.table_writes[switch.name] += len(updates)
             if datapath := self._switches[switch].datapath:
                 for kind, entry in updates:
-                    _write(datapath, kind, entry)
+                    write_entry(datapath, entry, kind)
 
     def counters(self) -> dict[str, SwitchCounters]:
         """Of the switches that have seen a frame since they last started."""
@@ -122,7 +123,7 @@ class Network:
         datapath = Datapath(self._program, self._random)
         entries = map(self._bind, self._entries(switch, self._failed))
         for entry in {entry.key: entry for entry in entries}.values():  # The later one stands.
-            _write(datapath, "insert", entry)
+            write_entry(datapath, entry)
         return datapath
 
     def _bind(self, entry: Entry) -> Entry:
@@ -149,14 +150,3 @@ class Network:
 @lru_cache(1)  # For a sweep, whose runs may be shorter than loading is.
 def _load(device_config: bytes, p4info: str) -> tuple[Program, Schema]:
     return Program(device_config), Schema(p4info)
-
-
-def _write(datapath: Datapath, kind: str, entry: Entry) -> None:
-    table = datapath.tables[entry.table]
-    if entry.is_default:
-        table.set_default(entry.action, entry.params)
-    elif kind == "delete":
-        table.delete(entry.match, entry.priority)
-    else:
-        change = table.insert if kind == "insert" else table.modify
-        change(entry.match, entry.action, entry.params, entry.priority)
