@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench p4 mutants clean
+.PHONY: demo test lint bench p4 mutants goldens clean
 
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
@@ -25,6 +25,9 @@ p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
 
 mutants: $(VENV)/.installed  ## Plant faults in the P4, and see the PTF suite catch each. Needs p4c.
 	$(BIN)/python -m tests.suite.mutants
+
+goldens: $(VENV)/.installed  ## Record the results in tests/golden/ again, after a change that is meant.
+	$(BIN)/python -m tests.golden.renew
 
 clean:
 	rm -rf $(VENV) .hypothesis .*_cache

@@ -1,0 +1,13 @@
+# MRC runs over ECMP, whose routes follow a link out and back in.
+fabric:
+  planes: 2
+  t0_per_plane: 2
+  t1_per_plane: 4
+  hosts_per_t0: 2
+  link_rate: 100Gb/s
+  routing: ecmp
+  convergence: 60us
+traffic:
+  - {from: h0, to: h2, size: 8MiB}
+faults:
+  - {at: 50us, link: [p0-t0-0, p0-t1-1], action: down, for: 120us}
