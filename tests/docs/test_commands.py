@@ -20,7 +20,7 @@ ELSEWHERE = {
     r"^make |^pytest ": "this very run",
     r"^python -m benchmarks": "tests/speed",
     r"^dask ": "tests/sweep",
-    r"^mrc switch ": "tests/switch/test_command.py",
+    r"^mrc switch ": "tests/bmv2/test_command.py",
     r"^mrc console": "tests/console",
     r"^mrc paper --": "tests/baseline/test_paper.py",
 }

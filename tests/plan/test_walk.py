@@ -14,8 +14,8 @@ from mrc_lab import bundled
 from mrc_lab.planning import p4runtime_text
 from mrc_lab.planning.attachment import attach, planned_entries
 from mrc_lab.planning.walk import EmbeddedForwarder, Walk, walk_all
+from tests.bmv2.process import running
 from tests.conftest import require_engine
-from tests.switch.process import running
 
 LARGE = load_fabric(bundled.EXAMPLES / "plan" / "fabric-131072.yaml")
 LAST_HOST = LARGE.host_count - 1

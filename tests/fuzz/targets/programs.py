@@ -12,7 +12,7 @@ from random import Random
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_fabric import InputError
-from tests.switch.features import FEATURES, compiled, feature_case
+from tests.bmv2.features import FEATURES, compiled, feature_case
 
 _CANARY = "canary"
 _VALUES = [

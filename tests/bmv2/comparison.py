@@ -19,7 +19,7 @@ from mrc_bmv2.launch import PRIORITY_QUEUES
 from mrc_controller import Entry, Schema
 
 RECORDINGS = Path(__file__).with_name("recordings")
-RENEW = "python -m tests.switch.renew"
+RENEW = "python -m tests.bmv2.renew"
 CELLS_READ = 128  # Of each counter. Cases keep to low ports, so the rest stay at zero.
 
 _NOW = 1.0

@@ -10,9 +10,9 @@ from mrc_bmv2.embedded import decisions
 from mrc_bmv2.embedded.codegen import module
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
-from tests.switch.comparison import new_datapath, run_in_process
-from tests.switch.fabric_frames import fabric_case
-from tests.switch.features import FEATURES, compiled, feature_case
+from tests.bmv2.comparison import new_datapath, run_in_process
+from tests.bmv2.fabric_frames import fabric_case
+from tests.bmv2.features import FEATURES, compiled, feature_case
 
 GENERAL = {"checksums", "clones", "multicast", "recirculate", "resubmit"}
 

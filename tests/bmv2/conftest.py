@@ -1,7 +1,7 @@
 import pytest
 
+from tests.bmv2.process import running
 from tests.conftest import require_engine
-from tests.switch.process import running
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from random import Random
 
 from mrc_bmv2 import Pipeline
 from mrc_controller import Entry
-from tests.switch.comparison import Case, clone_session, direct_meter, meter, multicast_group
+from tests.bmv2.comparison import Case, clone_session, direct_meter, meter, multicast_group
 
 PROGRAMS = Path(__file__).with_name("programs")
 FEATURES = sorted(source.stem for source in PROGRAMS.glob("*.p4"))

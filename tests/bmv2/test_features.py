@@ -3,14 +3,14 @@
 import pytest
 
 from mrc_bmv2 import p4c
-from tests.switch.comparison import (
+from tests.bmv2.comparison import (
     RENEW,
     assert_same,
     assert_same_as_recording,
     run_in_process,
     run_on,
 )
-from tests.switch.features import FEATURES, PROGRAMS, compiled, feature_case
+from tests.bmv2.features import FEATURES, PROGRAMS, compiled, feature_case
 
 pytestmark = pytest.mark.parametrize("name", FEATURES)
 

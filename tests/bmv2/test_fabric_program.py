@@ -11,15 +11,15 @@ import pytest
 
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
-from tests.switch.comparison import (
+from tests.bmv2.comparison import (
     Case,
     assert_same,
     assert_same_as_recording,
     run_in_process,
     run_on,
 )
-from tests.switch.fabric_frames import fabric_case
-from tests.switch.features import compiled
+from tests.bmv2.fabric_frames import fabric_case
+from tests.bmv2.features import compiled
 
 TYPES = Path(__file__).parents[2] / "p4src" / "types.p4"
 
@@ -76,7 +76,7 @@ def test_one_wrong_bit_port_or_count_is_noticed(case, answers):
 
 
 def test_an_old_recording_says_how_to_renew_it(case, answers):
-    with pytest.raises(AssertionError, match=r"older than its program.*tests\.switch\.renew mrc"):
+    with pytest.raises(AssertionError, match=r"older than its program.*tests\.bmv2\.renew mrc"):
         assert_same_as_recording(Case("mrc", compiled("stacks"), case.frames), answers)
     with pytest.raises(AssertionError, match="older than its inputs"):
         assert_same_as_recording(replace(case, frames=case.frames[1:]), answers)

@@ -17,9 +17,9 @@ from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
 from mrc_fabric import InputError
 from mrc_fabric.interfaces import Interface
+from tests.bmv2.features import compiled
+from tests.bmv2.process import MRC, TIMEOUT, free_ports, running
 from tests.conftest import require_engine
-from tests.switch.features import compiled
-from tests.switch.process import MRC, TIMEOUT, free_ports, running
 
 PROGRAM = compiled("control_plane").json_path
 TO_PORT_7 = bytes.fromhex("0000 0001 00")  # By the program's one constant entry.

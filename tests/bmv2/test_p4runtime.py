@@ -6,8 +6,8 @@ from google.rpc import code_pb2
 from p4.v1 import p4runtime_pb2
 
 from mrc_controller import Entry, Schema
-from tests.switch.features import compiled
-from tests.switch.process import TIMEOUT, Client, running
+from tests.bmv2.features import compiled
+from tests.bmv2.process import TIMEOUT, Client, running
 
 PIPELINE = compiled("control_plane")
 SCHEMA = Schema(PIPELINE.p4info)

@@ -9,7 +9,7 @@ from random import Random
 
 from mrc_bmv2 import Pipeline
 from mrc_controller import Entry
-from tests.switch.comparison import Case, table_entry
+from tests.bmv2.comparison import Case, table_entry
 
 _FRAMES = 6000
 _ROOMY = 2**31

@@ -1,6 +1,6 @@
 """Records BMv2's answers, after recompiling any feature program that has changed.
 
-Usage: python -m tests.switch.renew [NAME]...
+Usage: python -m tests.bmv2.renew [NAME]...
 """
 
 import sys
@@ -10,10 +10,10 @@ from mrc_bmv2.launch import bmv2_version
 from mrc_fabric import InputError
 from mrc_lab import engines
 from mrc_lab.realtime import namespace
-from tests.switch.comparison import record, run_on
-from tests.switch.fabric_frames import fabric_case
-from tests.switch.features import FEATURES, PROGRAMS, compiled, feature_case
-from tests.switch.process import running
+from tests.bmv2.comparison import record, run_on
+from tests.bmv2.fabric_frames import fabric_case
+from tests.bmv2.features import FEATURES, PROGRAMS, compiled, feature_case
+from tests.bmv2.process import running
 
 NAMES = ["mrc", *FEATURES]
 

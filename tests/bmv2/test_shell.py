@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 
-from tests.switch.features import compiled
-from tests.switch.process import TIMEOUT, running
+from tests.bmv2.features import compiled
+from tests.bmv2.process import TIMEOUT, running
 
 PIPELINE = compiled("control_plane")
 

@@ -11,7 +11,7 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_fabric import InputError
-from tests.switch.features import FEATURES, compiled, feature_case
+from tests.bmv2.features import FEATURES, compiled, feature_case
 
 HOSTILE = "x'''\"\"\")]}\nraise SystemExit('ran')  # {0} \\"
 
