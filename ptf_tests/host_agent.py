@@ -54,12 +54,12 @@ def main(folder: Path) -> None:
     packets = PacketSocket(f"ipc://{folder}/packets")
     ports = [_Port(plane, packets) for plane in range(FABRIC.planes)]
 
-    def hand_out() -> None:
+    def demultiplex() -> None:
         while True:
             for plane, frame in packets.receive(None):
                 ports[plane].inlet.send(frame)
 
-    threading.Thread(target=hand_out, daemon=True).start()
+    threading.Thread(target=demultiplex, daemon=True).start()
     Agent(FABRIC, 0, ports, folder / "h0.sock").run()
 
 

@@ -71,7 +71,7 @@ class SwitchCase(Case):
         count = size = 0
         for content in contents:
             if count >= _CHUNK_FRAMES or size >= _CHUNK_BYTES:
-                self._catch_up(port)
+                self._barrier(port)
                 count = size = 0
             self._transmit(port, content)
             count, size = count + 1, size + len(content)
@@ -80,7 +80,7 @@ class SwitchCase(Case):
     def collect(self) -> list[Arrival]:
         """Drains what was congested, and returns all that left the switch, in order."""
         for port in self._inputs:
-            self._catch_up(port)
+            self._barrier(port)
         while self._congested:
             self.switch.drain(self._congested.pop())
         for port in (self.near, self.far, self.side):
@@ -140,7 +140,7 @@ class SwitchCase(Case):
             "check the cabling with --check"
         )
 
-    def _catch_up(self, port: int) -> None:
+    def _barrier(self, port: int) -> None:
         """Returns once the switch has dealt with all that was sent into this port."""
         open_ports = [
             other for other in (self.side, self.far, self.near) if other not in self._congested
@@ -158,7 +158,7 @@ class SwitchCase(Case):
             return None
         arrival = Arrival(result.port, bytes(result.packet))
         self.capture.append((result.time, arrival.frame))
-        if not self._is_marker(arrival.frame) and not _is_chatter(arrival.frame):
+        if not self._is_marker(arrival.frame) and not _is_control_plane_traffic(arrival.frame):
             self._arrivals.append(arrival)
         return arrival
 
@@ -166,6 +166,6 @@ class SwitchCase(Case):
         return content[22:38] == self._markers[self.near][22:38]
 
 
-def _is_chatter(content: bytes) -> bool:
+def _is_control_plane_traffic(content: bytes) -> bool:
     """What a switch may send by itself: multicast such as LLDP, and ICMPv6."""
     return bool(content[0] & 1) or content[12:14] + content[20:21] == b"\x86\xdd\x3a"

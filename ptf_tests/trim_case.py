@@ -26,7 +26,7 @@ class Kind:
     into: int | None = None
 
 
-class Fate(NamedTuple):
+class Received(NamedTuple):
     serial: int
     kind: Kind
     is_trimmed: bool
@@ -36,17 +36,17 @@ class Fate(NamedTuple):
 @dataclass(frozen=True)
 class Burst:
     sent: list[Kind]
-    arrived: list[Fate]  # In the order of arrival.
+    arrived: list[Received]  # In the order of arrival.
 
-    def whole(self, kind: Kind | None = None) -> list[Fate]:
-        return [f for f in self.arrived if not f.is_trimmed and kind in (None, f.kind)]
+    def whole(self, kind: Kind | None = None) -> list[Received]:
+        return [p for p in self.arrived if not p.is_trimmed and kind in (None, p.kind)]
 
-    def trimmed(self, kind: Kind | None = None) -> list[Fate]:
-        return [f for f in self.arrived if f.is_trimmed and kind in (None, f.kind)]
+    def trimmed(self, kind: Kind | None = None) -> list[Received]:
+        return [p for p in self.arrived if p.is_trimmed and kind in (None, p.kind)]
 
     def lost(self, kind: Kind | None = None) -> int:
         return sum(kind in (None, k) for k in self.sent) - sum(
-            kind in (None, f.kind) for f in self.arrived
+            kind in (None, p.kind) for p in self.arrived
         )
 
     def __str__(self) -> str:
@@ -124,7 +124,7 @@ class TrimCase(SwitchCase):
                 self.send(self.near if into is None else into, own)
             burst = Burst(sent, [self._identify(arrival, sent, port) for arrival in self.collect()])
             self.check(
-                len({fate.serial for fate in burst.arrived}) == len(burst.arrived),
+                len({packet.serial for packet in burst.arrived}) == len(burst.arrived),
                 "a packet left twice",
             )
             self.bursts.append(burst)
@@ -151,7 +151,7 @@ class TrimCase(SwitchCase):
         start = read()
         return lambda: TrimCounters(*(now - then for now, then in zip(read(), start, strict=True)))
 
-    def _identify(self, arrival: Arrival, sent: list[Kind], port: int) -> Fate:
+    def _identify(self, arrival: Arrival, sent: list[Kind], port: int) -> Received:
         content, serial = arrival.frame, frames.serial_of(arrival.frame)
         if arrival.port != port or serial >= len(sent):
             self.reject(
@@ -161,7 +161,7 @@ class TrimCase(SwitchCase):
         whole = frames.numbered(kind.whole, serial)
         marked = frames.remarked(whole, ecn=frames.CE) if self.trim.ecn else whole
         if frames.same(whole, content) or frames.same(marked, content):
-            return Fate(serial, kind, False, content)
+            return Received(serial, kind, False, content)
         looks_trimmed = len(content) < len(whole) or frames.dscp_of(content) != frames.dscp_of(
             whole
         )
@@ -182,4 +182,4 @@ class TrimCase(SwitchCase):
         )
         if not frames.same(cut, content):
             self.reject(f"packet {serial} was trimmed wrongly:", cut, content)
-        return Fate(serial, kind, True, content)
+        return Received(serial, kind, True, content)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from mrc_bmv2 import Pipeline
-from mrc_bmv2.embedded.decisions import MOST_DECISIONS
+from mrc_bmv2.embedded.codegen.fast_path import FLOW_CACHE_SIZE
 from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
@@ -54,7 +54,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
 
 
 def _take_samples(effort: Effort) -> dict[str, list[float]]:
-    traffic = {"flow": _frames(flow_labels=1), "strangers": _frames(MOST_DECISIONS)}
+    traffic = {"flow": _frames(flow_labels=1), "strangers": _frames(FLOW_CACHE_SIZE)}
     options = {
         engine: SwitchOptions({n: f"{engine}{n}" for n in PORTS}, 9559 + at, 9090 + at)
         for at, engine in enumerate(effort.engines)

@@ -16,9 +16,9 @@ SERVICE_NAME = "simple_switch"
 SERVICE = thriftpy2.load(str(Path(__file__).with_name("queues.thrift"))).SimpleSwitch
 
 # A full queue would drop in silence and upset the P4 program's count, so P4 must refuse first.
-_OUT_OF_REACH_DEPTH = 2**30
+_UNLIMITED_DEPTH = 2**30
 _TIMEOUT_MS = 10_000
-_EARLY_TRIES, _EARLY_PAUSE = 40, 0.05
+_STARTUP_RETRIES, _RETRY_SECONDS = 40, 0.05
 
 
 def set_queues(
@@ -26,7 +26,7 @@ def set_queues(
     thrift_port: int,
     ports: Iterable[int],
     rates: Mapping[int, int],
-    depth: int = _OUT_OF_REACH_DEPTH,
+    depth: int = _UNLIMITED_DEPTH,
 ) -> None:
     """Sets rates, in packets a second (0 for no limit), by queue; and the depth of every queue."""
     protocol = TMultiplexedProtocolFactory(TBinaryProtocolFactory(), SERVICE_NAME)
@@ -45,9 +45,9 @@ def set_queues(
 
 def _when_ready(call: Callable[[], object]) -> None:
     """BMv2 opens its Thrift port a moment before it knows the service."""
-    for _ in range(_EARLY_TRIES):
+    for _ in range(_STARTUP_RETRIES):
         with suppress(TApplicationException):
             call()
             return
-        time.sleep(_EARLY_PAUSE)
+        time.sleep(_RETRY_SECONDS)
     call()

@@ -10,10 +10,10 @@ from ptf_tests.trim_case import Burst, Kind
 def _overtakes(burst: Burst, kind: Kind, *, trimmed: bool) -> bool:
     """Whether such a packet left before whole data that was sent earlier."""
     latest = -1
-    for fate in burst.arrived:
-        if (fate.kind, fate.is_trimmed) == (kind, trimmed):
-            latest = max(latest, fate.serial)
-        elif fate.kind.may_be_trimmed and not fate.is_trimmed and fate.serial < latest:
+    for packet in burst.arrived:
+        if (packet.kind, packet.is_trimmed) == (kind, trimmed):
+            latest = max(latest, packet.serial)
+        elif packet.kind.may_be_trimmed and not packet.is_trimmed and packet.serial < latest:
             return True
     return False
 
@@ -43,14 +43,17 @@ class IsNotCutAgain(trim_case.TrimCase):
         marks = [self.dscp.trimmed]
         if self.target.capabilities.last_hop_dscp:
             marks.append(self.dscp.trimmed_lasthop)
-        data, stumps = self.kind(), [self.kind(dscp=mark, may_be_trimmed=False) for mark in marks]
+        data = self.kind()
+        pretrimmed = [self.kind(dscp=mark, may_be_trimmed=False) for mark in marks]
         burst = self.overload(
-            [data, data, *stumps],
-            lambda b: b.trimmed() and all(_overtakes(b, stump, trimmed=False) for stump in stumps),
+            [data, data, *pretrimmed],
+            lambda b: (
+                b.trimmed() and all(_overtakes(b, kind, trimmed=False) for kind in pretrimmed)
+            ),
             "packets that were trimmed already to overtake a full data queue",
             tries=1,
         )
-        self.check(not any(map(burst.lost, stumps)), f"some of them were lost: {burst}")
+        self.check(not any(map(burst.lost, pretrimmed)), f"some of them were lost: {burst}")
 
 
 class TrimsInsteadOfDropping(trim_case.TrimCase):
@@ -158,8 +161,8 @@ class RetransmissionsHaveMoreRoom(trim_case.TrimCase):
         def has_more_room(burst: Burst) -> bool:
             """Two in a row, since one could have taken a place that had just come free."""
             trimmed, whole = (
-                {fate.serial for fate in fates}
-                for fates in (burst.trimmed(first), burst.whole(again))
+                {packet.serial for packet in packets}
+                for packets in (burst.trimmed(first), burst.whole(again))
             )
             return any({n, n + 2} <= trimmed and {n + 1, n + 3} <= whole for n in trimmed)
 

@@ -45,8 +45,10 @@ class TrimsMrcWrite(trim_case.TrimCase):
             tunnelled / UDP() / BTH(opcode=0xC7, dqp=77, psn=0xABCDEF) / METH() / RETH(dmalen=2**20)
         )
         length = 138 + (self.size + 1024) // 4 * 4
-        stump = self.expect_trimming(self.kind(length, payload=write)).trimmed()[0].frame
-        self.check(stump[111:114] == b"\xab\xcd\xef", f"{len(stump)} bytes do not reach the PSN")
+        trimmed = self.expect_trimming(self.kind(length, payload=write)).trimmed()[0].frame
+        self.check(
+            trimmed[111:114] == b"\xab\xcd\xef", f"{len(trimmed)} bytes do not reach the PSN"
+        )
 
 
 class RemarksShortPackets(trim_case.TrimCase):

@@ -12,7 +12,7 @@ _RAMP_TRIES = 60
 def _marks(burst: Burst, kind: Kind) -> str:
     """The whole packets in order: M if marked, and otherwise a dot."""
     return "".join(
-        "M" if frames.ecn_of(fate.frame) == frames.CE else "." for fate in burst.whole(kind)
+        "M" if frames.ecn_of(packet.frame) == frames.CE else "." for packet in burst.whole(kind)
     )
 
 

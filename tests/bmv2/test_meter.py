@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mrc_bmv2.embedded.externs import Meter, MeterConfig
+from mrc_bmv2.embedded.codegen.externs import Meter, MeterConfig
 
 
 def test_a_steady_flow_is_green_up_to_cir_and_yellow_up_to_pir():

@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
-from mrc_bmv2.embedded.decisions import Decisions
-from mrc_bmv2.embedded.externs import Meter
-from mrc_bmv2.embedded.fates import Fates, Queued, Replica, State
+from mrc_bmv2.embedded.codegen.externs import UNDEFINED, Meter, log_drop
+from mrc_bmv2.embedded.codegen.fast_path import FlowCache
 from mrc_bmv2.embedded.program import Program
-from mrc_bmv2.embedded.undefined import UNDEFINED, report
+from mrc_bmv2.embedded.replication import Queued, Replica, ReplicationEngine, State
 from mrc_bmv2.launch import DROP_PORT
 
 __all__ = ["Datapath", "Queued", "Replica", "State"]
@@ -34,17 +33,19 @@ class Datapath:
         self.multicast_groups: dict[int, list[Replica]] = {}
         self.clone_sessions: dict[int, list[Replica]] = {}
 
-        decisions = Decisions()
+        cache = FlowCache()
         for table in self.tables.values():
-            table.on_write = decisions.forget
+            table.on_write = cache.invalidate
         arrays = [self._new_array(program, *key) for key in program.layout.objects]
         functions = program.build(
-            random.random, drop_port, decisions, UNDEFINED, report, *arrays, *self.tables.values()
+            random.random, drop_port, cache, UNDEFINED, log_drop, *arrays, *self.tables.values()
         )
         parse, self.ingress, self.egress = functions
         if parse:  # Only the general form of the code has one, for its clones.
-            fates = Fates(program, functions, drop_port, self.multicast_groups, self.clone_sessions)
-            self.ingress, self.egress = fates.ingress, fates.egress
+            engine = ReplicationEngine(
+                program, functions, drop_port, self.multicast_groups, self.clone_sessions
+            )
+            self.ingress, self.egress = engine.ingress, engine.egress
 
     def _new_array(self, program: Program, section: str, name: str) -> object:
         if section == "counter_arrays":

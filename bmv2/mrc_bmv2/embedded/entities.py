@@ -5,10 +5,10 @@ from typing import Any
 
 from p4.v1 import p4runtime_pb2
 
+from mrc_bmv2.embedded.codegen.externs import Meter, MeterConfig
 from mrc_bmv2.embedded.datapath import Datapath, Replica
-from mrc_bmv2.embedded.externs import Meter, MeterConfig
 from mrc_bmv2.embedded.table_messages import TableCodec, invalid
-from mrc_bmv2.embedded.tables import Refusal, Row
+from mrc_bmv2.embedded.tables import Row, StatusError
 
 _Update = p4runtime_pb2.Update
 _HIGHEST_GROUP = 2**15 - 1
@@ -44,14 +44,14 @@ class Entities:
 
     def _handler(self, verb: str, kind: str | None) -> Any:
         if not hasattr(self, f"_{verb}_{kind}"):
-            raise Refusal("UNIMPLEMENTED", f"the embedded switch cannot {verb} a {kind}")
+            raise StatusError("UNIMPLEMENTED", f"the embedded switch cannot {verb} a {kind}")
         return getattr(self, f"_{verb}_{kind}")
 
     def _read_table_entry(self, wanted: Any) -> Iterator[Any]:
         try:
             rows = list(self._rows(wanted, self._tables))
-        except Refusal as refusal:
-            if refusal.code != "NOT_FOUND":
+        except StatusError as failure:
+            if failure.code != "NOT_FOUND":
                 raise
             rows = []  # The match is a filter, and may leave nothing.
         for codec, row in rows:
@@ -74,13 +74,13 @@ class Entities:
             if kind != _Update.MODIFY or entry.match or entry.priority:
                 raise invalid("a default entry has no match or priority, and can only be modified")
             if codec.info.const_default_action_id:
-                raise Refusal("PERMISSION_DENIED", "the default action is constant")
+                raise StatusError("PERMISSION_DENIED", "the default action is constant")
             codec.table.set_default(
                 *codec.action(entry) if entry.HasField("action") else (None, {})
             )
             return
         if codec.info.is_const_table:
-            raise Refusal("PERMISSION_DENIED", "the table's entries are constant")
+            raise StatusError("PERMISSION_DENIED", "the table's entries are constant")
         if not codec.info.match_fields:
             raise invalid("a table without a key has only its default entry")
         if kind == _Update.DELETE:
@@ -149,16 +149,16 @@ class Entities:
         if not 0 < number <= _HIGHEST_GROUP:
             too_high = number and kind == "multicast_group_entry"
             code = "OUT_OF_RANGE" if too_high else "INVALID_ARGUMENT"
-            raise Refusal(code, f"{id_field} must be from 1 to {_HIGHEST_GROUP}")
+            raise StatusError(code, f"{id_field} must be from 1 to {_HIGHEST_GROUP}")
         replicas = [Replica(copy.egress_port, copy.instance) for copy in group.replicas]
         if len(set(replicas)) < len(replicas):
             raise invalid("a replica is given twice")
         if getattr(group, "packet_length_bytes", 0) or getattr(group, "class_of_service", 0):
-            raise Refusal(
+            raise StatusError(
                 "UNIMPLEMENTED", "as in BMv2, a clone session has no length limit or class"
             )
         if (number in groups) == (update_kind == _Update.INSERT):
-            raise Refusal(
+            raise StatusError(
                 "ALREADY_EXISTS" if number in groups else "NOT_FOUND", f"{id_field} {number}"
             )
         if update_kind == _Update.DELETE:
@@ -196,7 +196,7 @@ def _cells(arrays: dict[int, Any], wanted_id: int, wanted: Any) -> Iterator[tupl
         size, cells = _lookup(arrays, array_id, "array")
         if wanted.HasField("index") and not 0 <= wanted.index.index < size:
             code = "INVALID_ARGUMENT" if wanted.index.index < 0 else "OUT_OF_RANGE"
-            raise Refusal(code, f"the index must be from 0 to {size - 1}")
+            raise StatusError(code, f"the index must be from 0 to {size - 1}")
         for index in [wanted.index.index] if wanted.HasField("index") else range(size):
             yield array_id, cells, index
 

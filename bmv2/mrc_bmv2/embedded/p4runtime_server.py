@@ -14,7 +14,7 @@ from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
 
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.entities import Entities
-from mrc_bmv2.embedded.tables import Refusal
+from mrc_bmv2.embedded.tables import StatusError
 from mrc_fabric import InputError
 
 _MAX_CALLS = 64  # An open stream holds a thread.
@@ -44,7 +44,7 @@ class P4RuntimeService:
         try:
             text_format.Parse(p4info, config.p4info, allow_unknown_field=True)
             self._config, self._entities = config, Entities(config.p4info, datapath)
-        except (text_format.ParseError, Refusal) as error:
+        except (text_format.ParseError, StatusError) as error:
             raise InputError(f"the P4Info does not fit: {error}") from None
         self._run(datapath)
 
@@ -73,7 +73,7 @@ class P4RuntimeService:
         try:
             datapath = self._load(request.config.p4_device_config)
             entities = Entities(request.config.p4info, datapath)
-        except (InputError, Refusal) as error:
+        except (InputError, StatusError) as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         if request.action == _Set.VERIFY_AND_COMMIT:
             with self._lock:
@@ -97,8 +97,8 @@ class P4RuntimeService:
         try:
             with self._lock:
                 found = [entity for wanted in request.entities for entity in entities.read(wanted)]
-        except Refusal as refusal:
-            context.abort(grpc.StatusCode[refusal.code], str(refusal))
+        except StatusError as failure:
+            context.abort(grpc.StatusCode[failure.code], str(failure))
         for start in range(0, max(len(found), 1), 4096):
             yield p4runtime_pb2.ReadResponse(entities=found[start : start + 4096])
 
@@ -112,9 +112,9 @@ class P4RuntimeService:
             for update, result in zip(request.updates, results, strict=True):
                 try:
                     entities.write(update)
-                except Refusal as refusal:
-                    result.canonical_code = code_pb2.Code.Value(refusal.code)
-                    result.message = str(refusal)
+                except StatusError as failure:
+                    result.canonical_code = code_pb2.Code.Value(failure.code)
+                    result.message = str(failure)
         if any(result.canonical_code for result in results):
             status = status_pb2.Status(code=code_pb2.UNKNOWN, message="some updates failed")
             for result in results:
@@ -127,12 +127,12 @@ class P4RuntimeService:
         outbox: _Outbox = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(requests, outbox), daemon=True).start()
         for message in iter(outbox.get, None):
-            if isinstance(message, Refusal):
+            if isinstance(message, StatusError):
                 context.abort(grpc.StatusCode[message.code], str(message))
             yield message
 
     def _listen(self, requests: Iterator[Any], outbox: _Outbox) -> None:
-        last: Refusal | None = None
+        last: StatusError | None = None
         with suppress(grpc.RpcError):
             try:
                 for request in requests:
@@ -144,25 +144,25 @@ class P4RuntimeService:
                             "message": "there is no CPU port",
                         }
                         outbox.put(p4runtime_pb2.StreamMessageResponse(error=error))
-            except Refusal as refusal:
-                last = refusal
+            except StatusError as failure:
+                last = failure
         with self._lock:
             primary = self._primary
             if self._clients.pop(outbox, None) == primary:
                 self._announce(list(self._clients))
         outbox.put(last)
 
-    def _arbitrate(self, bid: Any, outbox: _Outbox) -> None:
-        if bid.device_id != self._device_id:
-            raise Refusal("NOT_FOUND", f"this switch's device id is {self._device_id}")
-        election_id = _election_id(bid)
+    def _arbitrate(self, request: Any, outbox: _Outbox) -> None:
+        if request.device_id != self._device_id:
+            raise StatusError("NOT_FOUND", f"this switch's device id is {self._device_id}")
+        election_id = _election_id(request)
         with self._lock:
             if any(
                 taken == election_id
                 for other, taken in self._clients.items()
                 if other is not outbox
             ):
-                raise Refusal("INVALID_ARGUMENT", "another client has this election id")
+                raise StatusError("INVALID_ARGUMENT", "another client has this election id")
             primary = self._primary
             self._clients[outbox] = election_id
             self._announce([outbox] if self._primary == primary else list(self._clients))
@@ -173,12 +173,12 @@ class P4RuntimeService:
             code = (
                 code_pb2.OK if self._clients[outbox] == self._primary else code_pb2.ALREADY_EXISTS
             )
-            verdict = {
+            arbitration = {
                 "device_id": self._device_id,
                 "election_id": {"high": high, "low": low},
                 "status": {"code": code},
             }
-            outbox.put(p4runtime_pb2.StreamMessageResponse(arbitration=verdict))
+            outbox.put(p4runtime_pb2.StreamMessageResponse(arbitration=arbitration))
 
     @property
     def _primary(self) -> int | None:

@@ -18,8 +18,8 @@ _PORTS = 512  # v1model's port numbers have 9 bits.
 _HEADER = struct.Struct("<iii")
 _PACKET_IN, _PACKET_OUT, _INFO_REQUEST, _INFO_REPLY = range(3, 7)
 _INFO_NOT_SUPPORTED = struct.pack("<i", 1)
-_MOST_UNSENT = 16_384
-_MOST_AT_ONCE = 64
+_MAX_TX_BACKLOG = 16_384
+_RX_BATCH = 64
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class PacketSocket:
         import pynng  # type: ignore[import-untyped, unused-ignore]
 
         self._empty, self._closed = pynng.TryAgain, pynng.Closed
-        self._socket = pynng.Pair0(recv_buffer_size=_MOST_AT_ONCE)
+        self._socket = pynng.Pair0(recv_buffer_size=_RX_BATCH)
         try:
             self._socket.listen(address)
         except pynng.NNGException as error:
@@ -56,12 +56,12 @@ class PacketSocket:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket.recv_fd, selectors.EVENT_READ)
         # A peer may send a whole burst before it reads, so forwarding must not wait for it.
-        self._unsent: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._keep_sending, daemon=True).start()
+        self._tx_queue: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._send_loop, daemon=True).start()
 
     def receive(self, timeout: float | None) -> Iterator[tuple[int, bytes]]:
         self._selector.select(timeout)
-        for _ in range(_MOST_AT_ONCE):
+        for _ in range(_RX_BATCH):
             try:
                 message = self._socket.recv(block=False)
             except self._empty:
@@ -73,18 +73,18 @@ class PacketSocket:
             if kind == _PACKET_IN:
                 yield port % _PORTS, message[_HEADER.size :][:more]
             elif kind == _INFO_REQUEST:
-                self._post(_HEADER.pack(_INFO_REPLY, port, more) + _INFO_NOT_SUPPORTED)
+                self._enqueue(_HEADER.pack(_INFO_REPLY, port, more) + _INFO_NOT_SUPPORTED)
 
     def send(self, port: int, frame: bytes) -> None:
-        self._post(_HEADER.pack(_PACKET_OUT, port, len(frame)) + frame)
+        self._enqueue(_HEADER.pack(_PACKET_OUT, port, len(frame)) + frame)
 
-    def _post(self, message: bytes) -> None:
-        if self._unsent.qsize() < _MOST_UNSENT:
-            self._unsent.put(message)
+    def _enqueue(self, message: bytes) -> None:
+        if self._tx_queue.qsize() < _MAX_TX_BACKLOG:
+            self._tx_queue.put(message)
         else:
-            _log.warning("dropped a frame: the peer has left %d unread", _MOST_UNSENT)
+            _log.warning("dropped a frame: the peer has left %d unread", _MAX_TX_BACKLOG)
 
-    def _keep_sending(self) -> None:
+    def _send_loop(self) -> None:
         with suppress(self._closed):
             while True:
-                self._socket.send(self._unsent.get())
+                self._socket.send(self._tx_queue.get())

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from mrc_bmv2.embedded import externs
+from mrc_bmv2.embedded.codegen import externs
+from mrc_bmv2.embedded.codegen.generator import generate
 from mrc_bmv2.embedded.codegen.layout import Layout
-from mrc_bmv2.embedded.codegen.module import generate, refuse_unsupported
 from mrc_bmv2.embedded.tables import Table
-from mrc_bmv2.embedded.validation import checked
+from mrc_bmv2.embedded.validation import check_node, refuse_unsupported
 from mrc_fabric import InputError
 
 # How a file that is not what p4c writes shows itself while it is being read.
-_SIGNS_OF_DAMAGE = (
+_MALFORMED_PROGRAM_ERRORS = (
     ArithmeticError,
     AttributeError,
     LookupError,
@@ -25,7 +25,7 @@ _SIGNS_OF_DAMAGE = (
     TypeError,
     ValueError,
 )
-_READ_BY_THE_DATAPATH = ("egress_spec", "priority", "mcast_grp", "instance_type", "egress_rid")
+_REPLICATION_FIELDS = ("egress_spec", "priority", "mcast_grp", "instance_type", "egress_rid")
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Program:
     def __init__(self, device_config: bytes) -> None:
         """Raises InputError, naming the feature, for anything that it could not run exactly."""
         try:
-            definition = json.loads(device_config, object_hook=checked)
+            definition = json.loads(device_config, object_hook=check_node)
             refuse_unsupported(definition)
             self.layout = Layout(definition)
             self.source = generate(self.layout)
@@ -52,10 +52,10 @@ class Program:
                 item["name"]: item["type"] == "bytes" for item in definition.get("meter_arrays", [])
             }
             self.standard_slots = {
-                name: self.slots[self.layout.standard(name)] for name in _READ_BY_THE_DATAPATH
+                name: self.slots[self.layout.standard(name)] for name in _REPLICATION_FIELDS
             }
             self.new_tables()
-        except _SIGNS_OF_DAMAGE as error:
+        except _MALFORMED_PROGRAM_ERRORS as error:
             raise InputError(
                 f"this is not a BMv2 program as p4c writes it ({_describe(error)})"
             ) from None

@@ -6,13 +6,13 @@ from p4.config.v1 import p4info_pb2
 from p4.v1 import p4runtime_pb2
 
 from mrc_bmv2.embedded.codegen.source import padded
-from mrc_bmv2.embedded.tables import Match, Refusal, Row, Table
+from mrc_bmv2.embedded.tables import Match, Row, StatusError, Table
 
 _KINDS = {number: name.lower() for name, number in p4info_pb2.MatchField.MatchType.items()}
 
 
-def invalid(reason: str) -> Refusal:
-    return Refusal("INVALID_ARGUMENT", reason)
+def invalid(reason: str) -> StatusError:
+    return StatusError("INVALID_ARGUMENT", reason)
 
 
 class TableCodec:
@@ -54,7 +54,7 @@ class TableCodec:
         if self._scopes[call.action_id] == (
             scopes.TABLE_ONLY if entry.is_default_action else scopes.DEFAULT_ONLY
         ):
-            raise Refusal("PERMISSION_DENIED", "the action's scope does not allow this use")
+            raise StatusError("PERMISSION_DENIED", "the action's scope does not allow this use")
         action = self._actions[call.action_id]
         given = {param.param_id: param.value for param in call.params}
         if len(call.params) != len(action.params) or set(given) != {p.id for p in action.params}:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mrc_bmv2.embedded.codegen.externs import Meter
 from mrc_bmv2.embedded.codegen.layout import Layout
 from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr, mask, padded
-from mrc_bmv2.embedded.externs import Meter
 from mrc_fabric import MrcError
 
 # An exact value, or by the key's kind: (value, prefix length), (value, mask), (low, high).
@@ -18,7 +18,7 @@ _HIGHEST_PRIORITY = 2**31 - 1  # In the JSON a low number wins; here, as in P4Ru
 _Values = tuple[int, ...]
 
 
-class Refusal(MrcError):
+class StatusError(MrcError):
     """A write that the switch will not make. `code` is the name of a gRPC status."""
 
     def __init__(self, code: str, reason: str) -> None:
@@ -69,8 +69,8 @@ class Table:
         # Exact and LPM tables: one dictionary for each mask, the longest first.
         self._by_mask: dict[int, dict[int, Row]] = {}
         # Other tables: a list by priority, sorted at the first lookup after a write.
-        self._ranked: list[tuple[_Pattern, Row]] = []
-        self._rank_again = False
+        self._by_priority: list[tuple[_Pattern, Row]] = []
+        self._needs_sorting = False
         kinds = {key.kind for key in self._keys}
         self.has_priorities = not kinds <= {"exact", "lpm"}
         self.lookup: Callable[[int], Row | None] = self._scan
@@ -100,16 +100,16 @@ class Table:
     def find(self, match: Match, priority: int = 0) -> Row:
         row = self._rows.get((self._pattern(match), priority))
         if row is None:
-            raise Refusal("NOT_FOUND", "no such entry")
+            raise StatusError("NOT_FOUND", "no such entry")
         return row
 
     def insert(
         self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
     ) -> None:
         if (self._pattern(match), priority) in self._rows:
-            raise Refusal("ALREADY_EXISTS", "an entry with this match exists already")
+            raise StatusError("ALREADY_EXISTS", "an entry with this match exists already")
         if len(self._rows) >= self._size:
-            raise Refusal("RESOURCE_EXHAUSTED", f"the table is full at {self._size} entries")
+            raise StatusError("RESOURCE_EXHAUSTED", f"the table is full at {self._size} entries")
         self._add(self._row(*self._resolve(action, params), match, priority))
 
     def modify(
@@ -124,7 +124,7 @@ class Table:
         self.find(match, priority)
         pattern = self._pattern(match)
         del self._rows[pattern, priority]
-        self._rank_again = True
+        self._needs_sorting = True
         if not self.has_priorities:
             del self._by_mask[pattern.mask][pattern.value]
         self.on_write()
@@ -148,11 +148,11 @@ class Table:
         return None
 
     def _scan(self, key: int) -> Row | None:
-        if self._rank_again:
-            self._rank_again = False
+        if self._needs_sorting:
+            self._needs_sorting = False
             rows = [(pattern, row) for (pattern, _), row in list(self._rows.items())]
-            self._ranked = sorted(rows, key=lambda item: -item[1].priority)
-        for (value, bits, ranges), row in self._ranked:
+            self._by_priority = sorted(rows, key=lambda item: -item[1].priority)
+        for (value, bits, ranges), row in self._by_priority:
             if key & bits == value and all(low <= key & part <= high for part, low, high in ranges):
                 return row
         return None
@@ -160,7 +160,7 @@ class Table:
     def _add(self, row: Row) -> None:
         pattern = self._pattern(row.match)
         self._rows[pattern, row.priority] = row
-        self._rank_again = True
+        self._needs_sorting = True
         if not self.has_priorities:
             if pattern.mask not in self._by_mask:
                 masks = [*self._by_mask.items(), (pattern.mask, {})]
@@ -188,7 +188,9 @@ class Table:
             names = [param["name"] for param in action["runtime_data"]]
             if action["name"] == name and set(names) == set(params):
                 return position, tuple(params[param] for param in names)
-        raise Refusal("INVALID_ARGUMENT", f"{self.name} has no action {name}({', '.join(params)})")
+        raise StatusError(
+            "INVALID_ARGUMENT", f"{self.name} has no action {name}({', '.join(params)})"
+        )
 
     def _row(self, action: int, arguments: _Values, match: Match, priority: int) -> Row:
         return Row(action, arguments, match, priority, Meter(self._meters_bytes))

@@ -1,4 +1,4 @@
-"""Refuses the damage that compiling would not notice, and that would strike at the first packet."""
+"""Checks a program's JSON at load, so that a bad one is refused before the first packet."""
 
 from typing import Any
 
@@ -7,9 +7,41 @@ from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr
 
 _CASTS = ("two_comp_mod", "sat_cast", "usat_cast")
 _EXTRACT_OPERANDS = {"extract": 1, "extract_VL": 2}
+_UNSUPPORTED_SECTIONS = {
+    "header_unions": "header unions",
+    "header_union_stacks": "stacks of header unions",
+    "parse_vsets": "parser value sets",
+    "learn_lists": "digests",
+    "extern_instances": "extern objects",
+}
+_NEWER_STANDARD_FIELDS = ("ingress_global_timestamp", "parser_error", "priority")
 
 
-def checked(node: Json) -> Json:
+def refuse_unsupported(program: Json) -> None:
+    if [pipeline["name"] for pipeline in program["pipelines"]] != ["ingress", "egress"] or not any(
+        header["name"] == "standard_metadata" for header in program["headers"]
+    ):
+        raise Unsupported("architectures other than v1model")
+    for section, feature in _UNSUPPORTED_SECTIONS.items():
+        for item in program.get(section, []):
+            raise Unsupported(f"{feature} ({item['name']})")
+    for pipeline in program["pipelines"]:
+        for table in pipeline["tables"]:
+            if table["type"] != "simple":
+                raise Unsupported(f"action profiles and selectors (table {table['name']})")
+            if table.get("support_timeout"):
+                raise Unsupported(f"idle timeouts (table {table['name']})")
+    [kind] = (h["header_type"] for h in program["headers"] if h["name"] == "standard_metadata")
+    fields = {f[0] for t in program["header_types"] if t["name"] == kind for f in t["fields"]}
+    for name in _NEWER_STANDARD_FIELDS:
+        if name not in fields:
+            raise Unsupported(
+                f"the output of old compilers, with no standard_metadata.{name}; "
+                "compile the program again with p4c-bm2-ss"
+            )
+
+
+def check_node(node: Json) -> Json:
     """Called on each object of the JSON, as it is parsed."""
     op = node.get("op")
     if op in _CASTS:

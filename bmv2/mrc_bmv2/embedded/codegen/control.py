@@ -40,14 +40,14 @@ class Control:
         except CycleError:
             raise Unsupported(f"loops in the {name} control") from None
         self._numbers = {name: number for number, name in enumerate(order)}
-        ways_in = Counter(name for successors in graph.values() for name in successors)
-        self._labelled = {name for name, count in ways_in.items() if count > 1}
+        in_degree = Counter(name for successors in graph.values() for name in successors)
+        self._labelled = {name for name, count in in_degree.items() if count > 1}
         self._early: set[str] = set()
 
     def lines(self) -> Lines:
         return self._opening() + self._labelled_nodes(self._numbers.keys())
 
-    def split(self, changing: Set[str]) -> tuple[Lines, Lines]:
+    def split(self, stateful: Set[str]) -> tuple[Lines, Lines]:
         """The part that comes before any use of these variables, and the rest.
 
         The first part does not charge direct counters, but adds their rows to `counted`.
@@ -55,7 +55,7 @@ class Control:
         late: set[str] = set()
         for name in self._numbers:
             node = self._nodes[name]
-            if name in late or names_in(self._work(node)) & changing:
+            if name in late or names_in(self._work(node)) & stateful:
                 late |= {name, *filter(None, _successors(node))}
         self._early = self._numbers.keys() - late
         onward = [n for name in self._early for n in _successors(self._nodes[name])]

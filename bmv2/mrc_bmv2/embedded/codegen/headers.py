@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from mrc_bmv2.embedded.codegen.expressions import Value, store_bits
+from mrc_bmv2.embedded.codegen.externs import HASHES
 from mrc_bmv2.embedded.codegen.layout import Field, Header, Layout
 from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, hexstr, mask
-from mrc_bmv2.embedded.externs import HASHES
 
 
 def extract(header: Header) -> Lines:
@@ -44,7 +44,7 @@ def calculate(layout: Layout, name: str) -> Value:
         raise Unsupported(f"the hash algorithm {calculation['algo']!r}")
     inputs: Sequence[Json] = calculation["input"]
     parts = [_hash_input(layout, item) for item in inputs if item["type"] != "payload"]
-    payload = " + frame[offset:offset + cut]" if len(parts) < len(inputs) else ""
+    payload = " + frame[offset:offset + truncate_to]" if len(parts) < len(inputs) else ""
     algorithm = list(HASHES).index(calculation["algo"])
     return Value(f"hashes[{algorithm}](pack_bits({as_tuple(parts)}){payload})", 64)
 

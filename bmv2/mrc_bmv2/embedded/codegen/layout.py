@@ -1,20 +1,31 @@
-"""Gives every header, field and stateful object of a program a variable."""
+"""Assigns a variable to each header, field and stateful object, and emits their first values."""
 
 from dataclasses import dataclass
 
-from mrc_bmv2.embedded.codegen.source import Json, Unsupported, mask, padded
+from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, mask, padded
 
 MAX_FIELD_BITS = 2**16
-NOT_CUT = 2**62
+NOT_TRUNCATED = 2**62
+TIMESTAMP = f"int(now * 1e6) & {mask(48)}"
 
-# What travels with a packet besides its fields. The order is that of a packet's state tuple.
+# These variables travel with a packet besides its fields, in this order in its state tuple.
 #   frame, offset  the frame as it came in, and where its payload starts
-#   arrival        the port that it came in by, which a program cannot change
+#   in_port        the port that it came in by, which a program cannot change
 #   received       len(frame), which is what counters and meters charge
 #   length         the frame's length with headers added and removed
-#   cut            the shortest length given to truncate()
-#   clone, again   a requested (session, field list), and a resubmit's or recirculate's field list
-PACKET_VARIABLES = ("frame", "offset", "arrival", "received", "length", "cut", "clone", "again")
+#   truncate_to    the shortest length given to truncate()
+#   clone          the (session, field list) of a requested clone
+#   reinject       the field list of a requested resubmit or recirculate
+PACKET_VARIABLES = (
+    "frame",
+    "offset",
+    "in_port",
+    "received",
+    "length",
+    "truncate_to",
+    "clone",
+    "reinject",
+)
 
 # The JSON sections whose members get a variable, and that variable's prefix.
 _OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}
@@ -135,3 +146,32 @@ def _header(number: int, header: Json, kind: Json) -> Header:
     return Header(
         "1" if is_metadata else f"h{number}", fields, is_metadata, int(kind.get("max_length", 0))
     )
+
+
+def initial_values(layout: Layout) -> Lines:
+    varbits = [header.varbit.variable for header in layout.headers.values() if header.varbit]
+    return [
+        " = ".join([*layout.metadata, *layout.parsed, "offset", "peeked", "0"]),
+        *(f"{variable} = b''" for variable in varbits),
+        "in_port = port",
+        "clone = reinject = None",
+        f"truncate_to = {NOT_TRUNCATED}",
+    ]
+
+
+def frame_lengths(layout: Layout) -> Lines:
+    return [f"received = length = {layout.standard('packet_length')} = len(frame)"]
+
+
+def egress_metadata(layout: Layout) -> Lines:
+    standard = layout.standard
+    return [
+        f"{standard('egress_port')} = port",
+        f"{standard('egress_spec')} = (drop_port + 1) & 511",
+        f"{standard('packet_length')} = length & {mask(32)}",
+        f"{standard('enq_timestamp')} = int(enqueued_at * 1e6) & {mask(32)}",
+        f"{standard('enq_qdepth')} = depth_in & {mask(19)}",
+        f"{standard('deq_timedelta')} = int((now - enqueued_at) * 1e6) & {mask(32)}",
+        f"{standard('deq_qdepth')} = depth_out & {mask(19)}",
+        f"{standard('egress_global_timestamp')} = {TIMESTAMP}",
+    ]

@@ -65,7 +65,7 @@ def _drop(scope: Expressions, node: Json | None = None) -> Lines:
 
 @_primitive("truncate")
 def _truncate(scope: Expressions, length: Json) -> Lines:
-    return [f"cut = min(cut, {scope.code(length)})"]
+    return [f"truncate_to = min(truncate_to, {scope.code(length)})"]
 
 
 @_primitive("add_header")
@@ -159,8 +159,8 @@ def _clone(scope: Expressions, session: Json, field_list: Json) -> Lines:
 
 
 @_primitive("resubmit", "recirculate")
-def _again(scope: Expressions, field_list: Json) -> Lines:
-    return [f"again = {_field_list(field_list)}"]
+def _reinject(scope: Expressions, field_list: Json) -> Lines:
+    return [f"reinject = {_field_list(field_list)}"]
 
 
 @_primitive("log_msg")

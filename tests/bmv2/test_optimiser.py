@@ -6,15 +6,14 @@ from random import Random
 
 import pytest
 
-from mrc_bmv2.embedded.codegen.dataflow import prune
-from mrc_bmv2.embedded.codegen.simplify import Simplifier
+from mrc_bmv2.embedded.codegen.optimiser import Simplifier, remove_dead_stores
 from mrc_bmv2.embedded.codegen.source import block, branches
 
 WIDTHS = {"a": 1, "b": 3, "c": 4, "d": 4, "e": 8}
 
 
 def optimise(lines):
-    body, needed = prune(Simplifier(WIDTHS).body(ast.parse("\n".join(lines)).body, {}))
+    body, needed = remove_dead_stores(Simplifier(WIDTHS).body(ast.parse("\n".join(lines)).body, {}))
     return ast.unparse(ast.Module(body, [])).splitlines(), needed
 
 

@@ -1,17 +1,19 @@
-"""v1model's rules for clones, multicast, resubmission and recirculation."""
+"""v1model's replication engine: clones, multicast, resubmission and recirculation."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mrc_bmv2.embedded.codegen.layout import NOT_CUT, PACKET_VARIABLES
+from mrc_bmv2.embedded.codegen.externs import EGRESS, INGRESS, UNDEFINED, log_drop
+from mrc_bmv2.embedded.codegen.layout import NOT_TRUNCATED, PACKET_VARIABLES
 from mrc_bmv2.embedded.program import Program
-from mrc_bmv2.embedded.undefined import EGRESS, INGRESS, UNDEFINED, report
 
 State = Sequence[Any]
 Queued = tuple[int, int, State]  # Port, priority, packet.
 
-_ARRIVAL, _CUT, _CLONE, _AGAIN = map(PACKET_VARIABLES.index, ("arrival", "cut", "clone", "again"))
+_IN_PORT, _TRUNCATE_TO, _CLONE, _REINJECT = map(
+    PACKET_VARIABLES.index, ("in_port", "truncate_to", "clone", "reinject")
+)
 _NORMAL, _INGRESS_CLONE, _EGRESS_CLONE, _RECIRCULATED, _REPLICATED, _RESUBMITTED = 0, 1, 2, 4, 5, 6
 _MAX_RESUBMITS = 10_000  # BMv2 would go on for ever.
 
@@ -23,7 +25,7 @@ class Replica(NamedTuple):
     instance: int
 
 
-class Fates:
+class ReplicationEngine:
     """Joins the generated functions of a program that may copy a packet or send it round again."""
 
     def __init__(
@@ -58,10 +60,10 @@ class Fates:
                 if state[_CLONE]:
                     queued += self._clones(self._parse(frame, port, now), state, _INGRESS_CLONE)
             except UNDEFINED as error:
-                report(INGRESS, error)
+                log_drop(INGRESS, error)
                 break
-            if state[_AGAIN]:
-                metadata = self._copy(state, state, state[_AGAIN], _RESUBMITTED)[self._metadata]
+            if state[_REINJECT]:
+                metadata = self._copy(state, state, state[_REINJECT], _RESUBMITTED)[self._metadata]
                 continue
             if state[self._group]:
                 copy = list(state)
@@ -85,13 +87,13 @@ class Fates:
                 state, port, enqueued_at, depth_in, depth_out, now
             )
         except UNDEFINED as error:
-            report(EGRESS, error)
+            log_drop(EGRESS, error)
             return None, ()
         queued = self._clones(cloned, cloned, _EGRESS_CLONE) if cloned else []
         if not recirculated:
             return frame, queued
-        copy = self._copy(recirculated, recirculated, recirculated[_AGAIN], _RECIRCULATED)
-        return None, queued + self.ingress(frame, state[_ARRIVAL], now, copy[self._metadata])
+        copy = self._copy(recirculated, recirculated, recirculated[_REINJECT], _RECIRCULATED)
+        return None, queued + self.ingress(frame, state[_IN_PORT], now, copy[self._metadata])
 
     def _clones(self, packet: State, original: State, instance_type: int) -> list[Queued]:
         session, field_list = original[_CLONE]
@@ -110,7 +112,7 @@ class Fates:
         return copy
 
     def _replicate(self, packet: list[Any], replicas: Iterable[Replica]) -> list[Queued]:
-        packet[_CUT] = NOT_CUT
+        packet[_TRUNCATE_TO] = NOT_TRUNCATED
         queued: list[Queued] = []
         for port, instance in replicas:
             packet[self._replica_id] = instance

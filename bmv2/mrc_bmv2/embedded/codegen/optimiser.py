@@ -1,19 +1,77 @@
-"""Value numbering: computes each value once, and drops the masks and tests that change nothing.
+"""Optimises generated code by value numbering and dead-store elimination.
 
 p4c repeats whole expressions, masks after nearly every step, and passes indexes through
-temporaries. Here two expressions get the same number if they must have the same value.
+temporaries, all of which is slow in Python. The passes handle only what the generator writes for
+a control: assignments, calls, `if` and `return`, and no loops.
 """
 
 import ast
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 
-from mrc_bmv2.embedded.codegen.dataflow import Body, writes
-
+Body = list[ast.stmt]
 _Scope = dict[str, int]  # The number of the value in each variable.
 
 _WRAPPING = (ast.Add, ast.Sub, ast.Mult)  # Their low bits depend on low bits alone.
-_PURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
+_OPERATORS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
+_PURE_CALLS = {"int", "len", "min"}
+
+
+def reads(nodes: Iterable[ast.AST]) -> set[str]:
+    found = set()
+    for node in (node for root in nodes for node in ast.walk(root)):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            found.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found.add(node.target.id)
+    return found
+
+
+def writes(nodes: Iterable[ast.AST]) -> set[str]:
+    names = (node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def insert_after_writes(body: Body, variables: Set[str], line: str) -> Body:
+    """The same code, with this line after each statement that writes one of the variables."""
+    result: Body = []
+    for statement in body:
+        result.append(statement)
+        if isinstance(statement, ast.If):
+            statement.body = insert_after_writes(statement.body, variables, line)
+            statement.orelse = insert_after_writes(statement.orelse, variables, line)
+        elif writes([statement]) & variables:
+            result += ast.parse(line).body
+    return result
+
+
+def remove_dead_stores(body: Body, needed: Set[str] = frozenset()) -> tuple[Body, set[str]]:
+    """Given what is needed after the code, returns what is left of it and what that needs."""
+    kept: Body = []
+    live = set(needed)
+    for statement in reversed(body):
+        if isinstance(statement, ast.If):
+            then, live_then = remove_dead_stores(statement.body, live)
+            otherwise, live_otherwise = remove_dead_stores(statement.orelse, live)
+            if then or otherwise or not _is_pure(statement.test):
+                kept.append(ast.If(statement.test, then or [ast.Pass()], otherwise))
+                live = live_then | live_otherwise | reads([statement.test])
+        elif isinstance(statement, ast.Return):
+            kept, live = [statement], reads([statement])
+        elif (written := writes([statement])) & live or not _is_pure(statement):
+            kept.append(statement)
+            live = (live - written) | reads([statement])
+    return kept[::-1], live
+
+
+def _is_pure(root: ast.AST) -> bool:
+    """Whether it depends on variables alone, and can neither fail nor change anything else."""
+    for node in ast.walk(root):
+        if isinstance(node, ast.Subscript | ast.Attribute | ast.FloorDiv | ast.Mod):
+            return False
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) not in _PURE_CALLS:
+            return False
+    return True
 
 
 class Simplifier:
@@ -118,7 +176,7 @@ class Simplifier:
         if isinstance(node, ast.Constant):
             number = self._numbers.setdefault((type(node.value), node.value), next(self._counter))
             self._constants[number] = node
-        elif isinstance(node, _PURE):
+        elif isinstance(node, _OPERATORS):
             parts = (self._of_node.get(part, type(part)) for part in ast.iter_child_nodes(node))
             number = self._numbers.setdefault((type(node), *parts), next(self._counter))
         else:

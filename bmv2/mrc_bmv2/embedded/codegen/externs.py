@@ -1,11 +1,23 @@
-"""What generated code calls: casts, hashes and meters, each as BMv2 computes it."""
+"""Functions that generated code calls: casts, hashes and meters, each as BMv2 computes it."""
 
 import binascii
 import functools
+import logging
 import operator
 import zlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+# What would crash BMv2, such as a stack index out of range, raises one of these in generated code.
+# The embedded switch drops that packet and carries on.
+UNDEFINED = (IndexError, ZeroDivisionError, ValueError)
+INGRESS, EGRESS = range(2)
+
+_log = logging.getLogger(__name__)
+
+
+def log_drop(stage: int, error: Exception) -> None:
+    _log.error("a packet was dropped in %s: %r", ("ingress", "egress")[stage], error)
 
 
 def two_comp_mod(value: int, width: int) -> int:

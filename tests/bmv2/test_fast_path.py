@@ -1,4 +1,4 @@
-"""Remembering decisions changes nothing: the staged form agrees with the general one."""
+"""The flow cache changes no result: the fast path agrees with the general path."""
 
 from dataclasses import replace
 from random import Random
@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from mrc_bmv2.embedded import datapath as datapath_module
-from mrc_bmv2.embedded import decisions
-from mrc_bmv2.embedded.codegen import module
+from mrc_bmv2.embedded.codegen import generator
+from mrc_bmv2.embedded.codegen.fast_path import FLOW_CACHE_SIZE, FlowCache
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from tests.bmv2.comparison import new_datapath, run_in_process
@@ -17,12 +17,12 @@ from tests.bmv2.features import FEATURES, compiled, feature_case
 GENERAL = {"checksums", "clones", "multicast", "recirculate", "resubmit"}
 
 
-def is_staged(pipeline):
-    return "def decide" in Program(pipeline.device_config).source
+def has_fast_path(pipeline):
+    return "def classify" in Program(pipeline.device_config).source
 
 
 def with_near_twins(case):
-    """Each frame, and then others that a careless memory would take for it."""
+    """Follows each frame with similar ones, which too short a cache key would confuse with it."""
     random, frames = Random(case.name), []
     for port, frame in case.frames[:: 1 + len(case.frames) // 1000]:
         changed = bytearray(frame)
@@ -32,18 +32,18 @@ def with_near_twins(case):
     return replace(case, frames=frames)
 
 
-def test_only_programs_that_copy_packets_or_hash_payloads_take_the_general_form():
-    assert is_staged(fabric_case().pipeline)
-    assert {name for name in FEATURES if not is_staged(compiled(name))} == GENERAL
+def test_only_programs_that_copy_packets_or_hash_payloads_take_the_general_path():
+    assert has_fast_path(fabric_case().pipeline)
+    assert {name for name in FEATURES if not has_fast_path(compiled(name))} == GENERAL
 
 
 @pytest.mark.parametrize("name", ["mrc", *sorted(set(FEATURES) - GENERAL)])
-def test_both_forms_give_the_same_frames_and_counts(name, monkeypatch):
+def test_both_paths_give_the_same_frames_and_counts(name, monkeypatch):
     case = with_near_twins(fabric_case() if name == "mrc" else feature_case(name))
-    staged = run_in_process(case)
-    monkeypatch.setattr(module, "staged_functions", lambda layout: None)
-    assert not is_staged(case.pipeline)
-    assert staged == run_in_process(case)
+    fast = run_in_process(case)
+    monkeypatch.setattr(generator, "fast_path_functions", lambda layout: None)
+    assert not has_fast_path(case.pipeline)
+    assert fast == run_in_process(case)
 
 
 def test_each_kind_of_write_reaches_the_very_next_frame():
@@ -65,24 +65,24 @@ def test_each_kind_of_write_reaches_the_very_next_frame():
     assert len({missed, inserted, modified, forward()}) == 4
 
 
-def test_a_decision_that_a_write_overtakes_is_not_kept():
-    memory = decisions.Decisions()
+def test_a_flow_that_a_write_overtakes_is_not_cached():
+    cache = FlowCache()
 
-    def decide(frame, port):
-        memory.forget()
+    def classify(frame, port):
+        cache.invalidate()
         return 1, ("stale",)
 
-    assert memory.make(decide, b"frame", 0) == ("stale",)
-    assert not memory.known
+    assert cache.fill(classify, b"frame", 0) == ("stale",)
+    assert not cache.entries
 
 
-def test_decisions_are_kept_by_headers_alone_and_not_without_end(monkeypatch):
-    memory = decisions.Decisions()
-    monkeypatch.setattr(datapath_module, "Decisions", lambda: memory)
+def test_flows_are_cached_by_headers_alone_and_not_without_end(monkeypatch):
+    cache = FlowCache()
+    monkeypatch.setattr(datapath_module, "FlowCache", lambda: cache)
     datapath = Datapath(Program(fabric_case().pipeline.device_config), Random(0))
     for payload in range(100):
         datapath.ingress(bytes(14) + payload.to_bytes(50), 1, 0)
-    assert len(memory.known) == 1
-    for address in range(decisions.MOST_DECISIONS + 100):
+    assert len(cache.entries) == 1
+    for address in range(FLOW_CACHE_SIZE + 100):
         datapath.ingress(address.to_bytes(6) + bytes(58), 1, 0)
-    assert 0 < len(memory.known) <= decisions.MOST_DECISIONS
+    assert 0 < len(cache.entries) <= FLOW_CACHE_SIZE

@@ -1,78 +1,117 @@
-"""A faster form, for programs that send each packet once or not at all.
+"""The fast path and its flow cache, for programs that never copy or reinject a packet.
 
 The parser and the start of ingress depend only on a frame's headers, its length, its port and the
-tables. They become `decide`, whose answer is remembered (see decisions.py). What touches
-registers, counters, meters, the clock or randomness, and all that follows it, runs for each packet:
+tables. They become the function `classify`, whose result is cached. Code that touches registers,
+counters, meters, the clock or randomness, and all code after it, runs for every packet:
 
-    decide: parser, tables, deparser --> ingress: the rest --> queue --> egress
-            once for such frames                       for every frame
+    classify: parser, tables, deparser --> ingress: the rest --> queue --> egress
+              on a cache miss                          for every packet
 
-The headers are deparsed by `decide`, and again only for a packet whose later stages change them.
+`classify` also deparses the headers, so that is repeated only if a later stage changes them.
 """
 
 import ast
 import functools
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
+from typing import Any
 
-from mrc_bmv2.embedded.codegen import dataflow, metadata
+from mrc_bmv2.embedded.codegen import optimiser
 from mrc_bmv2.embedded.codegen.control import Control
-from mrc_bmv2.embedded.codegen.layout import NOT_CUT, Layout
+from mrc_bmv2.embedded.codegen.externs import EGRESS, INGRESS
+from mrc_bmv2.embedded.codegen.layout import (
+    NOT_TRUNCATED,
+    TIMESTAMP,
+    Layout,
+    egress_metadata,
+    frame_lengths,
+    initial_values,
+)
 from mrc_bmv2.embedded.codegen.parser import Parser, deparser, verify_checksums
-from mrc_bmv2.embedded.codegen.simplify import Simplifier
 from mrc_bmv2.embedded.codegen.source import Lines, as_tuple, block, names_in
-from mrc_bmv2.embedded.undefined import EGRESS, INGRESS
 
 # What the stages pass on besides a packet's own variables.
 #   at, exited  where ingress goes on
 #   head        the headers as bytes, or None once they have changed
-#   others      what the deparser needs, and nothing after `decide` changes
-_HANDED_ON = {"at", "exited", "head", "others"}
+#   others      what the deparser needs, and nothing after `classify` changes
+_CARRIED_VARIABLES = {"at", "exited", "head", "others"}
+
+FLOW_CACHE_SIZE = 4096
+
+FlowEntry = tuple[Any, ...]
 
 
-def staged_functions(layout: Layout) -> Lines | None:
+class FlowCache:
+    """Keeps one switch's results of `classify` until a table changes or the cache is full."""
+
+    __slots__ = ("entries", "key_bytes")
+
+    def __init__(self) -> None:
+        # A key is the bytes that the parser read, the frame's length, and its ingress port.
+        self.entries: dict[tuple[bytes, int, int], FlowEntry] = {}
+        # The parser read this many bytes at the last miss. Lookups guess that it would again.
+        self.key_bytes = 0
+
+    def fill(
+        self, classify: Callable[[bytes, int], tuple[int, FlowEntry]], frame: bytes, port: int
+    ) -> FlowEntry:
+        """Handles a miss: classifies the frame, and caches the result."""
+        # If another thread writes a table meanwhile, the stale result lands in a discarded dict.
+        entries = self.entries
+        self.key_bytes, flow = classify(frame, port)
+        if len(entries) >= FLOW_CACHE_SIZE:
+            entries.clear()
+        entries[frame[: self.key_bytes], len(frame), port] = flow
+        return flow
+
+    def invalidate(self) -> None:
+        """Empties the cache. Every write to a table must call this."""
+        self.entries = {}
+
+
+def fast_path_functions(layout: Layout) -> Lines | None:
     """Defines and returns `ingress` and `egress` as Datapath has them, if the program allows."""
     standard = layout.standard
     clock = standard("ingress_global_timestamp")
-    changing = {"now", "random", "log", clock, *layout.objects.values()}
+    stateful = {"now", "random", "log", clock, *layout.objects.values()}
     parse, verify, deparse = Parser(layout).lines(), verify_checksums(layout), deparser(layout)
-    early, late = Control(layout, "ingress").split(changing | {"frame"})
+    early, late = Control(layout, "ingress").split(stateful | {"frame"})
     egress = Control(layout, "egress").lines()
     if (
-        names_in(parse + early + late + egress) & {"clone", "again"}
+        names_in(parse + early + late + egress) & {"clone", "reinject"}
         or _may_multicast(layout, _text(parse + early + late))
-        or names_in(parse) & changing
-        or names_in(verify + deparse) & (changing | {"frame"})
+        or names_in(parse) & stateful
+        or names_in(verify + deparse) & (stateful | {"frame"})
     ):
         return None
 
-    headers = {*dataflow.reads(_tree(deparse)), "cut"} & {*layout.state}
-    egress = metadata.for_egress(layout) + egress
-    others = as_tuple(sorted(headers - dataflow.writes(_tree(late + egress))))
+    headers = {*optimiser.reads(_tree(deparse)), "truncate_to"} & {*layout.state}
+    egress = egress_metadata(layout) + egress
+    others = as_tuple(sorted(headers - optimiser.writes(_tree(late + egress))))
     egress, state = _egress(layout, egress, headers, [f"{others} = others", *deparse])
-    late, needed = _rest_of_ingress(layout, late, headers, state)
-    decision = as_tuple(["counted", *(name for name in needed if name not in ("frame", "head"))])
-    decide = [
-        *metadata.clear(layout),
+    late, needed = _per_packet_ingress(layout, late, headers, state)
+    flow = as_tuple(["counted", *(name for name in needed if name not in ("frame", "head"))])
+    classify = [
+        *initial_values(layout),
         f"{standard('ingress_port')} = port",
-        *metadata.measure(layout),
+        *frame_lengths(layout),
         *parse,
         *verify,
         "counted = ()",
         *early,
         f"others = {others}",
-        f"decision = {decision}",
+        f"flow = {flow}",
         *deparse,
-        f"return max(offset, peeked), (*decision, head if cut == {NOT_CUT} else None)",
+        f"return max(offset, peeked), (*flow, head if truncate_to == {NOT_TRUNCATED} else None)",
     ]
     ingress = [
-        "decision = decisions.known.get((frame[:decisions.reach], len(frame), port))",
-        f"({decision[1:-1]}head) = decision or decisions.make(decide, frame, port)",
+        "flow = cache.entries.get((frame[:cache.key_bytes], len(frame), port))",
+        f"({flow[1:-1]}head) = flow or cache.fill(classify, frame, port)",
         *block("for row in counted", ["row.packets += 1", "row.bytes += received"]),
         *late,
     ]
     return [
-        *block("def decide(frame, port)", decide),
+        *block("def classify(frame, port)", classify),
         *block("def ingress(frame, port, now)", _guarded(ingress, INGRESS, "()")),
         *block(
             "def egress(state, port, enqueued_at, depth_in, depth_out, now)",
@@ -104,16 +143,16 @@ def _egress(
     may_drop = sum(spec in names_in([line]) for line in control) > 1  # One line only starts it.
     ending = [
         *(block(f"if {spec} == drop_port", ["return None, ()"]) if may_drop else []),
-        *block("if head is None", [*deparse, "return (head + frame[offset:])[:cut], ()"]),
+        *block("if head is None", [*deparse, "return (head + frame[offset:])[:truncate_to], ()"]),
         "return head + frame[offset:], ()",
     ]
     return _optimise(layout, control, ending, headers)
 
 
-def _rest_of_ingress(
+def _per_packet_ingress(
     layout: Layout, control: Lines, headers: Set[str], state: list[str]
 ) -> tuple[Lines, list[str]]:
-    """Its code, and the variables that it needs from `decide`."""
+    """Its code, and the variables that it needs from `classify`."""
     standard = layout.standard
     queued = as_tuple([standard("egress_spec"), standard("priority"), as_tuple(state)])
     lines = [
@@ -123,10 +162,10 @@ def _rest_of_ingress(
         f"return {as_tuple([queued])}",
     ]
     clock = standard("ingress_global_timestamp")
-    if clock in dataflow.writes(_tree(lines)):
-        lines.insert(0, f"{clock} = {metadata.TIMESTAMP}")
+    if clock in optimiser.writes(_tree(lines)):
+        lines.insert(0, f"{clock} = {TIMESTAMP}")
     else:  # Worked out where it is read, which few packets may come to.
-        lines = [re.sub(rf"\b{clock}\b", f"({metadata.TIMESTAMP})", line) for line in lines]
+        lines = [re.sub(rf"\b{clock}\b", f"({TIMESTAMP})", line) for line in lines]
     lines, needed = _optimise(layout, lines, [], headers)
     return lines, sorted({*needed, "received"})
 
@@ -137,21 +176,21 @@ def _optimise(
     fields = (field for header in layout.headers.values() for field in header.fields.values())
     widths = tuple((f.variable, f.width) for f in fields if f.width and not f.signed)
     text, needed = _optimise_text(_text(control), _text(ending), frozenset(headers), widths)
-    return text.splitlines(), sorted(needed & {*layout.state, *_HANDED_ON})
+    return text.splitlines(), sorted(needed & {*layout.state, *_CARRIED_VARIABLES})
 
 
 @functools.lru_cache(4)  # A lab loads one program many times.
 def _optimise_text(
     control: str, ending: str, headers: frozenset[str], widths: tuple[tuple[str, int], ...]
 ) -> tuple[str, set[str]]:
-    body = dataflow.follow_writes(ast.parse(control).body, headers, "head = None")
+    body = optimiser.insert_after_writes(ast.parse(control).body, headers, "head = None")
     body += ast.parse(ending).body
-    body, needed = dataflow.prune(Simplifier(dict(widths)).body(body, {}))
+    body, needed = optimiser.remove_dead_stores(optimiser.Simplifier(dict(widths)).body(body, {}))
     return ast.unparse(ast.Module(body, [])), needed
 
 
 def _guarded(lines: Lines, stage: int, dropped: str) -> Lines:
-    handler = [f"report({stage}, error)", f"return {dropped}"]
+    handler = [f"log_drop({stage}, error)", f"return {dropped}"]
     return [*block("try", lines), *block("except undefined as error", handler)]
 
 
@@ -159,5 +198,5 @@ def _text(lines: Lines) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _tree(lines: Lines) -> dataflow.Body:
+def _tree(lines: Lines) -> optimiser.Body:
     return ast.parse(_text(lines)).body
