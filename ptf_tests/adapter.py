@@ -1,4 +1,4 @@
-"""All that the cases know of a switch. Subclass `Adapter` to put yours under test."""
+"""The interface between the cases and a switch. Subclass `Adapter` to put yours under test."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -25,15 +25,15 @@ class Sid:
     prefix: IPv6Network
     behavior: Literal["uN", "uA", "uDT6"] = "uN"
     block_bits: int = 32
-    port: int | None = None  # The adjacency of a uA.
+    port: int | None = None  # A uA sends by this port.
     psp: bool = False
     usd: bool = False
-    uniform_dscp: bool = False  # At decapsulation. Otherwise pipe mode.
+    uniform_dscp: bool = False  # Decapsulation copies the outer DSCP. False is pipe mode.
 
 
 @dataclass(frozen=True)
 class Trim:
-    """A whole configuration. The codepoints of the classes are in the target's `dscp`."""
+    """A complete trimming configuration. The classes' codepoints are in the target's `dscp`."""
 
     size: int
     dscp: int
@@ -44,13 +44,13 @@ class Trim:
     port_dscps: Mapping[int, int] = field(default_factory=dict)
     off_ports: tuple[int, ...] = ()
     trim_retransmissions: bool = True
-    opt_out: tuple[IPv6Network, ...] = ()  # By source address.
-    max_share: float = 1.0  # Of a port's rate, for the trimmed class.
+    opt_out: tuple[IPv6Network, ...] = ()  # Packets from these sources are never trimmed.
+    max_share: float = 1.0  # The trimmed class may use this share of a port's rate.
     ecn: bool = False  # Mark on a ramp that ends at or below the trim threshold.
 
 
 class TrimCounters(NamedTuple):
-    """Packets. `dropped` counts those that a queue refused and that were not trimmed."""
+    """Counts of packets. `dropped` has those that a queue refused and that were not trimmed."""
 
     trimmed: int
     trimmed_sent: int
@@ -75,7 +75,7 @@ class Adapter(ABC):
     def add_route(self, prefix: IPv6Network, port: int) -> None: ...
 
     def describe(self) -> dict[str, str]:
-        """For the JUnit file: best with `engine`, `version` and `program_sha256`."""
+        """Returns the JUnit file's properties, ideally `engine`, `version`, `program_sha256`."""
         return {"engine": type(self).__name__}
 
     def set_trimming(self, trim: Trim) -> None:
@@ -91,22 +91,22 @@ class Adapter(ABC):
         raise NotSupported("the adapter has no drain")
 
     def counters(self, port: int | None) -> TrimCounters:
-        """Of one port, or with None of the whole switch."""
+        """Returns one port's counters, or the whole switch's if `port` is None."""
         raise NotSupported("the adapter has no counters")
 
     def queue_counters(self, port: int, queue: Queue) -> TrimCounters:
         raise NotSupported("the adapter has no queue_counters")
 
     def high_water(self, port: int) -> int:
-        """The most packets that the data queue has held."""
+        """Returns the most packets that the port's data queue has held."""
         raise NotSupported("the adapter has no high_water")
 
     def discards(self) -> int:
-        """Packets discarded before any queue: malformed, expired or without a route."""
+        """Counts the packets discarded before any queue: malformed, expired or without a route."""
         raise NotSupported("the adapter has no discards")
 
     def sid_counter(self, prefix: IPv6Network) -> tuple[int, int]:
-        """Packets and bytes."""
+        """Returns the packets and bytes that have matched this SID."""
         raise NotSupported("the adapter has no sid_counter")
 
     def set_port(self, port: int, *, up: bool) -> None:

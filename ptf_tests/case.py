@@ -1,4 +1,4 @@
-"""The base of every case. Its docstring is the rule that it checks."""
+"""The base class of every case. A case's docstring states the rule that it checks."""
 
 import time
 import unittest
@@ -15,9 +15,10 @@ _T = TypeVar("_T")
 
 
 class Case(BaseTest):  # type: ignore[misc]
-    source: ClassVar[str] = ""  # Where the rule comes from.
+    source: ClassVar[str] = ""  # This cites the document that the rule comes from.
     tags: ClassVar[tuple[str, ...]] = ()
-    needs: ClassVar[tuple[str, ...]] = ()  # Capabilities. Those of a base class count too.
+    # The case is skipped unless the target has these capabilities, and those of its base classes.
+    needs: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -26,7 +27,7 @@ class Case(BaseTest):  # type: ignore[misc]
         )
         inherited = (tag for base in cls.__mro__[::-1] for tag in vars(base).get("tags", ()))
         cls.tags = tuple(dict.fromkeys([*inherited, *cls.needs]))
-        cls._groups = list(cls.tags)  # PTF's own name for tags.
+        cls._groups = list(cls.tags)  # PTF calls tags groups, and selects by this attribute.
 
     def setUp(self) -> None:
         super().setUp()
@@ -64,7 +65,7 @@ class Case(BaseTest):  # type: ignore[misc]
             self.reject(otherwise)
 
     def await_value(self, what: str, read: Callable[[], _T], expected: _T) -> None:
-        """Counters may lag behind the packets."""
+        """Polls until `read` gives the expected value, since counters may lag behind packets."""
         if not wait_for(lambda: read() == expected, self.target.tolerances.wait):
             self.reject(f"{what}:\n  expected {expected}\n  found    {read()}")
 

@@ -38,7 +38,7 @@ def inner(**fields: Any) -> Any:
 
 
 def udp() -> Any:
-    """The checksum is fixed, since a computed one would change with the address that is shifted."""
+    """Builds a UDP header with a fixed checksum, since a real one would change at a uSID shift."""
     return UDP(sport=50000, dport=50001, chksum=0)
 
 
@@ -47,19 +47,22 @@ def tcp() -> Any:
 
 
 def srh(segments_left: int, segments: Sequence[str], **fields: int) -> Any:
-    """`segments` starts at entry 0, which is the last to be visited."""
+    """Builds an SRH. `segments` starts at entry 0, which is the last to be visited."""
     return IPv6ExtHdrSegmentRouting(addresses=list(segments), segleft=segments_left, **fields)
 
 
 def frame(packet: Any, length: int = 0, *, payload: int = 40) -> bytes:
-    """Filled to `length`, or else given this much payload. Sending fills in the router's MAC."""
+    """Builds a frame of `length` bytes, or else with `payload` bytes after the headers.
+
+    The router's MAC address is filled in when the frame is sent.
+    """
     whole = Ether(src=_TESTER_MAC, dst=_TESTER_MAC) / packet
     size = length - len(whole) if length else payload
     return bytes(whole / Raw(bytes(n % 251 for n in range(size))))
 
 
 def path(*sids: IPv6Network) -> str:
-    """The container that visits these F3216 SIDs in order."""
+    """Returns the uSID container that visits these F3216 SIDs in order."""
     block = sids[0].network_address.packed[:4]
     return str(
         IPv6Address(
@@ -81,7 +84,7 @@ def serial_of(content: bytes) -> int:
 
 
 def numbered(content: bytes, serial: int) -> bytes:
-    """The number goes in the flow label, which outlasts a trim. A tunnelled header gets it too."""
+    """Writes a serial number in the outer and inner flow labels, where it survives a trim."""
     copy = bytearray(content)
     copy[16:18] = serial.to_bytes(2)
     if content[20] == 41:
@@ -103,12 +106,12 @@ def trimmed(content: bytes, size: int, dscp: int, *, rewrite_length: bool = True
 
 
 def same(expected: bytes, received: bytes) -> bool:
-    """MAC addresses are the adapter's business."""
+    """Compares two frames, ignoring the MAC addresses, which each adapter may choose."""
     return expected[_MAC_BYTES:] == received[_MAC_BYTES:]
 
 
 def compare(expected: bytes | None, received: bytes | None) -> str:
-    """The two frames side by side, a field a line, with each difference marked."""
+    """Shows two frames side by side, a field a line, with each difference marked."""
     wanted, found = dict(_fields(expected)), dict(_fields(received))
     rows = [("", "field", "expected", "received")]
     for name in wanted | found:

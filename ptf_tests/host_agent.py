@@ -50,7 +50,8 @@ class _Port:
 
 
 def main(folder: Path) -> None:
-    end_with_parent()  # Here, because code run between fork and exec can deadlock beside gRPC.
+    # The parent could ask for this between fork and exec, but gRPC's threads can deadlock that.
+    end_with_parent()
     packets = PacketSocket(f"ipc://{folder}/packets")
     ports = [_Port(plane, packets) for plane in range(FABRIC.planes)]
 

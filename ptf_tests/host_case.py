@@ -1,4 +1,4 @@
-"""The base of the host cases. The agent is h0; PTF is the fabric, and h1 beyond it."""
+"""The base class of the host cases. The agent under test is h0; PTF plays the fabric and h1."""
 
 import subprocess
 import sys
@@ -27,7 +27,8 @@ FIRST, MIDDLE, LAST, LAST_IMMEDIATE, ONLY, ONLY_IMMEDIATE = range(0xC6, 0xCC)
 ACK, SACK, NACK, PROBE = 0xD1, 0xDC, 0xDD, 0xDE
 PSN_MODULUS = 2**24
 
-_PEER_QP = QpInfo(PEER, qpn=0x123456, first_psn=PSN_MODULUS - 3)  # So that the PSN wraps.
+# The peer's PSN starts just below the modulus, so that the cases cover its wrapping.
+_PEER_QP = QpInfo(PEER, qpn=0x123456, first_psn=PSN_MODULUS - 3)
 _START_TIMEOUT = 60
 
 
@@ -74,7 +75,7 @@ class HostCase(Case):
         entropy: int = 0x0001C000,
         outer: bool = True,
     ) -> bytes:
-        """As it would come off the last hop. `transport` starts with a BTH."""
+        """Builds a frame as the last hop would deliver it. `transport` starts with a BTH."""
         transport.dqp = self.qp.info.qpn
         flow_label, source_port = divmod(entropy, 2**16)
         packet = (
@@ -89,7 +90,7 @@ class HostCase(Case):
     def message(
         self, data: bytes, address: int, key: int, immediate: int | None = None, **envelope: Any
     ) -> list[bytes]:
-        """The frames of the peer's first write."""
+        """Builds the frames of the peer's first write."""
         chunks = [data[start : start + FABRIC.mtu] for start in range(0, len(data), FABRIC.mtu)]
         built = []
         for number, chunk in enumerate(chunks):
@@ -119,7 +120,7 @@ class HostCase(Case):
         self._fabric.send(0, plane, content)
 
     def next_sent(self, what: str, wanted: Callable[[Any], object]) -> Sent:
-        """The agent's next packet to this QP whose BTH is wanted. Others are passed over."""
+        """Waits for the agent's next packet to the peer's QP whose BTH satisfies `wanted`."""
         give_up_at = time.monotonic() + self.target.tolerances.wait + 5
         while (left := give_up_at - time.monotonic()) > 0:
             result = self._fabric.poll(timeout=left)
@@ -131,7 +132,7 @@ class HostCase(Case):
         raise self.failureException(f"the agent sent no {what}")
 
     def expect_fields(self, sent: Sent, **expected: int) -> None:
-        """Names are `LAYER_field`."""
+        """Checks a packet's fields. Each keyword names a layer and a field, as in `BTH_psn`."""
         wanted = sent.packet.copy()
         for name, value in expected.items():
             layer, _, field = name.partition("_")

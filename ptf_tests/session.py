@@ -1,4 +1,4 @@
-"""What lasts for a whole PTF run: the target, its adapter, and the journal that `mrc ptf` reads."""
+"""The state of a whole PTF run: the target, its adapter, and the journal that `mrc ptf` reads."""
 
 import functools
 import importlib
@@ -49,7 +49,7 @@ def adapter() -> Adapter:
 def _adapter_class(reference: str) -> type[Adapter]:
     module, _, name = reference.rpartition(":")
     if module.endswith(".py"):
-        sys.path.append(str(Path(module).parent))  # It may have helpers beside it.
+        sys.path.append(str(Path(module).parent))  # The adapter may import files beside it.
         found = runpy.run_path(module).get(name)
     else:
         found = getattr(importlib.import_module(module), name, None)

@@ -1,4 +1,4 @@
-"""Where the rules come from."""
+"""The documents that the cases cite as the sources of their rules."""
 
 RFC_9800 = "RFC 9800, section 4.1 (NEXT-CSID)"
 RFC_8986 = "RFC 8986"

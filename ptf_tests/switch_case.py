@@ -1,4 +1,4 @@
-"""The base of the switch cases: sending, and knowing when all that will come has come.
+"""The base class of the switch cases, which sends frames and collects all that come back.
 
 Nothing here waits a fixed time. A marker packet follows the test's packets through the same
 queues, so once it is back, anything that has not arrived was dropped.
@@ -18,7 +18,7 @@ from ptf_tests.case import Case
 
 _MARKER_SOURCE = "2001:db8:ffff::1"
 _MARKER_RESEND_SECONDS = 0.25
-# Sent between two markers: few enough for any receive buffer on the way.
+# At most this much is sent between two markers, so that no receive buffer on the way overflows.
 _CHUNK_FRAMES, _CHUNK_BYTES = 32, 2**16
 
 _serials = itertools.count()
@@ -58,7 +58,7 @@ class SwitchCase(Case):
             port.recv_size = 2**14
 
     def install_transit(self) -> None:
-        """This switch is `local`. `next` is beyond the far port, and `other` beyond `side`."""
+        """Gives the switch the SID `local`, and routes `next` to `far` and `other` to `side`."""
         self.switch.add_sid(Sid(self.sids.local))
         self.switch.add_route(self.sids.next, self.far)
         self.switch.add_route(self.sids.other, self.side)
@@ -109,7 +109,7 @@ class SwitchCase(Case):
             )
 
     def expect_discarded(self, sent: Sequence[bytes]) -> None:
-        """None of these may leave, and each must be counted, if the adapter can count."""
+        """Sends frames that must all be dropped, and counted if the adapter has `discards`."""
         counts = type(self.switch).discards is not Adapter.discards
         before = self.switch.discards() if counts else 0
         self.send(self.near, sent)
@@ -119,7 +119,7 @@ class SwitchCase(Case):
             self.await_value("discards counted", lambda: self.switch.discards() - before, len(sent))
 
     def pass_marker(self, into: int, out: int) -> None:
-        """A full queue may drop a marker, so it is sent again until it is through."""
+        """Sends a marker through the switch, and repeats it because a full queue may drop it."""
         serial = next(_serials) % 2**16
         give_up_at = time.monotonic() + self.target.tolerances.wait
         while time.monotonic() < give_up_at:
@@ -167,5 +167,5 @@ class SwitchCase(Case):
 
 
 def _is_control_plane_traffic(content: bytes) -> bool:
-    """What a switch may send by itself: multicast such as LLDP, and ICMPv6."""
+    """Recognises what a switch may send by itself: multicast such as LLDP, and ICMPv6."""
     return bool(content[0] & 1) or content[12:14] + content[20:21] == b"\x86\xdd\x3a"

@@ -1,4 +1,4 @@
-"""The base of the cases that overfill a queue.
+"""The base class of the cases that overfill a queue.
 
 No case knows how deep a queue is or how fast it drains. Bursts grow until one shows what the case
 is looking for, and every packet of every burst must be either exactly whole or exactly trimmed.
@@ -18,7 +18,7 @@ _FIRST_BURST = 16
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """A kind of packet: as sent, as it leaves whole, and whether it may be trimmed."""
+    """A kind of test packet, with its bytes as they are sent and as they leave if not trimmed."""
 
     sent: bytes
     whole: bytes
@@ -36,7 +36,7 @@ class Received(NamedTuple):
 @dataclass(frozen=True)
 class Burst:
     sent: list[Kind]
-    arrived: list[Received]  # In the order of arrival.
+    arrived: list[Received]  # These are in the order of arrival.
 
     def whole(self, kind: Kind | None = None) -> list[Received]:
         return [p for p in self.arrived if not p.is_trimmed and kind in (None, p.kind)]
@@ -87,7 +87,7 @@ class TrimCase(SwitchCase):
         may_be_trimmed: bool = True,
         **outer: Any,
     ) -> Kind:
-        """By default a trimmable, ECN-capable tunnel packet, well over the trim size."""
+        """Builds a kind, by default a trimmable, ECN-capable tunnel packet over the trim size."""
         onward = self.sids.other if port == self.side else self.sids.next
         outer = {"dscp": self.dscp.trimmable, "ecn": frames.ECT0} | outer
         payload = frames.inner(dscp=outer["dscp"]) if payload is None else payload
@@ -106,7 +106,10 @@ class TrimCase(SwitchCase):
         queues: Sequence[Queue] = ("data",),
         tries: int = 3,
     ) -> Burst:
-        """Sends the kinds in turn to a congested port. The largest burst is tried `tries` times."""
+        """Sends ever larger bursts to a congested port, and returns the first to satisfy `until`.
+
+        A burst cycles through `kinds`. The largest one is tried `tries` times.
+        """
         port, most = self.far if port is None else port, self.target.tolerances.max_burst
         sizes = [n for n in (_FIRST_BURST << step for step in range(12)) if n < most] + [
             most
@@ -147,7 +150,7 @@ class TrimCase(SwitchCase):
         return self.overload([kind], Burst.lost, "a full queue to drop", port=port, tries=1)
 
     def counted(self, read: Callable[[], TrimCounters]) -> Callable[[], TrimCounters]:
-        """A reader of the change from now on."""
+        """Returns a function that reads how much the counters have grown since this call."""
         start = read()
         return lambda: TrimCounters(*(now - then for now, then in zip(read(), start, strict=True)))
 

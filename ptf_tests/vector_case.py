@@ -1,4 +1,4 @@
-"""The base of the SRv6 vectors, each of which is a few lines of data."""
+"""The base class of the SRv6 test vectors, each of which is a few lines of data."""
 
 from dataclasses import replace
 from ipaddress import IPv6Network
@@ -29,7 +29,7 @@ def sid(prefix: str, *behavior: Any, **flavors: Any) -> Sid:
 
 
 class VectorCase(SwitchCase):
-    """Each pair is an outer header as sent, and as it must leave with one hop less."""
+    """Each of `pairs` is an outer header as it is sent, and as it must leave one hop later."""
 
     tags: ClassVar[tuple[str, ...]] = ("srv6",)
     needs: ClassVar[tuple[str, ...]] = ("any_sid",)

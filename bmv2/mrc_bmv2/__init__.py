@@ -11,7 +11,7 @@ __all__ = ["Pipeline", "set_queues"]
 
 
 def __getattr__(name: str) -> object:
-    """Thrift is slow to load, and most commands never use it."""
+    """Imports `set_queues` on first use, since Thrift loads slowly and few commands need it."""
     if name != "set_queues":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from mrc_bmv2.queue_setup import set_queues

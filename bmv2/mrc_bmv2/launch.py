@@ -1,4 +1,4 @@
-"""How a switch process is started, and whether this machine has a BMv2 that will do."""
+"""Builds the command line of a switch process, and checks for a usable BMv2."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 BMV2 = "simple_switch_grpc"
-OLDEST_BMV2 = (1, 15, 1)  # The first with --priority-queues and today's queue numbering.
+OLDEST_BMV2 = (1, 15, 1)  # It added --priority-queues and today's queue numbering.
 PRIORITY_QUEUES = 8
 DROP_PORT = 511
 
@@ -17,8 +17,8 @@ class SwitchOptions:
     interfaces: Mapping[int, str]
     grpc_port: int
     thrift_port: int
-    device_id: int = 1  # As p4runtime-shell assumes.
-    # A nanomsg address such as ipc:///dir/x. It carries every port's frames, instead of interfaces.
+    device_id: int = 1  # p4runtime-shell assumes this id.
+    # If set, this nanomsg address (ipc:///dir/x) carries every port's frames instead of interfaces.
     packet_in: str | None = None
     host: str = "127.0.0.1"
     priority_queues: int = PRIORITY_QUEUES
@@ -44,7 +44,7 @@ class SwitchOptions:
 
 
 def bmv2_version() -> str | None:
-    """None if BMv2 is not on PATH."""
+    """Returns BMv2's version, or None if it is not on PATH."""
     if shutil.which(BMV2) is None:
         return None
     try:
@@ -55,7 +55,7 @@ def bmv2_version() -> str | None:
 
 
 def bmv2_obstacle() -> str | None:
-    """Why BMv2 cannot be used, if it cannot."""
+    """Returns the reason why BMv2 cannot be used, or None if it can."""
     version = bmv2_version()
     if version is None:
         return f"{BMV2} is not on PATH"

@@ -41,7 +41,7 @@ def compile_p4(source: Path, output_dir: Path) -> Pipeline:
 
 
 def is_current(source: Path, pipeline: Pipeline) -> bool:
-    """Whether neither the source nor the output has changed since p4c ran. Needs no compiler."""
+    """Checks by the stamp that source and output are unchanged since p4c ran, without p4c."""
     stamp = json.loads(pipeline.json_path.with_suffix(".stamp").read_text())
     return bool(fingerprint(source, pipeline).items() <= stamp.items())
 
@@ -62,7 +62,7 @@ def compiler_version() -> str | None:
 
 
 def _run_p4c(source: Path, built: Pipeline) -> str:
-    """Uses a local p4c, or else p4lang's image. Returns which."""
+    """Runs a local p4c, or else p4lang's image, and returns the version or the image's name."""
     how_to_get = "install p4lang's p4lang-p4c package (https://github.com/p4lang/p4c)"
     folder, out = source.resolve().parent, built.json_path.parent
     if compiler := compiler_version():
@@ -81,21 +81,21 @@ def _run_p4c(source: Path, built: Pipeline) -> str:
         "--p4runtime-files",
         str(out / built.p4info_path.name),
     ]
-    # From the source's folder, so that the output holds no path of this machine.
+    # p4c runs in the source's folder, so that the output holds no path of this machine.
     command = [*prefix, COMPILER, *outputs, f"./{source.resolve().name}"]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    said = run.stderr.strip()
+    stderr = run.stderr.strip()
     if (
         prefix
         and run.returncode
-        and (run.returncode in _DOCKER_FAILURES or "docker" in said.lower())
+        and (run.returncode in _DOCKER_FAILURES or "docker" in stderr.lower())
     ):
         raise InputError(
             f"{COMPILER} is not on PATH, and Docker could not run {compiler}; "
-            f"{how_to_get}. Docker said:\n{said}"
+            f"{how_to_get}. Docker said:\n{stderr}"
         )
     if run.returncode:
-        raise InputError(f"{source} does not compile:\n{said}")
+        raise InputError(f"{source} does not compile:\n{stderr}")
     sys.stderr.write(run.stderr)
     return compiler
 

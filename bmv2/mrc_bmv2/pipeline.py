@@ -8,7 +8,7 @@ from pathlib import Path
 from mrc_fabric import InputError
 
 BUNDLED = Path(__file__).parent / "compiled" / "mrc.json"
-MAX_PROGRAM_BYTES = 64 * 2**20  # For each of the two files. The bundled JSON has 0.2 MiB.
+MAX_PROGRAM_BYTES = 64 * 2**20  # Each file may be this large. The bundled JSON has 0.2 MiB.
 
 _P4INFO_SUFFIXES = (".p4info.txtpb", ".p4info.txt", ".p4.p4info.txtpb", ".p4.p4info.txt", ".p4info")
 
@@ -47,7 +47,7 @@ class Pipeline:
 
 
 def read_program_file(path: Path) -> bytes:
-    """Without a byte-order mark, which an editor may add and BMv2 does not expect."""
+    """Strips any byte-order mark, which an editor may add and BMv2 does not expect."""
     try:
         if path.stat().st_size > MAX_PROGRAM_BYTES:
             raise InputError(f"{path}: the file is larger than {MAX_PROGRAM_BYTES} bytes")

@@ -15,7 +15,8 @@ from mrc_fabric import MrcError
 SERVICE_NAME = "simple_switch"
 SERVICE = thriftpy2.load(str(Path(__file__).with_name("queues.thrift"))).SimpleSwitch
 
-# A full queue would drop in silence and upset the P4 program's count, so P4 must refuse first.
+# The P4 program counts each queue's depth and does the dropping. If the switch's own queue filled
+# first, it would drop silently and that count would go wrong.
 _UNLIMITED_DEPTH = 2**30
 _TIMEOUT_MS = 10_000
 _STARTUP_RETRIES, _RETRY_SECONDS = 40, 0.05
@@ -28,7 +29,7 @@ def set_queues(
     rates: Mapping[int, int],
     depth: int = _UNLIMITED_DEPTH,
 ) -> None:
-    """Sets rates, in packets a second (0 for no limit), by queue; and the depth of every queue."""
+    """Sets every queue's depth, and the given queues' packets a second (0 for no limit)."""
     protocol = TMultiplexedProtocolFactory(TBinaryProtocolFactory(), SERVICE_NAME)
     try:
         client = make_client(
@@ -44,7 +45,7 @@ def set_queues(
 
 
 def _when_ready(call: Callable[[], object]) -> None:
-    """BMv2 opens its Thrift port a moment before it knows the service."""
+    """Retries the call, because BMv2 opens its Thrift port before it registers the service."""
     for _ in range(_STARTUP_RETRIES):
         with suppress(TApplicationException):
             call()

@@ -19,15 +19,20 @@ from mrc_lab.conformance.target import Target
 from mrc_lab.waiting import wait_for
 from ptf_tests.adapter import Adapter, Queue, Refused, Sid, Trim, TrimCounters
 
-_SLOW_RATE = 100  # Packets a second. BMv2 cannot hold a queue and then let it go.
-_SHALLOW, _DEEP = 6, 256  # Frames, for a queue that has been congested and one that has not.
+# BMv2 cannot pause a queue and resume it, so a congested queue sends this many packets a second.
+_SLOW_RATE = 100
+# A queue holds few frames once a case has congested it, and many before.
+_SHALLOW, _DEEP = 6, 256
 _MTU = 8192
 _TRIM_QUEUE = 4
 _DRAIN_TIMEOUT = 30
 
 
 class MrcSwitch(Adapter):
-    """Options: `grpc`, `thrift_port`, and perhaps `device_id`, `program`, `engine`, `version`."""
+    """Needs the options `grpc` and `thrift_port`.
+
+    It also takes `device_id`, `program`, `engine` and `version`.
+    """
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -48,7 +53,7 @@ class MrcSwitch(Adapter):
         self._congested: dict[int, set[Queue]] = {}
         self._queues = {tables.DATA_QUEUE, _TRIM_QUEUE, tables.CONTROL_QUEUE}
         apply(self._client, self._device_config, [])
-        # Primary for the whole run, so the tables are known, and need not be read before a write.
+        # The adapter stays primary for the whole run, so it need not read tables before a write.
         self._installed: list[Entry] = []
         session = ExitStack()
         session.enter_context(self._client.primary())
@@ -91,7 +96,7 @@ class MrcSwitch(Adapter):
         self._add(tables.route_entry(prefix, port))
 
     def set_trimming(self, trim: Trim) -> None:
-        """Goes through a fabric file's checks, as `mrc trim` does."""
+        """Validates the settings as part of a fabric file, as `mrc trim` does, and applies them."""
         rules: list[dict[str, object]] = [
             {"port": port, "dscp": dscp} for port, dscp in trim.port_dscps.items()
         ]
@@ -128,7 +133,7 @@ class MrcSwitch(Adapter):
         self._apply()
 
     def congest(self, port: int, queue: Queue) -> None:
-        """The queue also becomes shallow until the reset, so that it fills and drains quickly."""
+        """Slows the queue, and makes it shallow until `reset` so that it fills and drains fast."""
         if queue not in self._congested.setdefault(port, set()):
             self._congested[port].add(queue)
             self._apply()

@@ -17,7 +17,7 @@ _WRITES = FIRST, MIDDLE, LAST
 
 
 def _data(packets: int) -> bytes:
-    """The last packet is short, and needs padding."""
+    """Returns data for this many packets, the last of which is short and needs padding."""
     return Random(packets).randbytes(packets * FABRIC.mtu - 101)
 
 

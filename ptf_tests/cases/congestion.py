@@ -8,7 +8,7 @@ from ptf_tests.trim_case import Burst, Kind
 
 
 def _overtakes(burst: Burst, kind: Kind, *, trimmed: bool) -> bool:
-    """Whether such a packet left before whole data that was sent earlier."""
+    """Tells whether a packet of this kind left before whole data that was sent earlier."""
     latest = -1
     for packet in burst.arrived:
         if (packet.kind, packet.is_trimmed) == (kind, trimmed):
@@ -159,7 +159,7 @@ class RetransmissionsHaveMoreRoom(trim_case.TrimCase):
         first, again = self.kind(), self.kind(dscp=self.dscp.trimmable_retx)
 
         def has_more_room(burst: Burst) -> bool:
-            """Two in a row, since one could have taken a place that had just come free."""
+            """Looks for two in a row, since one could have taken a slot that had just come free."""
             trimmed, whole = (
                 {packet.serial for packet in packets}
                 for packets in (burst.trimmed(first), burst.whole(again))

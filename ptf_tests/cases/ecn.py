@@ -10,7 +10,7 @@ _RAMP_TRIES = 60
 
 
 def _marks(burst: Burst, kind: Kind) -> str:
-    """The whole packets in order: M if marked, and otherwise a dot."""
+    """Returns a character for each whole packet, in order: M if it is marked, or else a dot."""
     return "".join(
         "M" if frames.ecn_of(packet.frame) == frames.CE else "." for packet in burst.whole(kind)
     )

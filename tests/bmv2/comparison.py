@@ -20,7 +20,7 @@ from mrc_controller import Entry, Schema
 
 RECORDINGS = Path(__file__).with_name("recordings")
 RENEW = "python -m tests.bmv2.renew"
-CELLS_READ = 128  # Of each counter. Cases keep to low ports, so the rest stay at zero.
+CELLS_READ = 128  # Cases keep to low ports, so a counter's later cells stay at zero.
 
 _NOW = 1.0
 
@@ -209,7 +209,7 @@ def _read_counters(case, read):
 
 
 def _describe(entry):
-    """As numbers, because servers differ over leading zero bytes."""
+    """Reads values as numbers, because servers differ over leading zero bytes."""
     parts = []
     for match in sorted(entry.match, key=lambda match: match.field_id):
         values = [v for _, v in getattr(match, match.WhichOneof("field_match_type")).ListFields()]

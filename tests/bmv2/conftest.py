@@ -6,13 +6,13 @@ from tests.conftest import require_engine
 
 @pytest.fixture
 def bmv2():
-    """A new one each time: BMv2 keeps multicast replicas from one program to the next."""
+    """Starts a new BMv2 for each test, since it keeps multicast replicas across programs."""
     with running(require_engine("bmv2")) as switch:
         yield switch
 
 
 @pytest.fixture(scope="module", params=("bmv2", "embedded"))
 def switch(request):
-    """Each server in turn. With no interfaces, the embedded one needs no namespace."""
+    """Starts each server in turn. With no interfaces, the embedded one needs no namespace."""
     with running(require_engine("bmv2") if request.param == "bmv2" else "embedded") as process:
         yield process

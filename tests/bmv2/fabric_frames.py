@@ -1,6 +1,6 @@
 """Frames and entries for the fabric's own program, with no outcome left to timing.
 
-Each port has one fate for data, forced by a limit of 0 or one out of reach.
+Each port always admits, trims or drops data, because its limits are either 0 or out of reach.
 """
 
 import struct
@@ -14,24 +14,24 @@ from tests.bmv2.comparison import Case, table_entry
 _FRAMES = 6000
 _ROOMY = 2**31
 _BEST_EFFORT, _DATA, _CONTROL, _TRIMMED = range(4)
-_CLASSES = {10: _DATA, 46: _CONTROL, 12: _TRIMMED}  # By DSCP.
+_CLASSES = {10: _DATA, 46: _CONTROL, 12: _TRIMMED}  # The keys are DSCPs.
 _BLOCKS = ([0xFCBB, 0xBBBB], [0xFCBB, 0xBBBB], [0xFD00])  # F3216, twice as often as F1616.
 _OPTED_OUT = 0xBAD
 
-# Port: the data queue's limit, then (size, the trim queue's limit, rewrite length) if it trims.
+# Each port has a data queue limit and, if it trims, (size, trim queue limit, rewrite length).
 _PORTS = {
     1: (_ROOMY, None),
-    2: (_ROOMY, (256, _ROOMY, 1)),  # Also marks everything.
+    2: (_ROOMY, (256, _ROOMY, 1)),  # This port also marks every packet with ECN.
     3: (0, (256, _ROOMY, 1)),
     4: (0, (128, _ROOMY, 0)),
     5: (0, (256, 0, 1)),
     6: (0, None),
-    7: (0, (200, _ROOMY, 1)),  # Capped.
+    7: (0, (200, _ROOMY, 1)),  # This port caps the rate of trimmed packets.
 }
 _PORT_WITH_NO_QUEUES, _UNATTACHED = 8, 9
 _NO_ROUTE, _SPREAD = 0x10A, 0x10B
 _NEXT_HOPS = [*range(0x101, _NO_ROUTE), _NO_ROUTE, _SPREAD, _SPREAD]
-_MEMBERS = (1001, 1002, 1003, 1002)  # Of a group of five, so that the last is missing.
+_MEMBERS = (1001, 1002, 1003, 1002)  # The group has five slots, so the last has no member.
 
 _LOCAL_SIDS = {
     0xA0: ("un", {"psp": 0, "usd": 0, "uniform_dscp": 0}),

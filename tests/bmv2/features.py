@@ -27,7 +27,7 @@ def feature_case(name):
 
 
 def _frame(random):
-    """Mostly values at the edges, so that the programs' conditions often hold."""
+    """Draws mostly edge values, so that the programs' conditions often hold."""
     length = random.randint(1, 14) if random.random() < 0.15 else random.randint(48, 70)
     return bytes(
         random.choice(_EDGES) if random.random() < 0.75 else random.randrange(256)
@@ -91,7 +91,7 @@ _WRITES = {
 # undefined, and in BMv2 is left over from an earlier packet.
 _SHORTEST = dict.fromkeys(("registers", "meters", "clones", "multicast", "stacks"), 48)
 
-# What random bytes would hardly hit: both checksums right, and two labels alike.
+# Random bytes would hardly hit these cases: both checksums right, and two labels alike.
 _RARE_FRAMES = {
     "checksums": ("0100 0001 000200 fffc 0000", "0200 0001 000000 0000 fdfc 0202"),
     "stacks": ("0400000000 0202 01",),

@@ -89,7 +89,7 @@ class SwitchProcess:
         self.send(frames)
         sent = self._catch_up()
         while True:
-            for _ in range(3):  # A look at all the threads is not one instant.
+            for _ in range(3):  # The threads are not all sampled at once, so look again.
                 wait_until(self._is_asleep, "the switch to finish")
             if not (late := self._catch_up()):
                 return sent
@@ -126,7 +126,7 @@ class SwitchProcess:
 
 
 class Client:
-    """P4Runtime with nothing hidden. Entities are messages, or dictionaries of their fields."""
+    """A raw P4Runtime client. Entities are messages, or dictionaries of their fields."""
 
     def __init__(self, stub, device_id, election_id):
         self.stub = stub
@@ -157,7 +157,7 @@ class Client:
         self.stub.SetForwardingPipelineConfig(request, timeout=TIMEOUT)
 
     def write(self, updates, **options):
-        """The status of each update."""
+        """Returns the status of each update."""
         request = p4runtime_pb2.WriteRequest(updates=updates, **self.identity, **options)
         try:
             self.stub.Write(request, timeout=TIMEOUT)

@@ -22,7 +22,7 @@ from tests.bmv2.process import MRC, TIMEOUT, free_ports, running
 from tests.conftest import require_engine
 
 PROGRAM = compiled("control_plane").json_path
-TO_PORT_7 = bytes.fromhex("0000 0001 00")  # By the program's one constant entry.
+TO_PORT_7 = bytes.fromhex("0000 0001 00")  # The program's constant entry sends this to port 7.
 
 
 def own_ports():
@@ -97,7 +97,7 @@ def test_a_rate_set_over_thrift_holds_one_queue_back():
     with running("embedded", PROGRAM) as switch:
         set_queues("the switch", switch.options.thrift_port, [7], {0: 1})
         switch.send([(1, TO_PORT_7)] * 100 + [(1, bytes(5))])
-        # At one a second, the hundred would outlast the wait.
+        # At one packet a second, a hundred packets would outlast the wait.
         ports = [switch.receive()[0]]
         while ports[-1] == 7:
             ports.append(switch.receive()[0])

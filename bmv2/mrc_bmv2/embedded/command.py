@@ -1,4 +1,4 @@
-"""One embedded switch, started with `simple_switch_grpc`'s flags and defaults."""
+"""`mrc switch`, which runs one embedded switch with `simple_switch_grpc`'s flags and defaults."""
 
 import argparse
 import logging
@@ -129,7 +129,7 @@ def _read_program(path: Path | None) -> tuple[bytes | None, str | None]:
         raise InputError(f"{path}: no such file")
     try:
         pipeline = Pipeline.beside(path)
-    except InputError:  # It has no P4Info.
+    except InputError:  # The program has no P4Info beside it.
         return read_program_file(path), None
     return pipeline.device_config, pipeline.p4info
 

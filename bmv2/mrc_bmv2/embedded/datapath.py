@@ -1,4 +1,4 @@
-"""One switch's state, and its `ingress` and `egress`.
+"""Holds one switch's tables and arrays, and runs its `ingress` and `egress`.
 
 Queues lie between the two calls and belong to the caller, as do time and randomness.
 """
@@ -18,10 +18,10 @@ __all__ = ["Datapath", "Queued", "Replica", "State"]
 
 
 class Datapath:
-    # (frame, port, now) gives the packets to queue: none for a drop, and several for copies.
+    # ingress(frame, port, now) returns the packets to queue: none for a drop, several for copies.
     ingress: Callable[[bytes, int, float], Sequence[Queued]]
-    # (packet, port, when it was queued, the depth then, the depth now, now) gives the frame to
-    # send, if any, and the packets that cloning or recirculation now queue.
+    # egress(packet, port, enqueue time, depth at enqueue, depth at dequeue, now) returns the frame
+    # to send, if any, and the packets that cloning or recirculation adds to the queues.
     egress: Callable[[State, int, float, int, int, float], tuple[bytes | None, Sequence[Queued]]]
 
     def __init__(self, program: Program, random: Random, drop_port: int = DROP_PORT) -> None:
@@ -41,7 +41,7 @@ class Datapath:
             random.random, drop_port, cache, UNDEFINED, log_drop, *arrays, *self.tables.values()
         )
         parse, self.ingress, self.egress = functions
-        if parse:  # Only the general form of the code has one, for its clones.
+        if parse:  # Only the general path has a separate parser, which ingress clones need.
             engine = ReplicationEngine(
                 program, functions, drop_port, self.multicast_groups, self.clone_sessions
             )

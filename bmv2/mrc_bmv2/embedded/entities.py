@@ -1,4 +1,4 @@
-"""P4Runtime's reads and writes, carried out on a datapath."""
+"""Carries out P4Runtime's reads and writes on a datapath."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,7 +15,7 @@ _HIGHEST_GROUP = 2**15 - 1
 
 
 class Entities:
-    """Each kind of entity has a `_read_<kind>` and a `_write_<kind>`."""
+    """Dispatches each kind of entity to the methods `_read_<kind>` and `_write_<kind>`."""
 
     def __init__(self, p4info: Any, datapath: Datapath) -> None:
         self._datapath = datapath
@@ -53,7 +53,7 @@ class Entities:
         except StatusError as failure:
             if failure.code != "NOT_FOUND":
                 raise
-            rows = []  # The match is a filter, and may leave nothing.
+            rows = []  # In a read the match is a filter, so finding nothing is not an error.
         for codec, row in rows:
             entry = codec.message(row)
             entry.is_default_action = wanted.is_default_action
@@ -172,7 +172,7 @@ class Entities:
         return "multicast_group_entry", "multicast_group_id", self._datapath.multicast_groups
 
     def _rows(self, wanted: Any, among: Iterable[int]) -> Iterator[tuple[TableCodec, Row]]:
-        """An id of 0 stands for every table, and an empty match for every entry."""
+        """Yields the wanted rows. Table id 0 means every table, and an empty match every entry."""
         tables = {
             table_id: self._tables[table_id] for table_id in among if table_id in self._tables
         }

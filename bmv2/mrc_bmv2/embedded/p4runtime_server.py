@@ -17,7 +17,7 @@ from mrc_bmv2.embedded.entities import Entities
 from mrc_bmv2.embedded.tables import StatusError
 from mrc_fabric import InputError
 
-_MAX_CALLS = 64  # An open stream holds a thread.
+_MAX_CALLS = 64  # Each open stream occupies one of the server's threads.
 _Set = p4runtime_pb2.SetForwardingPipelineConfigRequest
 _Get = p4runtime_pb2.GetForwardingPipelineConfigRequest
 _Outbox = queue.SimpleQueue[Any]
@@ -38,7 +38,7 @@ class P4RuntimeService:
         self._entities: Entities | None = None
 
     def preload(self, device_config: bytes, p4info: str) -> None:
-        """As if a client had set this pipeline."""
+        """Loads a pipeline at start-up, as if a client had set it."""
         config = p4runtime_pb2.ForwardingPipelineConfig(p4_device_config=device_config)
         datapath = self._load(device_config)
         try:

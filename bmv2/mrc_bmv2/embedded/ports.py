@@ -1,4 +1,4 @@
-"""Where a switch's frames come from and go: network interfaces, or one nanomsg socket."""
+"""A switch's ports, which are either network interfaces or one nanomsg socket."""
 
 import logging
 import queue
@@ -13,8 +13,8 @@ from mrc_fabric.interfaces import Interface
 
 _PORTS = 512  # v1model's port numbers have 9 bits.
 
-# The protocol of BMv2's --packet-in and PTF's --platform nn. A message opens with its kind, a port
-# and one more number, which for a frame is its length.
+# BMv2's --packet-in and PTF's --platform nn share this protocol. A message opens with its kind, a
+# port and one more number, which for a frame is its length.
 _HEADER = struct.Struct("<iii")
 _PACKET_IN, _PACKET_OUT, _INFO_REQUEST, _INFO_REPLY = range(3, 7)
 _INFO_NOT_SUPPORTED = struct.pack("<i", 1)
@@ -42,7 +42,7 @@ class Interfaces:
 
 
 class PacketSocket:
-    """As in BMv2, every port exists and is up, whatever the peer says of it."""
+    """Carries all ports on one socket. As in BMv2, the peer cannot remove or disable a port."""
 
     def __init__(self, address: str) -> None:
         import pynng  # type: ignore[import-untyped, unused-ignore]

@@ -14,7 +14,7 @@ from mrc_bmv2.embedded.tables import Table
 from mrc_bmv2.embedded.validation import check_node, refuse_unsupported
 from mrc_fabric import InputError
 
-# How a file that is not what p4c writes shows itself while it is being read.
+# Translating JSON that p4c did not write can raise any of these.
 _MALFORMED_PROGRAM_ERRORS = (
     ArithmeticError,
     AttributeError,
@@ -91,7 +91,7 @@ class Program:
 
 @functools.lru_cache(1)
 def _compile(source: str) -> CodeType:
-    """A lab pays for this once, before it forks its switches."""
+    """Caches the bytecode, so that a lab compiles once and its forked switches inherit it."""
     return compile(source, "<p4 program>", "exec")
 
 

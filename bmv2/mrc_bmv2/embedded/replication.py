@@ -15,7 +15,7 @@ _IN_PORT, _TRUNCATE_TO, _CLONE, _REINJECT = map(
     PACKET_VARIABLES.index, ("in_port", "truncate_to", "clone", "reinject")
 )
 _NORMAL, _INGRESS_CLONE, _EGRESS_CLONE, _RECIRCULATED, _REPLICATED, _RESUBMITTED = 0, 1, 2, 4, 5, 6
-_MAX_RESUBMITS = 10_000  # BMv2 would go on for ever.
+_MAX_RESUBMITS = 10_000  # BMv2 has no limit, so an endless resubmit would hang it.
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Replica(NamedTuple):
 
 
 class ReplicationEngine:
-    """Joins the generated functions of a program that may copy a packet or send it round again."""
+    """Wraps the general path's functions, and makes the copies that a program asks for."""
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class ReplicationEngine:
     def _copy(
         self, packet: State, original: State, field_list: int, instance_type: int
     ) -> list[Any]:
-        """`packet` with its metadata cleared, but for the listed fields of `original`."""
+        """Copies `packet` with cleared metadata, keeping the listed fields of `original`."""
         copy = list(packet)
         copy[self._metadata] = [type(value)() for value in copy[self._metadata]]
         for slot in self._field_lists.get(field_list, ()):

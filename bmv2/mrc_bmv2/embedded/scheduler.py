@@ -53,7 +53,7 @@ class RateScheduler:
         return self._waiting[0][0] if self._waiting else math.inf
 
     def enqueue(self, datapath: Datapath, packets: Iterable[Queued], now: float) -> None:
-        """A packet stays with its datapath, so loading a new pipeline does not upset it."""
+        """Queues each packet with its datapath, so that it survives a change of pipeline."""
         for port, priority, state in packets:
             queue = self._queues[port, priority]
             if priority >= self._priorities or queue.depth >= queue.capacity:
@@ -70,7 +70,7 @@ class RateScheduler:
         now: float,
         send: Callable[[int, bytes], None],
     ) -> None:
-        """As `enqueue` and then `send_due`, but quicker for one packet that need not wait."""
+        """Does `enqueue` and then `send_due`, but skips the heap if a lone packet need not wait."""
         if len(packets) == 1 and not (self._waiting and self._waiting[0][0] <= now):
             [(port, priority, state)] = packets
             queue = self._queues[port, priority]
@@ -87,7 +87,7 @@ class RateScheduler:
         self.send_due(now, send)
 
     def send_due(self, now: float, send: Callable[[int, bytes], None]) -> None:
-        """Of the packets that are due, the highest priority goes first."""
+        """Sends the packets whose departure time has come, the highest priority first."""
         due = []
         while self._waiting and self._waiting[0][0] <= now:
             due.append(heapq.heappop(self._waiting))

@@ -26,7 +26,7 @@ class EmbeddedSwitch:
     def __init__(
         self, options: SwitchOptions, device_config: bytes | None = None, p4info: str | None = None
     ) -> None:
-        """Starts empty, or with a program. P4Runtime reaches that only if it has the P4Info."""
+        """Starts empty or with a program. P4Runtime can reach a program only given its P4Info."""
         self._drop_port = options.drop_port
         self._datapath: Datapath | None = None
         service = P4RuntimeService(options.device_id, self._load, self._use)

@@ -1,4 +1,4 @@
-"""P4Runtime's TableEntry messages, checked and turned into names and numbers, and back."""
+"""Checks P4Runtime's TableEntry messages, and converts them to and from the table store's rows."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def invalid(reason: str) -> StatusError:
 
 
 class TableCodec:
-    """For one table of a P4Info."""
+    """Converts the entries of one table, using the ids and widths in its P4Info."""
 
     def __init__(self, info: Any, actions: dict[int, Any], table: Table) -> None:
         if [key.name for key in info.match_fields] != table.key_names:
@@ -101,7 +101,7 @@ def _match_value(key: Any, field: Any) -> int | tuple[int, int]:
 
 
 def _add_match(entry: Any, key: Any, value: int | tuple[int, int]) -> None:
-    """A constant entry may spell out a match on anything, which P4Runtime leaves out."""
+    """Adds a match field, unless it is a constant entry's wildcard, which P4Runtime omits."""
     kind = _KINDS[key.match_type]
     first, second = value if isinstance(value, tuple) else (value, -1)
     fields: dict[str, bytes | int] = {"value": _shortest(first)}

@@ -9,8 +9,8 @@ from mrc_bmv2.embedded.codegen.layout import Layout
 from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr, mask, padded
 from mrc_fabric import MrcError
 
-# An exact value, or by the key's kind: (value, prefix length), (value, mask), (low, high).
-# A key that is left out matches anything.
+# A match gives each key an exact value, (value, prefix length), (value, mask) or (low, high),
+# according to the key's kind. A key that is left out matches anything.
 Match = Mapping[str, int | tuple[int, int]]
 
 _HIGHEST_PRIORITY = 2**31 - 1  # In the JSON a low number wins; here, as in P4Runtime, a high one.
@@ -19,7 +19,7 @@ _Values = tuple[int, ...]
 
 
 class StatusError(MrcError):
-    """A write that the switch will not make. `code` is the name of a gRPC status."""
+    """The switch refuses a request. `code` is the name of a gRPC status."""
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(reason)
@@ -28,7 +28,7 @@ class StatusError(MrcError):
 
 @dataclass(slots=True, eq=False)
 class Row:
-    action: int  # Its position among the table's actions; -1 for none.
+    action: int  # This indexes the table's actions, or is -1 for no action.
     arguments: _Values
     match: Match
     priority: int
@@ -46,11 +46,11 @@ class _Key(NamedTuple):
 
 
 class _Pattern(NamedTuple):
-    """A match, on the one number that a table's keys make when they are laid end to end."""
+    """A match against the lookup key, which is all of a table's keys concatenated into one int."""
 
     value: int
     mask: int
-    ranges: tuple[tuple[int, int, int], ...]  # For each range key: its bits, and the two bounds.
+    ranges: tuple[tuple[int, int, int], ...]  # Each range key has a (mask, low, high).
 
 
 class Table:
@@ -66,9 +66,9 @@ class Table:
         )
 
         self._rows: dict[tuple[_Pattern, int], Row] = {}
-        # Exact and LPM tables: one dictionary for each mask, the longest first.
+        # Exact and LPM tables have one dictionary for each mask, the longest first.
         self._by_mask: dict[int, dict[int, Row]] = {}
-        # Other tables: a list by priority, sorted at the first lookup after a write.
+        # Other tables have a list by priority, sorted at the first lookup after a write.
         self._by_priority: list[tuple[_Pattern, Row]] = []
         self._needs_sorting = False
         kinds = {key.kind for key in self._keys}
@@ -130,7 +130,7 @@ class Table:
         self.on_write()
 
     def set_default(self, action: str | None, params: Mapping[str, int]) -> None:
-        """With no action, goes back to the program's."""
+        """Sets the default action. None restores the one that the program declares."""
         self.default = (
             self._row(*self._resolve(action, params), {}, 0) if action else self._first_default
         )
@@ -177,7 +177,7 @@ class Table:
                 ranges.append((mask(width) << shift, low << shift, high << shift))
             elif given is not None:
                 value, bits = given if isinstance(given, tuple) else (given, -1)
-                # BMv2 counts a prefix from the start of the padding.
+                # BMv2 pads a key to whole bytes, and counts the padding as part of a prefix.
                 bits = mask(bits) << padded(width) - bits if kind == "lpm" else bits & key_mask
                 values |= (value & bits & key_mask) << shift
                 masks |= bits << shift

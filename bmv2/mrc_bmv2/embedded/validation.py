@@ -42,7 +42,7 @@ def refuse_unsupported(program: Json) -> None:
 
 
 def check_node(node: Json) -> Json:
-    """Called on each object of the JSON, as it is parsed."""
+    """Checks one object as the JSON is parsed, for damage that translation would not notice."""
     op = node.get("op")
     if op in _CASTS:
         width = node["right"]
@@ -63,6 +63,6 @@ def check_node(node: Json) -> Json:
 
 
 def _check_bits(what: str, bits: Any) -> None:
-    """A width is a shift at run time, so a wild one would take all of the memory."""
+    """Bounds a width, since it becomes a shift at run time and a huge one would exhaust memory."""
     if not 0 <= int(bits) <= MAX_FIELD_BITS:
         raise Unsupported(f"{what} {int(bits)} bits")

@@ -1,7 +1,7 @@
-"""A control block: a graph of tables and conditions, without loops.
+"""Translates a control block, which is an acyclic graph of tables and conditions.
 
-A node with one way in is written inline. One with several is written once, after all that lead
-to it, behind a test of `at`, which stands in for goto.
+A node with one predecessor is written inline. A node with several is written once, after all of
+them, behind a test of the variable `at`, because Python has no goto.
 """
 
 from collections import Counter
@@ -48,9 +48,10 @@ class Control:
         return self._opening() + self._labelled_nodes(self._numbers.keys())
 
     def split(self, stateful: Set[str]) -> tuple[Lines, Lines]:
-        """The part that comes before any use of these variables, and the rest.
+        """Splits the code before its first use of a stateful variable, for the fast path.
 
-        The first part does not charge direct counters, but adds their rows to `counted`.
+        The first part runs only on a cache miss, so it cannot charge direct counters. It adds
+        their rows to `counted` instead, and those are charged for every packet.
         """
         late: set[str] = set()
         for name in self._numbers:

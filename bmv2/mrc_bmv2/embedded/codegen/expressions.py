@@ -1,4 +1,4 @@
-"""Expressions. As in BMv2, arithmetic is unbounded, and a value is cut to size when stored."""
+"""Translates expressions. As in BMv2, arithmetic is unbounded, and a store masks the value."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -25,11 +25,12 @@ _DEREFERENCES = ("dereference_header_stack", "dereference_stack")
 class Value(NamedTuple):
     code: str
     width: int | None = None  # If known, the value lies in [0, 2**width) and needs no mask.
-    varbit: str | None = None  # A variable-length field's bytes. `code` is those as a number.
+    # For a variable-length field, this names its bytes, and `code` reads them as a number.
+    varbit: str | None = None
 
 
 class Element(NamedTuple):
-    """A header that is one of several, by an index known only at run time."""
+    """A header that is chosen from a stack by an index known only at run time."""
 
     headers: list[Header]
     position: str
@@ -51,7 +52,7 @@ def store(field: Field, value: Value) -> str:
 
 
 def store_bits(field: Field, value: Value) -> str:
-    """For bits from the frame, where a sign bit always counts."""
+    """Stores bits read from the frame. Unlike `store`, it always sign-extends a signed field."""
     if field.signed:
         return f"{field.variable} = two_comp_mod({value.code}, {field.width})"
     return store(field, value)
@@ -157,7 +158,7 @@ class Expressions:
         return Value(f"({left.code} {_ARITHMETIC[op]} {right.code})", grown)
 
     def _contents(self, node: Json) -> str:
-        """0 for an invalid header, which BMv2 holds equal to nothing."""
+        """Reads a header's fields, or 0 if it is invalid: in BMv2 such a header equals no other."""
         return _select(
             self._element(node),
             lambda h: Value(f"({as_tuple(f.bits for f in h.fields.values())} if {h.valid} else 0)"),

@@ -40,7 +40,7 @@ def usat_cast(value: int, width: int) -> int:
 
 
 def peek(frame: bytes, offset: int, start: int, width: int) -> int:
-    """`width` bits, from `start` bits past byte `offset`."""
+    """Reads `width` bits of the frame, beginning `start` bits past byte `offset`."""
     size = (start + width + 7) // 8
     word = int.from_bytes(frame[offset : offset + size].ljust(size, b"\0"))
     return word >> (8 * size - start - width) & (1 << width) - 1
@@ -90,7 +90,7 @@ HASHES: dict[str, Callable[[bytes], int]] = {
 
 
 class MeterConfig(NamedTuple):
-    """Rates per second and bursts, in the meter's unit: bytes or packets."""
+    """A meter's rates per second and its bursts, in bytes or packets as the meter counts."""
 
     cir: int
     cburst: int
@@ -99,7 +99,7 @@ class MeterConfig(NamedTuple):
 
 
 class Meter:
-    """RFC 2698's two-rate, three-colour marker. Green until it is configured."""
+    """RFC 2698's two-rate, three-colour marker. It marks green until it is configured."""
 
     GREEN, YELLOW, RED = range(3)
 

@@ -30,10 +30,10 @@ from mrc_bmv2.embedded.codegen.layout import (
 from mrc_bmv2.embedded.codegen.parser import Parser, deparser, verify_checksums
 from mrc_bmv2.embedded.codegen.source import Lines, as_tuple, block, names_in
 
-# What the stages pass on besides a packet's own variables.
-#   at, exited  where ingress goes on
-#   head        the headers as bytes, or None once they have changed
-#   others      what the deparser needs, and nothing after `classify` changes
+# The stages pass these on besides a packet's own variables.
+#   at, exited  where ingress resumes after `classify`
+#   head        the deparsed headers, or None once a field has changed
+#   others      the deparser's inputs that no stage after `classify` writes
 _CARRIED_VARIABLES = {"at", "exited", "head", "others"}
 
 FLOW_CACHE_SIZE = 4096
@@ -70,7 +70,7 @@ class FlowCache:
 
 
 def fast_path_functions(layout: Layout) -> Lines | None:
-    """Defines and returns `ingress` and `egress` as Datapath has them, if the program allows."""
+    """Emits Datapath's `ingress` and `egress`, or None if the program needs the general path."""
     standard = layout.standard
     clock = standard("ingress_global_timestamp")
     stateful = {"now", "random", "log", clock, *layout.objects.values()}
@@ -122,7 +122,10 @@ def fast_path_functions(layout: Layout) -> Lines | None:
 
 
 def _may_multicast(layout: Layout, text: str) -> bool:
-    """Unless mcast_grp is only given 0, or what it has itself lent to a copy of the metadata."""
+    """Tells whether the code could set mcast_grp to anything but 0.
+
+    p4c copies standard_metadata into temporaries and back, so assignments are traced through them.
+    """
     group = layout.standard("mcast_grp")
     sources, unread = {"0", group}, [group]
     start_as_zero = {*layout.metadata} - {*layout.headers["standard_metadata"].variables}
@@ -138,9 +141,10 @@ def _may_multicast(layout: Layout, text: str) -> bool:
 def _egress(
     layout: Layout, control: Lines, headers: Set[str], deparse: Lines
 ) -> tuple[Lines, list[str]]:
-    """Its code, and the variables that a queued packet must hold for it."""
+    """Returns the code of egress, and the variables that a queued packet must hold for it."""
     spec = layout.standard("egress_spec")
-    may_drop = sum(spec in names_in([line]) for line in control) > 1  # One line only starts it.
+    # One line always initialises egress_spec, so only a second mention can be a drop.
+    may_drop = sum(spec in names_in([line]) for line in control) > 1
     ending = [
         *(block(f"if {spec} == drop_port", ["return None, ()"]) if may_drop else []),
         *block("if head is None", [*deparse, "return (head + frame[offset:])[:truncate_to], ()"]),
@@ -152,7 +156,7 @@ def _egress(
 def _per_packet_ingress(
     layout: Layout, control: Lines, headers: Set[str], state: list[str]
 ) -> tuple[Lines, list[str]]:
-    """Its code, and the variables that it needs from `classify`."""
+    """Returns the ingress code that follows `classify`, and the variables that it needs from it."""
     standard = layout.standard
     queued = as_tuple([standard("egress_spec"), standard("priority"), as_tuple(state)])
     lines = [
@@ -164,7 +168,7 @@ def _per_packet_ingress(
     clock = standard("ingress_global_timestamp")
     if clock in optimiser.writes(_tree(lines)):
         lines.insert(0, f"{clock} = {TIMESTAMP}")
-    else:  # Worked out where it is read, which few packets may come to.
+    else:  # The timestamp is computed where it is read, since few packets may get there.
         lines = [re.sub(rf"\b{clock}\b", f"({TIMESTAMP})", line) for line in lines]
     lines, needed = _optimise(layout, lines, [], headers)
     return lines, sorted({*needed, "received"})

@@ -14,10 +14,10 @@ from mrc_bmv2.embedded.codegen.source import Lines, as_tuple, block
 
 
 def generate(layout: Layout) -> str:
-    """Defines `build`, which binds one switch's tables and arrays and returns its functions."""
+    """Returns the source of `build`, which binds a switch's state and returns its functions."""
     try:
         functions = fast_path_functions(layout)
-    except (RecursionError, ValueError):  # Too deep, or with too long a number, to optimise.
+    except (RecursionError, ValueError):  # The code is too deep, or a number too long, for `ast`.
         functions = None
     lookups = (f"{table}_lookup = {table}.lookup" for table in layout.tables.values())
     objects = ", ".join([*layout.objects.values(), *layout.tables.values()])
@@ -26,7 +26,7 @@ def generate(layout: Layout) -> str:
 
 
 def _general_functions(layout: Layout) -> Lines:
-    """For any program. All of a packet's state passes between them, as one tuple."""
+    """Emits the general path, which runs any program. Its stages share all state as one tuple."""
     standard, state = layout.standard, as_tuple(layout.state)
     arrival = [
         f"{standard('ingress_port')} = port",

@@ -1,4 +1,4 @@
-"""Fields to bytes and back: extraction, deparsing, and the input of hashes."""
+"""Emits the code that turns bytes into fields and back: extraction, deparsing and hash input."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple,
 
 
 def extract(header: Header) -> Lines:
-    """Reads the header at `offset`, which has been checked. A varbit takes `extra` bytes."""
+    """Reads the header at `offset`, once the caller has checked that the frame is long enough.
+
+    A varbit field takes `extra` bytes.
+    """
     lines: Lines = []
     for run in _runs(header):
         if not run[0].width:
@@ -28,7 +31,7 @@ def extract(header: Header) -> Lines:
 
 
 def emit(header: Header) -> str:
-    """The header's bytes, or none if it is invalid."""
+    """Returns an expression for the header's bytes, which are empty if it is invalid."""
     parts = []
     for run in _runs(header):
         if not run[0].width:
@@ -50,7 +53,7 @@ def calculate(layout: Layout, name: str) -> Value:
 
 
 def _hash_input(layout: Layout, item: Json) -> str:
-    """A (value, width) pair. The fields of an invalid header are left out."""
+    """Returns an expression for a (value, width) pair. An invalid header's fields have width 0."""
     if item["type"] == "hexstr":
         width = int(item["bitwidth"])
         return f"({hexstr(item['value']) & mask(min(width, 4096))}, {width})"
@@ -67,7 +70,7 @@ def _hash_input(layout: Layout, item: Json) -> str:
 
 
 def _joined(fields: list[Field]) -> str:
-    """By halves, so that most of the shifting is done on small numbers."""
+    """Concatenates fields by halves, so that most shifts are of small numbers, which is faster."""
     if len(fields) == 1:
         return fields[0].bits
     high, low = fields[: len(fields) // 2], fields[len(fields) // 2 :]
@@ -75,7 +78,7 @@ def _joined(fields: list[Field]) -> str:
 
 
 def _runs(header: Header) -> list[list[Field]]:
-    """The fields before a varbit, the varbit, and the fields after it."""
+    """Splits a header into the fields before a varbit, the varbit, and the fields after it."""
     runs: list[list[Field]] = [[]]
     for field in header.fields.values():
         if field.width:

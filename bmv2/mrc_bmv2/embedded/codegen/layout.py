@@ -27,19 +27,19 @@ PACKET_VARIABLES = (
     "reinject",
 )
 
-# The JSON sections whose members get a variable, and that variable's prefix.
+# Each member of these JSON sections gets a variable, whose name starts with the given prefix.
 _OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}
 
 
 @dataclass(frozen=True)
 class Field:
     variable: str
-    width: int  # 0 for a varbit, whose variable holds bytes.
+    width: int  # A varbit has width 0, and its variable holds bytes.
     signed: bool = False
 
     @property
     def bits(self) -> str:
-        """The value as the unsigned number that would be on the wire."""
+        """An expression for the field as an unsigned number, as it would be on the wire."""
         return f"({self.variable} & {mask(self.width)})" if self.signed else self.variable
 
 
@@ -97,7 +97,7 @@ class Layout:
             for number, table in enumerate(t for p in program["pipelines"] for t in p["tables"])
         }
         self.actions = {action["id"]: action for action in program["actions"]}
-        self.messages: list[str] = []  # log_msg's texts, which the code refers to by number.
+        self.messages: list[str] = []  # Generated code refers to log_msg's texts by index here.
 
         headers = self.headers.values()
         self.metadata = [v for header in headers if header.is_metadata for v in header.variables]
@@ -112,7 +112,7 @@ class Layout:
         return self.headers[header].fields[name]
 
     def key_parts(self, table: Json) -> list[tuple[Json, int]]:
-        """A table is searched by one number. Each of its keys, and how far left it lies in that."""
+        """Returns each key of a table, with its shift in the one integer that a lookup takes."""
         widths = [padded(self.field(part["target"]).width) for part in table["key"]]
         return [(part, sum(widths[n + 1 :])) for n, part in enumerate(table["key"])]
 

@@ -10,9 +10,10 @@ import itertools
 from collections.abc import Iterable, Mapping, Set
 
 Body = list[ast.stmt]
-_Scope = dict[str, int]  # The number of the value in each variable.
+_Scope = dict[str, int]  # A scope maps each variable to the number of its value.
 
-_WRAPPING = (ast.Add, ast.Sub, ast.Mult)  # Their low bits depend on low bits alone.
+# The low bits of these operators' results depend only on the low bits of their operands.
+_WRAPPING = (ast.Add, ast.Sub, ast.Mult)
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
 _PURE_CALLS = {"int", "len", "min"}
 
@@ -33,7 +34,7 @@ def writes(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def insert_after_writes(body: Body, variables: Set[str], line: str) -> Body:
-    """The same code, with this line after each statement that writes one of the variables."""
+    """Inserts `line` after each statement that writes one of the variables."""
     result: Body = []
     for statement in body:
         result.append(statement)
@@ -46,7 +47,7 @@ def insert_after_writes(body: Body, variables: Set[str], line: str) -> Body:
 
 
 def remove_dead_stores(body: Body, needed: Set[str] = frozenset()) -> tuple[Body, set[str]]:
-    """Given what is needed after the code, returns what is left of it and what that needs."""
+    """Takes the variables live on exit. Returns the remaining code and those live on entry."""
     kept: Body = []
     live = set(needed)
     for statement in reversed(body):
@@ -65,7 +66,7 @@ def remove_dead_stores(body: Body, needed: Set[str] = frozenset()) -> tuple[Body
 
 
 def _is_pure(root: ast.AST) -> bool:
-    """Whether it depends on variables alone, and can neither fail nor change anything else."""
+    """Tells whether the code depends on variables alone, cannot fail and has no side effects."""
     for node in ast.walk(root):
         if isinstance(node, ast.Subscript | ast.Attribute | ast.FloorDiv | ast.Mod):
             return False
@@ -75,8 +76,13 @@ def _is_pure(root: ast.AST) -> bool:
 
 
 class Simplifier:
+    """Computes each value once, and drops the masks and tests that change nothing.
+
+    Two expressions get the same value number if they must have the same value.
+    """
+
     def __init__(self, widths: Mapping[str, int]) -> None:
-        """`widths` has the variables that always hold an unsigned number of so many bits."""
+        """`widths` gives the size in bits of each variable that always holds an unsigned number."""
         self._declared = widths
         self._counter = itertools.count()
         self._numbers: dict[tuple[object, ...], int] = {}
@@ -161,7 +167,7 @@ class Simplifier:
         return node
 
     def _unmasked(self, node: ast.expr, bits: int) -> ast.expr:
-        """An expression with the same low `bits`."""
+        """Removes inner masks that are redundant once the result is masked with `bits`."""
         match node:
             case ast.BinOp(left, ast.BitAnd(), ast.Constant(int(inner))) if inner & bits == bits:
                 return left

@@ -1,4 +1,4 @@
-"""The parser, the deparser, and the checksums that run beside them."""
+"""Translates the parser, the deparser, and the checksums that run beside them."""
 
 from mrc_bmv2.embedded.codegen import headers
 from mrc_bmv2.embedded.codegen.expressions import Expressions, Value, store, store_bits
@@ -15,7 +15,7 @@ from mrc_bmv2.embedded.codegen.source import (
     padded,
 )
 
-# BMv2 would spin for ever in a loop that consumes nothing.
+# This ends a parser loop that consumes no bytes, in which BMv2 would spin for ever.
 _MAX_LOOPS = 100_000
 
 
@@ -132,12 +132,12 @@ def _lookahead(start: int, width: int) -> Value:
 
 
 def _note_peek(start: int, width: int) -> str:
-    """`peeked` is how far into the frame any lookahead has reached."""
+    """Tracks in `peeked` how far lookahead has read, since the flow cache's key must cover it."""
     return f"peeked = max(peeked, offset + {(start + width + 7) // 8})"
 
 
 def verify_checksums(layout: Layout) -> Lines:
-    """Follows the parser, and tells the program of its error too."""
+    """Emits the code after the parser, which sets `parser_error` and `checksum_error`."""
     standard = layout.standard
     lines = [f"{standard('parser_error')} = error", f"{standard('checksum_error')} = 0"]
     for checksum, condition, value in _checksums(layout, "verify"):
@@ -150,7 +150,7 @@ def verify_checksums(layout: Layout) -> Lines:
 
 
 def deparser(layout: Layout) -> Lines:
-    """Leaves the headers' bytes in `head`."""
+    """Emits code that updates the checksums and leaves the headers' bytes in `head`."""
     scope = Expressions(layout)
     definition = layout.find("deparsers", "deparser")
     if definition.get("primitives"):

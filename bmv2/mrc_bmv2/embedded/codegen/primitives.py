@@ -1,4 +1,4 @@
-"""The statements inside actions, each as BMv2's simple_switch carries it out."""
+"""Translates the statements inside actions, each as BMv2's simple_switch carries it out."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ _EMITTERS: dict[str, _Emitter] = {}
 
 
 def statements(scope: Expressions, primitives: Sequence[Json]) -> Lines:
-    """A jump only goes forward, so it becomes the number of the first step that may run."""
+    """Translates an action. Jumps only go forward, so each sets `resume` and skips steps to it."""
     lines: Lines = []
     jumped = False
     for step, primitive in enumerate(primitives):
@@ -177,7 +177,7 @@ def _field_list(node: Json) -> int:
 def _cell(
     scope: Expressions, section: str, array: Json, index: Json
 ) -> tuple[str, Callable[[Lines], Lines]]:
-    """The cell, and what must go around its use. BMv2 skips an access out of bounds."""
+    """Returns an array's cell and a bounds check for its use, since BMv2 skips a bad index."""
     size = int(scope.layout.find(section, array["value"])["size"])
     find = f"index = {scope.code(index)}"
     cell = f"{scope.layout.objects[section, array['value']]}[index]"

@@ -1,4 +1,4 @@
-"""Small helpers for the generated text."""
+"""Helpers for reading the JSON and for building lines of Python source."""
 
 import re
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ def hexstr(text: str) -> int:
 
 
 def padded(width: int) -> int:
-    """In a key of a table or a parser, BMv2 gives each field whole bytes."""
+    """Rounds a width up to whole bytes, as BMv2 does for each field of a table or parser key."""
     return (width + 7) // 8 * 8
 
 
