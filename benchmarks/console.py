@@ -28,8 +28,8 @@ from mrc_fabric import Fabric
 from mrc_fabric.units import format_rate
 from mrc_host import connect
 from mrc_lab import Lab, load_scenario, run_scenario
-from mrc_lab.compose.project import DEFAULT_FABRIC as SMALL_FABRIC
-from mrc_lab.demo import DEFAULT_FABRIC
+from mrc_lab.engines.compose.project import DEFAULT_FABRIC as SMALL_FABRIC
+from mrc_lab.ops.demo import DEFAULT_FABRIC
 from mrc_lab.report import render_report
 from mrc_lab.waiting import wait_for
 

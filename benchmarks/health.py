@@ -16,9 +16,9 @@ from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, topology
 from mrc_host import connect
 from mrc_lab import Fault, Lab
-from mrc_lab.faults import FaultBoard
-from mrc_lab.health import Health, check_health
-from mrc_lab.sim.network import Network
+from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.sim.network import Network
+from mrc_lab.ops.health import Health, check_health
 
 FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=3, hosts_per_t0=2, link_rate="10Mb/s")
 INCAST_BYTES = 16 * 2**20  # From each other host to h0: enough to outlast a check.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 from ptf.base_tests import BaseTest
 
-from mrc_lab.capture import write_pcap
+from mrc_lab.engines.capture import write_pcap
 from mrc_lab.waiting import wait_for
 from ptf_tests import frames, session
 

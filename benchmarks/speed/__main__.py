@@ -10,7 +10,7 @@ import os
 import platform
 import sys
 
-from mrc_lab.engines import obstacle
+from mrc_lab.engines.choice import obstacle
 
 from . import agent, flow, sim, start, switch
 from .figures import Effort

@@ -15,7 +15,7 @@ from mrc_fabric import Fabric
 from mrc_host import Device, connect
 from mrc_host.agent import Agent
 from mrc_host.channel import Unreachable
-from mrc_lab.realtime.veth import Veths
+from mrc_lab.engines.realtime.veth import Veths
 from mrc_lab.waiting import wait_for
 
 from .figures import Effort, Figure, Series, Target

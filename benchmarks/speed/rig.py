@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from mrc_fabric.interfaces import SOCKET_BUFFER
-from mrc_lab.realtime import namespace
+from mrc_lab.engines import namespace
 
 Answer = TypeVar("Answer")
 

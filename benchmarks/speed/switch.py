@@ -18,7 +18,7 @@ from mrc_fabric import Fabric, Timing, paths
 from mrc_fabric.interfaces import Interface
 from mrc_host import wire
 from mrc_host.headers import Opcode, Write
-from mrc_lab.realtime.veth import Veths
+from mrc_lab.engines.realtime.veth import Veths
 from mrc_lab.waiting import wait_for
 
 from .figures import Effort, Figure, Series, Target

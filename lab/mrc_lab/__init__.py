@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mrc_lab.faults import Fault
-    from mrc_lab.realtime.lab import Lab
-    from mrc_lab.result import CollectiveResult, FlowResult, Result
-    from mrc_lab.run import run_scenario
-    from mrc_lab.scenario import Scenario, load_scenario
-    from mrc_lab.settings import load_with
-    from mrc_lab.sweep.sweep import Run, Spread, Sweep
-    from mrc_lab.sweep.variants import Variant, vary
+    from mrc_lab.engines.realtime.lab import Lab
+    from mrc_lab.engines.run import run_scenario
+    from mrc_lab.scenario.faults import Fault
+    from mrc_lab.scenario.model import Scenario, load_scenario
+    from mrc_lab.scenario.overrides import load_with
+    from mrc_lab.scenario.results import CollectiveResult, FlowResult, Result
+    from mrc_lab.studies.sweep import Sweep, vary
+    from mrc_lab.studies.sweep_results import Run, Spread, Variant
 
 __all__ = [
     "CollectiveResult",
@@ -31,20 +31,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CollectiveResult": "result",
-    "Fault": "faults",
-    "FlowResult": "result",
-    "Lab": "realtime.lab",
-    "Result": "result",
-    "Run": "sweep.sweep",
-    "Scenario": "scenario",
-    "Spread": "sweep.sweep",
-    "Sweep": "sweep.sweep",
-    "Variant": "sweep.variants",
-    "load_scenario": "scenario",
-    "load_with": "settings",
-    "run_scenario": "run",
-    "vary": "sweep.variants",
+    "CollectiveResult": "scenario.results",
+    "Fault": "scenario.faults",
+    "FlowResult": "scenario.results",
+    "Lab": "engines.realtime.lab",
+    "Result": "scenario.results",
+    "Run": "studies.sweep_results",
+    "Scenario": "scenario.model",
+    "Spread": "studies.sweep_results",
+    "Sweep": "studies.sweep",
+    "Variant": "studies.sweep_results",
+    "load_scenario": "scenario.model",
+    "load_with": "scenario.overrides",
+    "run_scenario": "engines.run",
+    "vary": "studies.sweep",
 }
 
 

@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 import pytest
 
 from mrc_lab import bundled
-from mrc_lab.paper import outcome
-from mrc_lab.paper.catalog import EXPERIMENTS
+from mrc_lab.studies.paper import sweep_of
+from mrc_lab.studies.paper_catalog import EXPERIMENTS
 
 
 def test_every_variant_is_a_sound_scenario_and_every_file_is_used():
-    sweep = outcome.plan(EXPERIMENTS, seeds=1)
+    sweep = sweep_of(EXPERIMENTS, seeds=1)
     for experiment in EXPERIMENTS:
         own = [v.scenario for v in sweep.variants if v.label.split(", ")[0] == experiment.name]
         assert len({scenario.model_dump_json() for scenario in own}) == len(own) > 0

@@ -4,10 +4,10 @@ import pytest
 
 from mrc_fabric import Fabric
 from mrc_lab import Lab, Scenario, run_scenario
-from mrc_lab.payloads import seeded
-from mrc_lab.realtime.run import run_on_lab
-from mrc_lab.run import RunOptions
+from mrc_lab.engines.realtime.runner import run_on_lab
 from mrc_lab.waiting import wait_for
+from mrc_lab.workloads.experiment import RunOptions
+from mrc_lab.workloads.payloads import seeded
 
 SHAPE = {"planes": 1, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "20M"}
 ROCE = Fabric(**SHAPE, transport="roce", convergence="200ms", roce={"timeout": "300ms"})

@@ -5,8 +5,7 @@ import os
 import secrets
 import subprocess
 
-from mrc_lab.compose.project import write_project
-from mrc_lab.compose.render import EMBEDDED, MAIN, SHARED_FOLDER
+from mrc_lab.engines.compose.project import EMBEDDED, MAIN, SHARED_FOLDER, write_project
 
 IMAGE = os.environ.get("MRC_IMAGE", "mrc-lab:local")
 BMV2_IMAGE = os.environ.get("MRC_BMV2_IMAGE", "p4lang/behavioral-model:latest")

@@ -9,10 +9,9 @@ import yaml
 
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, InputError, load_fabric, topology
-from mrc_lab.compose import render as rendering
-from mrc_lab.compose.project import DEFAULT_FABRIC, write_project
-from mrc_lab.compose.render import EMBEDDED, MAIN, render
-from mrc_lab.realtime.naming import switch_options
+from mrc_lab.engines.compose import project as rendering
+from mrc_lab.engines.compose.project import DEFAULT_FABRIC, EMBEDDED, MAIN, render, write_project
+from mrc_lab.engines.folder import switch_options
 
 ROOT = Path(__file__).parents[2]
 SHAPE = "planes: 3\nt0_per_plane: 2\nt1_per_plane: 1\nhosts_per_t0: 3\n"

@@ -8,18 +8,18 @@ from pathlib import Path
 import pytest
 
 from mrc_fabric import Switch
-from mrc_lab.compose import orders as orders_module
-from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.engines.compose import node_control
+from mrc_lab.engines.folder import LabFolder
 from mrc_lab.waiting import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the script reads /proc")
 
-SCRIPT = Path(orders_module.__file__).with_name("node.sh")
+SCRIPT = Path(node_control.__file__).with_name("node.sh")
 SWITCH = Switch(0, 1, 0)
 OWNER = """
 import pathlib, sys
-from mrc_lab.compose.orders import Orders
-from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.engines.compose.node_control import Orders
+from mrc_lab.engines.folder import LabFolder
 Orders(LabFolder(pathlib.Path(sys.argv[1]))).open_lines(sys.argv[2:])
 print(flush=True)
 sys.stdin.read()
@@ -28,7 +28,7 @@ sys.stdin.read()
 
 class Node:
     def __init__(self, folder):
-        self.orders = orders_module.Orders(LabFolder(folder))
+        self.orders = node_control.Orders(LabFolder(folder))
         self.owner = subprocess.Popen(
             [sys.executable, "-c", OWNER, folder, SWITCH.name],
             stdin=subprocess.PIPE,

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from mrc_bmv2 import Pipeline
-from mrc_lab.compose.project import DEFAULT_FABRIC
+from mrc_lab.engines.compose.project import DEFAULT_FABRIC
 from mrc_lab.waiting import wait_for
 from tests.compose.project import IMAGE, Project, docker, finish, obstacle
 

@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from mrc_lab import Lab, engines
+from mrc_lab import Lab
+from mrc_lab.engines.choice import obstacle
 from mrc_lab.waiting import wait_for
 from tests.conftest import SMALL_FABRIC, require_engine
 from tests.console.running import run_console
@@ -43,7 +44,7 @@ def page(browser):
 @pytest.fixture(scope="module")
 def lab():
     """One engine is enough for a page: BMv2 where it can run."""
-    engine = "bmv2" if engines.obstacle("bmv2") is None else require_engine("embedded")
+    engine = "bmv2" if obstacle("bmv2") is None else require_engine("embedded")
     with Lab.start(SMALL_FABRIC, engine=engine) as running:
         yield running
 

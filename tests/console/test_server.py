@@ -8,14 +8,15 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mrc_lab import Fault, Scenario, payloads
-from mrc_lab.console import pace
-from mrc_lab.console.history import History
-from mrc_lab.console.traffic import Traffic
-from mrc_lab.realtime.run import run_on_lab
-from mrc_lab.run import RunOptions
-from mrc_lab.timeline.track import Sample, Window
+from mrc_lab import Fault, Scenario
+from mrc_lab.console import monitor
+from mrc_lab.console.monitor import History
+from mrc_lab.console.readings import Traffic
+from mrc_lab.engines.realtime.runner import run_on_lab
+from mrc_lab.timeline.recording import Sample, Window
 from mrc_lab.waiting import wait_for
+from mrc_lab.workloads import payloads
+from mrc_lab.workloads.experiment import RunOptions
 
 CUT = {"plane": 0, "action": "down"}
 
@@ -123,8 +124,8 @@ def test_a_change_from_the_command_line_shows(mrc, console, lab):
     ("idle", "busiest_link", "seconds"), [(2, 0.7, 4), (2, 0.99, 1), (2, 0, 1), (60, 0.7, 1)]
 )
 def test_it_slows_only_for_traffic_that_lacks_cpu(monkeypatch, idle, busiest_link, seconds):
-    monkeypatch.setattr(pace, "_machine_times", iter([(900, 1000), (900 + idle, 1200)]).__next__)
-    assert pace.Pace().period(busiest_link) == seconds
+    monkeypatch.setattr(monitor, "_machine_times", iter([(900, 1000), (900 + idle, 1200)]).__next__)
+    assert monitor.Pace().period(busiest_link) == seconds
 
 
 def test_a_day_of_history_keeps_only_its_last_minute():

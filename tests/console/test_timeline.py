@@ -6,9 +6,9 @@ import pytest
 from p4.v1.p4runtime_pb2 import ReadResponse
 
 from mrc_lab import Scenario, run_scenario
-from mrc_lab.timeline.counter_reader import packet_counts
+from mrc_lab.engines.realtime.controller import packet_counts
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
-from mrc_lab.timeline.track import Sample, Track
+from mrc_lab.timeline.recording import Sample, Track
 from tests.conftest import SMALL_FABRIC
 
 FABRIC = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "100G"}

@@ -91,7 +91,7 @@ def test_entries_for_a_table_that_the_program_lacks_are_refused_before_anything_
 
 def test_traffic_crosses_an_external_switch(engine, mrc, tmp_path):
     """The only T1 is started here, outside the lab, on interfaces that exist beforehand."""
-    from mrc_lab.realtime.veth import Veths
+    from mrc_lab.engines.realtime.veth import Veths
 
     fabric = tmp_path / "fabric.yaml"
     fabric.write_text(COUNTS + "external: {p0-t1-0: {ports: {1: cable1, 2: cable2}}}\n")

@@ -10,13 +10,29 @@ from mrc_fabric import Fabric, InputError, addresses, documents, link_rules, que
 from mrc_fabric.fabric import MTUS
 from mrc_fabric.units import format_rate, format_size
 from mrc_host.work import MAX_MESSAGE
-from mrc_lab import engines, flaps, scenario
-from mrc_lab.sweep.variants import MAX_RUNS
-from mrc_lab.workloads.spec import MAX_QPS, MAX_STEPS
+from mrc_lab.engines.choice import (
+    MAX_REAL_TIME_NODES,
+    MAX_REAL_TIME_RATE,
+    MAX_SIM_LINKS,
+    choose_engine,
+    misfit,
+    notes,
+)
+from mrc_lab.scenario.faults import MAX_FLAPS
+from mrc_lab.scenario.model import (
+    MAX_FAULTS,
+    MAX_FLOWS,
+    MAX_QPS,
+    MAX_STEPS,
+    MAX_TOTAL_BYTES,
+    MAX_TOTAL_QPS,
+    Scenario,
+)
+from mrc_lab.studies.sweep import MAX_RUNS
 
 PAGE = Path(__file__).parents[2] / "docs/limits.md"
 SMALLEST = {"planes": 1, "t0_per_plane": 1, "t1_per_plane": 1, "hosts_per_t0": 2}
-NODES = engines.MAX_REAL_TIME_NODES
+NODES = MAX_REAL_TIME_NODES
 
 
 def stated():
@@ -40,9 +56,9 @@ def test_the_page_gives_the_numbers_of_the_code():
         "T0s or T1s in a plane, and hosts on a T0": f"{addresses.MAX_INDEXES:,}",
         "Ports of a switch that is run, as in v1model": f"{launch.DROP_PORT - 1}",
         "A fabric in real time": (
-            f"{NODES} switches, {NODES} hosts, {format_rate(engines.MAX_REAL_TIME_RATE)} a port"
+            f"{NODES} switches, {NODES} hosts, {format_rate(MAX_REAL_TIME_RATE)} a port"
         ),
-        "A fabric on `sim`": f"{engines.MAX_SIM_LINKS:,} links",
+        "A fabric on `sim`": f"{MAX_SIM_LINKS:,} links",
         "A link": "10 Tb/s, 100 ms",  # The code has no names for these, so they are tried below.
         "Rules under `links`": f"{link_rules.MAX_LINK_RULES}",
         "Rules under `trimming.opt_out`": f"{queueing.MAX_OPT_OUTS}",
@@ -50,12 +66,11 @@ def test_the_page_gives_the_numbers_of_the_code():
         "A queue threshold": format_size(queueing.MAX_DEPTH),
         "One write, flow or workload buffer": format_size(MAX_MESSAGE),
         "A scenario's traffic": (
-            f"{scenario.MAX_FLOWS:,} flows, {scenario.MAX_TOTAL_QPS:,} QPs, "
-            f"{format_size(scenario.MAX_TOTAL_BYTES)}"
+            f"{MAX_FLOWS:,} flows, {MAX_TOTAL_QPS:,} QPs, {format_size(MAX_TOTAL_BYTES)}"
         ),
         "QPs of a flow": f"{MAX_QPS:,}",
         "Steps of a workload": f"{MAX_STEPS:,}",
-        "A scenario's faults": f"{scenario.MAX_FAULTS:,}, and {flaps.MAX_FLAPS:,} random flaps",
+        "A scenario's faults": f"{MAX_FAULTS:,}, and {MAX_FLAPS:,} random flaps",
         "Any time in a file": f"{units.MAX_SECONDS // 3600} hours",
         "Runs of a sweep": f"{MAX_RUNS:,}",
     }
@@ -88,19 +103,19 @@ def test_a_link_may_be_as_fast_and_as_long_as_the_page_says():
     ],
 )
 def test_an_engine_takes_its_largest_fabric_and_no_more(engine, largest, beyond, refusal):
-    assert engines.misfit(engine, Fabric.from_values(SMALLEST | largest)) is None
+    assert misfit(engine, Fabric.from_values(SMALLEST | largest)) is None
     with pytest.raises(InputError, match=refusal):
-        engines.choose_engine(engine, Fabric.from_values(SMALLEST | largest | beyond))
+        choose_engine(engine, Fabric.from_values(SMALLEST | largest | beyond))
 
 
 @pytest.mark.parametrize(
     ("size", "count", "refusal"),
-    [(1, scenario.MAX_FLOWS, "found 10001 and"), (MAX_MESSAGE, 2, "found 3 and 6 GiB")],
+    [(1, MAX_FLOWS, "found 10001 and"), (MAX_MESSAGE, 2, "found 3 and 6 GiB")],
 )
 def test_a_scenario_takes_its_most_traffic_and_no_more(size, count, refusal):
     def with_flows(count):
         traffic = [{"from": ["h0"] * count, "to": "h1", "size": size}]
-        return scenario.Scenario.from_values({"fabric": SMALLEST, "traffic": traffic})
+        return Scenario.from_values({"fabric": SMALLEST, "traffic": traffic})
 
     assert len(with_flows(count).flows) == count
     with pytest.raises(InputError, match=refusal):
@@ -117,6 +132,6 @@ def test_a_program_that_is_too_large_is_refused_unread(mrc, tmp_path):
 
 def test_real_time_says_what_it_leaves_out():
     fabric = Fabric.from_values(SMALLEST | {"links": [{"link": ["h0", "*"], "delay": "1ms"}]})
-    [note] = engines.notes("bmv2", fabric)
+    [note] = notes("bmv2", fabric)
     assert note.startswith("delay under links is not applied")
-    assert not engines.notes("sim", fabric)
+    assert not notes("sim", fabric)

@@ -8,7 +8,7 @@ from mrc_fabric import Fabric, Timing
 from mrc_host import headers, wire
 from mrc_host.endpoint import Endpoint
 from mrc_host.headers import Opcode
-from mrc_lab.sim.clock import Clock
+from mrc_lab.engines.sim.clock import Clock
 
 FABRIC = Fabric(
     planes=2, t0_per_plane=3, t1_per_plane=4, hosts_per_t0=1, link_rate="1Gb/s", mtu=256

@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from mrc_host.alarms import Alarm, Alarms
-from mrc_lab.sim.clock import Clock
+from mrc_lab.engines.sim.clock import Clock
 
 
 def test_alarms_ring_once_at_the_earliest_time_asked():

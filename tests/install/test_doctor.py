@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from mrc_lab import doctor, engines
+from mrc_lab.engines import choice
+from mrc_lab.ops import doctor
 
 
 def check(name, checks):
@@ -50,7 +51,7 @@ def test_an_old_bmv2(monkeypatch, tmp_path, version, ok):
     ],
 )
 def test_forbidden_namespaces(monkeypatch, platform, settings, cure):
-    monkeypatch.setattr(engines, "obstacle", lambda engine: "forbidden")
+    monkeypatch.setattr(choice, "obstacle", lambda engine: "forbidden")
     monkeypatch.setattr(sys, "platform", platform)
     monkeypatch.setenv("PATH", "")
     found = check("namespaces", examine_with(monkeypatch, settings))

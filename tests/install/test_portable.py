@@ -17,15 +17,16 @@ for module, names in (
 ):
     for name in names.split():
         vars(module).pop(name, None)
-for name in "pyroute2", "mrc_fabric.interfaces", "mrc_lab.realtime.namespace":
+for name in "pyroute2", "mrc_fabric.interfaces", "mrc_lab.engines.namespace":
     sys.modules[name] = None  # Importing it now fails.
 
 import types
-from mrc_lab import doctor, engines
-from mrc_lab.cli import lifecycle, main
+from mrc_lab.cli import main, options, up
+from mrc_lab.engines import choice
+from mrc_lab.ops import doctor
 
 # For our modules alone: libraries would go looking for another system's own.
-doctor.sys = engines.sys = lifecycle.sys = types.SimpleNamespace(platform="darwin")
+doctor.sys = choice.sys = options.sys = up.sys = types.SimpleNamespace(platform="darwin")
 main()
 """
 SCENARIO = """

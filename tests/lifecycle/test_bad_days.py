@@ -13,8 +13,8 @@ import pytest
 from mrc_fabric import Fabric
 from mrc_host import connect
 from mrc_lab import Fault, Lab
+from mrc_lab.engines.folder import LabFolder
 from mrc_lab.packets.pcap import read_file
-from mrc_lab.realtime.folder import LabFolder
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
 from tests.lifecycle.conftest import PATIENCE, supervisor

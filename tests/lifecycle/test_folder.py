@@ -9,8 +9,8 @@ import pytest
 
 from mrc_fabric import InputError, MrcError
 from mrc_lab import Lab
-from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.lifetime import stop_lab
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.engines.realtime.lab import stop_lab
 
 
 @pytest.fixture

@@ -64,6 +64,6 @@ def test_links_that_no_cpu_could_fill_bring_a_warning(mrc, engine):
     ids=["both full", "starved", "light traffic", "busy with no traffic"],
 )
 def test_the_verdict(link_share, cpu_share, limit):
-    from mrc_lab.realtime.load import Load
+    from mrc_lab.engines.realtime.load import Load
 
     assert Load("h0--p0-t0-0", link_share, "h0", cpu_share).limit == limit

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from mrc_fabric import Switch
-from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.naming import switch_options
+from mrc_lab.engines.folder import LabFolder, switch_options
 from tests.conftest import require_engine
 from tests.lifecycle.conftest import Machine
 

@@ -9,11 +9,11 @@ from scapy.layers.inet6 import IPv6
 from mrc_fabric import addresses, paths
 from mrc_host import connect
 from mrc_lab import Fault, Lab
-from mrc_lab.capture import Capture
-from mrc_lab.packets.journeys import find_journeys
+from mrc_lab.engines.capture import Capture
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.ops.trace import find_journeys
 from mrc_lab.packets.layers import BTH, METH, PETH, RETH
 from mrc_lab.packets.pcap import read_file
-from mrc_lab.realtime.folder import LabFolder
 from tests.conftest import SMALL_FABRIC
 from tests.packets.samples import ETHERNET
 

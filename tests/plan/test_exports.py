@@ -17,10 +17,9 @@ from mrc_fabric.extensions import Masked, Prefix, Span
 from mrc_fabric.plan.cabling import cables
 from mrc_fabric.plan.fabrics import fabric_of
 from mrc_lab import bundled
-from mrc_lab.planning import p4runtime_text
-from mrc_lab.planning.attachment import assign_ports, planned_entries
-from mrc_lab.planning.request import make_plan
 from mrc_lab.replacing import replacing
+from mrc_lab.studies.plan_tables import assign_ports, planned_entries, text_updates
+from mrc_lab.studies.planning import make_plan
 
 SMALL = bundled.EXAMPLES / "fabric.yaml"
 LARGE = bundled.EXAMPLES / "plan" / "fabric-131072.yaml"
@@ -65,7 +64,7 @@ def test_every_kind_of_entry_is_written_as_protobuf_reads_it():
         Entry("t", match, "a", {"p": 0x0A00FF}, priority=7),
         Entry("t", {}, "a", {"p": 0}, is_default=True),
     ]
-    updates = parsed("\n".join(p4runtime_text.updates(schema, entries)))
+    updates = parsed("\n".join(text_updates(schema, entries)))
     assert [u.entity.table_entry for u in updates] == [
         schema.encode(schema.bind(entry)) for entry in entries
     ]

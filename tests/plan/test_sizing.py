@@ -11,7 +11,7 @@ from mrc_controller import build_entries
 from mrc_fabric import Design, Fabric, InputError, Switch, Timing, paths, plan_network, topology
 from mrc_fabric.plan.fabrics import fabric_of
 from mrc_fabric.plan.network import Network, most_endpoints
-from mrc_lab.planning.request import make_plan
+from mrc_lab.studies.planning import make_plan
 
 
 def network_of(**values):

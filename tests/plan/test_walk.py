@@ -11,9 +11,14 @@ from mrc_bmv2 import Pipeline
 from mrc_controller import Schema
 from mrc_fabric import load_fabric
 from mrc_lab import bundled
-from mrc_lab.planning import p4runtime_text
-from mrc_lab.planning.attachment import attach, planned_entries
-from mrc_lab.planning.walk import EmbeddedForwarder, Walk, walk_all
+from mrc_lab.studies.plan_tables import (
+    EmbeddedForwarder,
+    Walk,
+    attach,
+    planned_entries,
+    text_updates,
+    walk_all,
+)
 from tests.bmv2.process import running
 from tests.conftest import require_engine
 
@@ -55,7 +60,7 @@ def test_the_exported_text_forwards_on_bmv2():
 
         def forward(switch, physical, frames):
             entries = attach(planned_entries(LARGE, switch), physical)
-            text = "\n".join(p4runtime_text.updates(schema, entries))
+            text = "\n".join(text_updates(schema, entries))
             client.load(pipeline)
             written = client.write(text_format.Parse(text, p4runtime_pb2.WriteRequest()).updates)
             assert set(written) == {"OK"}

@@ -132,7 +132,7 @@ def test_runs_in_parallel_do_not_collide(tmp_path):
 
 @pytest.fixture(scope="module")
 def switch():
-    from mrc_lab.realtime.veth import Veths
+    from mrc_lab.engines.realtime.veth import Veths
 
     engine = require_engine("embedded")
     veths = Veths()

@@ -6,7 +6,7 @@ import pytest
 
 from mrc_fabric import InputError
 from mrc_lab import load_scenario, load_with
-from mrc_lab.settings import parse_settings
+from mrc_lab.scenario.overrides import parse_settings
 
 SHAPE = "planes: 2, t0_per_plane: 2, t1_per_plane: 2, hosts_per_t0: 2"
 

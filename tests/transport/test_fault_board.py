@@ -1,8 +1,9 @@
 import pytest
 
 from mrc_fabric import Fabric
-from mrc_lab.faults import Fault, FaultBoard
-from mrc_lab.sim.clock import Clock
+from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.sim.clock import Clock
+from mrc_lab.scenario.faults import Fault
 
 FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
 LINK = {"link": ["h0", "*"]}

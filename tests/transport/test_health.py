@@ -7,9 +7,10 @@ import pytest
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
 from mrc_host.channel import Unreachable
-from mrc_lab.faults import Fault, FaultBoard
-from mrc_lab.health import check_health
-from mrc_lab.sim.network import Network
+from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.sim.network import Network
+from mrc_lab.ops.health import check_health
+from mrc_lab.scenario.faults import Fault
 
 SHAPE = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 3, "hosts_per_t0": 2}
 LOSS = {"action": "loss", "rate": "15%"}

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from mrc_lab.payloads import seeded
+from mrc_lab.workloads.payloads import seeded
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 4, 4097, 2**16, 2**16 + 2, 2**20 + 7])

@@ -6,7 +6,7 @@ import pytest
 
 from mrc_fabric import Fabric, InputError, Timing
 from mrc_lab import Scenario, run_scenario
-from mrc_lab.sim.nodes import Wire
+from mrc_lab.engines.sim.nodes import Wire
 
 SHAPE = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 3, "hosts_per_t0": 3, "link_rate": "25G"}
 RTT = Timing.of(Fabric(**SHAPE), real_time=False).base_rtt

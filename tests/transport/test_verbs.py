@@ -7,7 +7,7 @@ import pytest
 
 from mrc_fabric import InputError
 from mrc_host import RemoteRegion, TransferError, connect, wait_any
-from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.engines.folder import LabFolder
 from mrc_lab.waiting import wait_for
 
 

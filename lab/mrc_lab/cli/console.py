@@ -1,12 +1,14 @@
 """`mrc console`: serves the live page."""
 
+import json
 import sys
 from typing import Annotated
 
 import typer
 
+from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson, LabName
-from mrc_lab.console import DEFAULT_PORT
+from mrc_lab.engines.compose import CONSOLE_PORT
 
 commands = typer.Typer()
 
@@ -15,21 +17,18 @@ commands = typer.Typer()
 def console(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 takes a free one.")
-    ] = DEFAULT_PORT,
+    ] = CONSOLE_PORT,
     name: LabName = "default",
     as_json: AsJson = False,
 ) -> None:
     """Watch and drive a running lab from a browser, and serve its metrics."""
-    import json
-
     from mrc_fabric import InputError
 
     if sys.platform != "linux":
         raise InputError("a lab that stays up needs Linux; `mrc run --report` works anywhere")
-    from mrc_lab.cli import output
     from mrc_lab.console import server
-    from mrc_lab.console.guard import new_token
-    from mrc_lab.realtime.folder import LabFolder
+    from mrc_lab.console.server import new_token
+    from mrc_lab.engines.folder import LabFolder
 
     folder = LabFolder.named(name)
     folder.refuse_if_composed("logs console")

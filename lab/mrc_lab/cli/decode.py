@@ -15,6 +15,7 @@ from mrc_lab.cli.options import AsJson
 if TYPE_CHECKING:
     from mrc_lab.packets.decode import Decoded
 
+
 commands = typer.Typer()
 
 

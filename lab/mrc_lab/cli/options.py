@@ -1,9 +1,15 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the lab that `--name` leads to."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from typer import Option
+
+if TYPE_CHECKING:
+    from mrc_lab import Lab
+
 
 Engine = Annotated[str, Option("--engine", metavar="ENGINE", help="auto, bmv2, embedded or sim.")]
 P4 = Annotated[
@@ -14,3 +20,25 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 LabName = Annotated[
     str, Option("--name", metavar="NAME", envvar="MRC_LAB", help="Which lab, if there are several.")
 ]
+
+LinkEnds = Annotated[
+    tuple[str, str] | None, typer.Option("--link", metavar="END END", help="Names or globs.")
+]
+SwitchName = Annotated[
+    str | None, typer.Option("--switch", metavar="NAME", help="A name or a glob.")
+]
+PlaneNumber = Annotated[int | None, typer.Option("--plane", metavar="N")]
+
+
+def attach(name: str) -> "Lab":
+    require_linux()
+    from mrc_lab import Lab
+
+    return Lab.attach(name)
+
+
+def require_linux() -> None:
+    from mrc_fabric import InputError
+
+    if sys.platform != "linux":
+        raise InputError("a lab that stays up needs Linux; `mrc run` and `mrc demo` work anywhere")

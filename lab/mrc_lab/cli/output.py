@@ -5,19 +5,19 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
-
-from mrc_fabric.errors import printable as printable
-from mrc_fabric.units import format_size
-from mrc_lab.engines import Choice
+if TYPE_CHECKING:
+    from mrc_lab.engines.choice import Choice
 
 _LOG_PROGRESS_SECONDS = 5
 _UNLIMITED_WIDTH = 400
+
+
+def printable(text: str) -> str:
+    from mrc_fabric import errors
+
+    return errors.printable(text)
 
 
 def print_json(value: object) -> None:
@@ -28,7 +28,7 @@ def notice(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def announce(choice: Choice) -> None:
+def announce(choice: "Choice") -> None:
     notice(f"engine: {choice}")
     for note in choice.notes:
         notice(f"note: {note}")
@@ -38,6 +38,11 @@ def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, labels: int = 1
 ) -> None:
     """The first `labels` columns are text, and the rest figures. No figure is ever cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, heading in enumerate(headings):
         table.add_column(Text(heading), justify="left" if position < labels else "right")
@@ -47,26 +52,30 @@ def print_table(
 
 
 @contextmanager
-def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and elsewhere a line every few seconds. Counts bytes."""
+def progress(
+    label: str, total: int | None, *, in_bytes: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and elsewhere a line every few seconds. Tell it how much is done."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    from mrc_fabric.units import format_size
+
     console = Console(stderr=True)
     if console.is_terminal:
-        columns = (
-            TextColumn(label),
-            BarColumn(),
-            DownloadColumn(binary_units=True),
-            TimeElapsedColumn(),
-        )
-        with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        amount = bars.DownloadColumn(binary_units=True) if in_bytes else bars.MofNCompleteColumn()
+        columns = bars.TextColumn(label), bars.BarColumn(), amount, bars.TimeElapsedColumn()
+        with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
             task = bar.add_task(label, total=total)
             yield lambda done: bar.update(task, completed=done)
         return
+    show = format_size if in_bytes else "{:,}".format
     last_line = time.monotonic()
 
     def report(done: int) -> None:
         nonlocal last_line
         if time.monotonic() - last_line > _LOG_PROGRESS_SECONDS:
             last_line = time.monotonic()
-            notice(f"{label}: {format_size(done)}" + (f" of {format_size(total)}" if total else ""))
+            notice(f"{label}: {show(done)}" + (f" of {show(total)}" if total else ""))
 
     yield report

@@ -1,4 +1,4 @@
-"""Runs the MRC paper's experiments."""
+"""`mrc paper`: the MRC paper's experiments."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson
+from mrc_lab.cli.sweep import watching
 
 commands = typer.Typer()
 
@@ -25,21 +27,20 @@ def paper(
     """Run the MRC paper's experiments on sim, beside what it published."""
     from mrc_fabric import InputError
     from mrc_lab import pages
-    from mrc_lab.cli import output, sweep_view
-    from mrc_lab.paper import outcome, page
+    from mrc_lab.studies.paper import Outcome, chart_of, choose_experiments, render_paper, sweep_of
 
-    experiments = outcome.choose(names or ())
+    experiments = choose_experiments(names or ())
     if out:
         try:
             out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot write {out}: {error.strerror}") from None
         pages.check_writable(out / "index.html")
-    sweep = outcome.plan(experiments, seeds)
-    with sweep_view.watching(sweep) as on_run:
+    sweep = sweep_of(experiments, seeds)
+    with watching(sweep) as on_run:
         sweep.run(on_run=on_run)
 
-    outcomes = [outcome.Outcome(experiment, sweep) for experiment in experiments]
+    outcomes = [Outcome(experiment, sweep) for experiment in experiments]
     if as_json:
         output.print_json({"ok": sweep.ok, "experiments": [one.to_json() for one in outcomes]})
     for one in () if as_json else outcomes:
@@ -47,9 +48,9 @@ def paper(
         output.print_table(*one.table())
         print(*(f"note: {note}\n" for note in one.notes), sep="")
     if out:
-        pages.write_page(out / "index.html", page.render(outcomes, seeds))
+        pages.write_page(out / "index.html", render_paper(outcomes, seeds))
         for one in outcomes:
-            if chart := page.chart(one):
+            if chart := chart_of(one):
                 pages.write_page(out / f"{one.experiment.name}.svg", chart.standalone())
         output.notice(f"wrote {out / 'index.html'}")
     raise typer.Exit(0 if sweep.ok else 1)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrc_lab.cli.lifecycle import attach
-from mrc_lab.cli.options import LabName
+from mrc_lab.cli import output
+from mrc_lab.cli.options import LabName, attach
 
 if TYPE_CHECKING:
-    from mrc_fabric import Fabric
-    from mrc_lab.realtime.perf import Limit
+    from mrc_lab.ops.perf import Limit
+
 
 commands = typer.Typer()
 perf = typer.Typer(help="Measure bandwidth or latency between two hosts.", no_args_is_help=True)
@@ -19,7 +19,7 @@ commands.add_typer(perf, name="perf")
 _LARGEST = 2**27
 _EVERY_SIZE = [2**power for power in range(1, 24)]
 _DEFAULT_SECONDS = 3  # perftest's counts alone would take minutes at a lab's rates.
-_DEFAULT_DEPTH = 128
+
 
 _Source = Annotated[str, typer.Argument(metavar="SRC")]
 _Target = Annotated[str, typer.Argument(metavar="DST")]
@@ -60,15 +60,14 @@ def bw(
 ) -> None:
     """Write bandwidth, as ib_write_bw."""
     lab = attach(name)
-    from mrc_lab.cli import output
-    from mrc_lab.realtime.perf import Bandwidth, measure_bandwidth
+    from mrc_lab.ops.perf import Bandwidth, default_depth, measure_bandwidth
 
     sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 5000)
 
     def measure(size: int) -> Bandwidth:
         with lab.device(source) as one, lab.device(target) as other:
             directions = [(one, other), (other, one)][: 1 + both_ways]
-            posted = depth or _default_depth(lab.fabric, size, qps)
+            posted = depth or default_depth(lab.fabric, size, qps)
             return measure_bandwidth(
                 directions, size, limit, depth=posted, qps=qps, immediate=immediate
             )
@@ -111,8 +110,7 @@ def lat(
 ) -> None:
     """Write latency, as ib_write_lat: half the round trip of a ping-pong."""
     lab = attach(name)
-    from mrc_lab.cli import output
-    from mrc_lab.realtime.perf import Latency, measure_latency
+    from mrc_lab.ops.perf import Latency, measure_latency
 
     sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 1000)
 
@@ -150,19 +148,13 @@ def _sizes(text: str, every_size: bool) -> list[int]:
 
 def _limit(iterations: int | None, duration: int | None, usual_iterations: int) -> "Limit":
     from mrc_fabric import InputError
-    from mrc_lab.realtime.perf import Limit
+    from mrc_lab.ops.perf import Limit
 
     if iterations and duration:
         raise InputError("give -n or -D, but not both")
     if iterations:
         return Limit(iterations=iterations)
     return Limit(seconds=duration) if duration else Limit(usual_iterations, _DEFAULT_SECONDS)
-
-
-def _default_depth(fabric: "Fabric", size: int, qps: int) -> int:
-    """No more than half a second's worth, which a timed test must still wait for at its end."""
-    half_second = fabric.planes * fabric.link_rate / 16
-    return max(2, min(_DEFAULT_DEPTH, int(half_second / qps / max(size, fabric.mtu))))
 
 
 def _print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,14 +1,17 @@
-"""`mrc status`."""
+"""`mrc status`: whether a lab is well, and the values in force."""
 
 from typing import TYPE_CHECKING
 
 import typer
 
-from mrc_lab.cli.lifecycle import attach
-from mrc_lab.cli.options import AsJson, LabName
+from mrc_lab.cli import output
+from mrc_lab.cli.options import AsJson, LabName, attach
 
 if TYPE_CHECKING:
-    from mrc_lab.realtime.load import Load
+    from mrc_fabric import Fabric, Timing
+    from mrc_fabric.depths import Depths
+    from mrc_lab.engines.realtime.load import Load
+
 
 commands = typer.Typer()
 
@@ -18,8 +21,7 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
     """Show whether a lab is well, and the values in force."""
     lab = attach(name)
     from mrc_fabric import Timing, topology
-    from mrc_lab.cli import output, status_view
-    from mrc_lab.realtime.naming import switch_options
+    from mrc_lab.engines.folder import switch_options
 
     fabric, problems = lab.fabric, lab.problems()
     timing = Timing.of(fabric, real_time=True)
@@ -42,7 +44,7 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
                 "load": load._asdict() | {"limit": load.limit},
                 "fabric": fabric.to_json(),
                 "timing": {key: value for key, value in vars(timing).items() if key != "ecn_ramp"},
-                "depths": status_view.depths(fabric)._asdict(),
+                "depths": depths(fabric)._asdict(),
                 "switches": {
                     switch: {
                         "grpc": o.grpc_address,
@@ -58,7 +60,7 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
         addresses = [options.grpc_address for options in switches.values()]
         lines = [
             ("lab", f"{name}, on {lab.engine}: {'NOT WELL' if problems else 'healthy'}"),
-            *status_view.settings(fabric, timing).items(),
+            *settings(fabric, timing).items(),
             ("P4Runtime", _span(addresses)),
             ("load", _describe(load)),
             *(("warning", warning) for warning in warnings),
@@ -91,3 +93,70 @@ def _cpu_warning(load: "Load") -> str:
         f"the CPU, and not the queues, limits traffic: no link is full, and {load.process} "
         "cannot keep up. Lower link_rate, use a smaller fabric, or free some cores."
     )
+
+
+def depths(fabric: "Fabric") -> "Depths":
+    from mrc_fabric import Timing
+    from mrc_fabric.depths import Depths
+
+    return Depths.of(fabric, Timing.of(fabric, real_time=True))
+
+
+def settings(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
+    from mrc_fabric.units import format_rate
+
+    external = {"external": ", ".join(fabric.external)} if fabric.external else {}
+    return {
+        "fabric": f"{fabric.planes} planes of {fabric.t0_per_plane} T0s and "
+        f"{fabric.t1_per_plane} T1s; hosts h0 to h{fabric.host_count - 1}",
+        **external,
+        "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
+        "trimming": describe_trimming(fabric),
+        "ECN": describe_ecn(fabric),
+        "transport": _transport(fabric, timing),
+        **(_ecmp(fabric) if fabric.uses_ecmp else {}),
+    }
+
+
+def _transport(fabric: "Fabric", timing: "Timing") -> str:
+    from mrc_fabric.units import format_duration, format_size
+    from mrc_host.roce.endpoint import ack_timeout
+
+    if fabric.transport == "roce":
+        timeout = format_duration(ack_timeout(fabric, timing))
+        return f"RoCE with DCQCN ({fabric.roce_settings.dcqcn}) and no PFC, timeout {timeout}"
+    return (
+        f"base round trip {format_duration(timing.base_rtt)}, window "
+        f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more"
+    )
+
+
+def _ecmp(fabric: "Fabric") -> dict[str, str]:
+    from mrc_fabric.units import format_duration
+
+    return {"routing": f"ECMP, repaired after {format_duration(fabric.convergence_time)}"}
+
+
+def describe_trimming(fabric: "Fabric") -> str:
+    from mrc_fabric.units import format_size
+
+    in_force = depths(fabric)
+    if fabric.transport == "roce":
+        return f"none, since RoCE is never trimmed; queues drop at {format_size(in_force.drop)}"
+    if not fabric.trimming.enabled:
+        return f"off; queues drop at {format_size(in_force.drop)}"
+    return (
+        f"to {fabric.trimming.size} B, at a depth of {format_size(in_force.trim)} "
+        f"({format_size(in_force.retransmit_trim)} for retransmissions)"
+    )
+
+
+def describe_ecn(fabric: "Fabric") -> str:
+    from mrc_fabric.units import format_size
+
+    in_force = depths(fabric)
+    if in_force.ecn_ramp is None:
+        return "off"
+    low, high = in_force.ecn_ramp
+    span = f"from {format_size(low)} to {format_size(in_force.ecn_step or high)}"
+    return f"{span}; {'on every hop' if in_force.marks_last_hop else 'off on the last hop'}"

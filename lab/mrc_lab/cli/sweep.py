@@ -1,12 +1,23 @@
-"""Runs one scenario under many settings."""
+"""`mrc sweep`: one scenario under many settings."""
 
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 from typer import Option
 
+from mrc_lab.cli import output
 from mrc_lab.cli.options import P4, AsJson, Engine
+
+if TYPE_CHECKING:
+    from mrc_lab.studies.sweep import Sweep
+    from mrc_lab.studies.sweep_results import Run
 
 commands = typer.Typer()
 
@@ -47,26 +58,156 @@ def sweep(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario under many settings and seeds, and compare the runs."""
-    import shlex
-
     from mrc_lab import Sweep, vary
-    from mrc_lab.cli import sweep_options, sweep_view
-    from mrc_lab.settings import parse_settings
+    from mrc_lab.scenario.overrides import parse_settings
 
     values = parse_settings(settings or (), several=True)
-    chosen_seeds = sweep_options.choose_seeds(seeds, values.pop("seed", None))
-    seconds = sweep_options.parse_timeout(timeout)
-    sweep_options.check_outputs(csv, report)
+    chosen_seeds = choose_seeds(seeds, values.pop("seed", None))
+    seconds = parse_timeout(timeout)
+    check_outputs(csv, report)
     planned = Sweep(vary(scenario_file, values), seeds=chosen_seeds, engine=engine, p4=p4)
 
     command = ["mrc", "sweep", str(scenario_file), "--engine", planned.engine]
     for flag, value in (*(("--set", s) for s in settings or ()), ("--seeds", seeds), ("--p4", p4)):
         command += [flag, str(value)] if value else []
-    outputs = sweep_view.Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
+    outputs = Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
     try:
-        with sweep_view.watching(planned) as on_run:
+        with watching(planned) as on_run:
             planned.run(jobs=jobs, dask=dask, timeout=seconds, on_run=on_run)
     finally:
         if any(run.ended for run in planned.runs):  # Even after Ctrl-C.
-            sweep_view.deliver(planned, outputs)
+            deliver(planned, outputs)
     raise typer.Exit(0 if planned.ok else 1)
+
+
+def choose_seeds(option: str | None, set_values: Sequence[object] | None) -> int | list[int]:
+    """From `--seeds`, or from `--set seed=...`. A count, or the seeds themselves."""
+    from mrc_fabric import InputError
+    from mrc_lab.scenario.overrides import show_value
+
+    if set_values is not None:
+        if option is not None:
+            raise InputError("--seeds and --set seed both choose the seeds; give one of them")
+        return _parse_list(",".join(map(show_value, set_values)), "seed")
+    if option is None:
+        return 1
+    return int(option) if re.fullmatch(r"[0-9]{1,9}", option) else _parse_list(option, "--seeds")
+
+
+def parse_timeout(option: str | None) -> float | None:
+    from mrc_fabric import InputError, units
+
+    try:
+        seconds = None if option is None else units.parse_duration(option)
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+    if seconds == 0:
+        raise InputError("--timeout: expected more than 0")
+    return seconds
+
+
+def check_outputs(csv: Path | None, report: Path | None) -> None:
+    from mrc_fabric import InputError
+    from mrc_lab.pages import check_writable
+
+    if report:
+        check_writable(report)
+    if csv is None:
+        return
+    if csv == Path("-"):
+        raise InputError("--csv: expected the name of a file")
+    if report and csv.resolve() == report.resolve():
+        raise InputError("--csv and --report name the same file")
+    if csv.is_file() and csv.stat().st_size and csv.suffix.lower() != ".csv":
+        raise InputError(f"{csv} is not a CSV file, so --csv will not replace it")
+    is_device = csv.exists() and not csv.is_file()
+    if csv.is_dir() or not (is_device or os.access(csv.resolve().parent / ".", os.W_OK)):
+        raise InputError(f"cannot write {csv}: expected a file in a folder that you can write to")
+
+
+def _parse_list(text: str, name: str) -> list[int]:
+    from mrc_fabric import InputError
+    from mrc_fabric.errors import quoted
+    from mrc_lab.studies.sweep import MAX_RUNS
+
+    seeds: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part.strip())
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not 1 <= len(span) <= MAX_RUNS - len(seeds):
+            raise InputError(
+                f"{name}: expected up to {MAX_RUNS:,} seeds, such as 7,8 or 1-5, not {quoted(text)}"
+            )
+        seeds += span
+    return seeds
+
+
+class Outputs(NamedTuple):
+    as_json: bool
+    csv: Path | None
+    report: Path | None
+    title: str
+    command: str
+
+
+@contextmanager
+def watching(sweep: "Sweep") -> "Iterator[Callable[[Run], None]]":
+    """Tells of a failure at once, so that nobody waits an hour to learn of it."""
+    from mrc_lab.studies.sweep_results import Run
+
+    pace = "" if sweep.engine == "sim" else ", one at a time, since it runs in real time"
+    output.notice(f"{len(sweep.runs):,} run{'s' * (len(sweep.runs) > 1)} on {sweep.engine}{pace}")
+    ended = itertools.count(1)
+    with output.progress("runs", len(sweep.runs), in_bytes=False) as show:
+
+        def on_run(run: Run) -> None:
+            if not run.ok:
+                output.notice(
+                    output.printable(f"failed: {run.variant.label}, seed {run.seed}: {run.problem}")
+                )
+            show(next(ended))
+
+        yield on_run
+
+
+def deliver(sweep: "Sweep", outputs: Outputs) -> None:
+    """Each output is tried, whatever became of the others: a full disk, or a closed pipe."""
+    with ExitStack() as steps:
+        steps.callback(_print, sweep, outputs.as_json)
+        if outputs.report:
+            steps.callback(_save, outputs.report, sweep.to_html, outputs.title, outputs.command)
+        if outputs.csv:
+            steps.callback(_save, outputs.csv, sweep.to_csv)
+
+
+def _save(path: Path, render: Callable[..., str], *arguments: str) -> None:
+    from mrc_lab.replacing import replacing
+
+    with replacing(path) as file:
+        file.write(render(*arguments))
+    output.notice(output.printable(f"wrote {path}"))
+
+
+def _print(sweep: "Sweep", as_json: bool) -> None:
+    from mrc_lab.studies.sweep_results import Cell, summary_table
+
+    if as_json:
+        output.print_json(sweep.to_json())
+        return
+    table = summary_table(sweep)
+    headings = [Cell(output.printable(heading)) for heading in table.headings]
+    widths = [1 + has_margins for has_margins in table.has_margins]
+    head, *rows = (
+        [part for cell, width in zip(row, widths, strict=True) for part in cell[:width]]
+        for row in (headings, *table.rows)
+    )
+    output.print_table(head, rows, labels=table.labels)
+    print()
+    if table.caption:
+        print(table.caption)
+    for note in sweep.notes:
+        print(output.printable(f"note: {note}"))
+    good, left = sum(run.ok for run in sweep.runs), sum(not run.ended for run in sweep.runs)
+    verdict = "STOPPED" if left else "ok" if sweep.ok else "FAILED"
+    unfinished = f", {left:,} not run" if left else ""
+    print(f"{verdict}: {good:,} of {len(sweep.runs):,} runs ok on {sweep.engine}{unfinished}")

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrc_lab.cli.lifecycle import attach
-from mrc_lab.cli.options import AsJson, LabName
+from mrc_lab.cli import output
+from mrc_lab.cli.options import AsJson, LabName, attach
 
 if TYPE_CHECKING:
     from mrc_fabric import Fabric
-    from mrc_lab.packets.journeys import Journey, Trace
+    from mrc_lab.ops.trace import Journey, Trace
+
 
 commands = typer.Typer()
 
@@ -37,7 +38,6 @@ def trace(
 ) -> None:
     """Send a packet, and show its address at each hop, as captured on the links."""
     from mrc_fabric import InputError, units
-    from mrc_lab.cli import output
 
     if every and paths:
         raise InputError("choose one of --paths and --all")
@@ -53,12 +53,10 @@ def trace(
         raise InputError(f"--timeout: {error}") from None
     lab = attach(name)
 
-    from mrc_lab.packets import tracing
+    from mrc_lab.ops.trace import trace
 
     wanted = None if every else paths or 1
-    found = tracing.trace(
-        lab, source, target, wanted=wanted, plane=plane, size=payload, timeout=seconds
-    )
+    found = trace(lab, source, target, wanted=wanted, plane=plane, size=payload, timeout=seconds)
     if as_json:
         output.print_json(found.to_json())
     else:
@@ -91,7 +89,6 @@ def _print_trace(found: "Trace", fabric: "Fabric") -> None:
 
 
 def _print_hops(journey: "Journey", fabric: "Fabric") -> None:
-    from mrc_lab.cli import output
     from mrc_lab.packets.views import ECN_NAMES
 
     dscp_names = {number: name for name, number in fabric.dscp}

@@ -1,1 +1,1 @@
-"""A real-time lab with each of its processes in a container of its own."""
+"""What the containers of a compose lab run. Compose files in users' hands name these modules."""

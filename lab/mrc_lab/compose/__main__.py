@@ -9,13 +9,24 @@ Each service imports its own part late: unlike forked processes, containers shar
 import json
 import os
 import signal
+import socket
 import sys
+import tempfile
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from mrc_fabric import Fabric, MrcError, topology
-from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.processes import prepare_process
+from mrc_lab.compose import health
+from mrc_lab.engines.folder import LabFolder, LabSpec, host_interfaces
+from mrc_lab.engines.realtime.processes import Service, prepare_process
+from mrc_lab.waiting import wait_for
+
+_START_SECONDS = 60
+_RESTART_SECONDS = 5  # As in node.sh.
 
 
 def _folder() -> LabFolder:
@@ -26,23 +37,14 @@ def _p4() -> Path | None:
     return Path(os.environ["MRC_P4"]) if "MRC_P4" in os.environ else None
 
 
-def _lab(*pieces: str) -> None:
-    from mrc_lab.compose.owner import run_owner
-
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    fabric = Fabric.from_values(json.loads("".join(pieces)))
-    run_owner(_folder(), fabric, os.environ["MRC_ENGINE"], _p4())
-
-
 def _controller() -> None:
-    from mrc_lab.realtime.controller import Controller
+    from mrc_lab.engines.realtime.controller import Controller
 
     Controller(_folder()).run()
 
 
 def _host(name: str) -> None:
     from mrc_host.agent import Agent
-    from mrc_lab.realtime.naming import host_interfaces
 
     folder = _folder()
     fabric = folder.spec.fabric
@@ -50,16 +52,105 @@ def _host(name: str) -> None:
     Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
 
 
+def _lab(*pieces: str) -> NoReturn:
+    """Owns the links and the state folder, and knows whether all is well."""
+    from mrc_lab.engines.compose.node_control import Orders
+    from mrc_lab.engines.program import open_pipeline
+    from mrc_lab.engines.realtime.lab import Lab
+    from mrc_lab.engines.realtime.wires import Wires
+
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    fabric = Fabric.from_values(json.loads("".join(pieces)))
+    folder, engine = _folder(), os.environ["MRC_ENGINE"]
+    spec = LabSpec(fabric=fabric, engine=engine, composed=True)
+    with folder.claim():
+        with open_pipeline(_p4(), engine, fabric) as pipeline:
+            folder.describe(spec, pipeline)
+        service, orders = Service(), Orders(folder)
+        wires = Wires(folder, service, orders.set_power)
+        orders.open_lines(spec.processes)
+        # In a thread, because one of the processes that it asks is this one.
+        checks = Lab(folder).problems, orders.should_work
+        threading.Thread(target=_report_health, args=checks, daemon=True).start()
+        service.serve(folder.socket("wires"), wires.operations)
+
+
+def _report_health(
+    find_problems: Callable[[], dict[str, str]], should_work: Callable[[str], bool]
+) -> NoReturn:
+    """Once the whole lab has worked, a node that is stopped on purpose does not count against it.
+
+    Compose gives up on an unhealthy service at once, even in the `up` that starts the node again.
+    """
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(health.ADDRESS)
+    listener.listen()
+    has_worked = False
+    while True:
+        connection, _ = listener.accept()
+        problems = [
+            problem
+            for node, problem in find_problems().items()
+            if not has_worked or node == "wires" or should_work(node)
+        ]
+        has_worked |= not problems
+        with connection, suppress(OSError):
+            connection.sendall(("\n".join(problems) or "healthy").encode())
+
+
 def _console(port: str) -> None:
-    from mrc_lab.compose.console import run_console
+    """This service has a network of its own, and shares only the lab's sockets."""
+    from mrc_lab.console import server
 
-    run_console(_folder(), int(port))
+    folder = _folder()
+    # Every address of the container: Docker publishes the port on the machine's 127.0.0.1 alone.
+    listener, token = server.listen(int(port), ""), _lasting_token(server.new_token())
+    print(server.address_of(listener, token), flush=True)
+    threading.Thread(target=_end_with_lab, args=(folder,), daemon=True).start()
+    server.serve(folder, listener, token, (*server.LOOPBACK_NAMES, "console"))
 
 
-def _ptf(*arguments: str) -> None:
-    from mrc_lab.compose.ptf import run_ptf
+def _lasting_token(fresh: str) -> str:
+    """The container's files outlast its restarts, and so an open page keeps its right to act."""
+    file = Path(tempfile.gettempdir(), "mrc-console-token")
+    if not (file.exists() and file.read_text()):
+        file.touch(0o600)
+        file.write_text(fresh)
+    return file.read_text()
 
-    run_ptf(os.environ["MRC_ENGINE"], _p4(), arguments)
+
+def _end_with_lab(folder: LabFolder) -> None:
+    """A lab that returns has a new /dev/shm, which only a restart of this container can join."""
+    wait_for(folder.is_running, _START_SECONDS)
+    while folder.is_running():
+        time.sleep(1)
+    print(
+        f"the lab service has gone; restarting in {_RESTART_SECONDS} s", file=sys.stderr, flush=True
+    )
+    time.sleep(_RESTART_SECONDS)
+    os._exit(1)
+
+
+def _ptf(*arguments: str) -> NoReturn:
+    """Runs the suite against the `ptf-switch` service."""
+    from mrc_lab.engines.compose.project import PTF_SWITCH
+
+    engine, p4 = os.environ["MRC_ENGINE"], _p4()
+    options = {
+        "grpc": PTF_SWITCH.grpc_address,
+        "thrift_port": PTF_SWITCH.thrift_port,
+        "engine": engine,
+    }
+    target = {
+        "adapter": "ptf_tests.adapters.mrc:MrcSwitch",
+        "options": options | ({"program": str(p4)} if p4 else {}),
+        "device_socket": PTF_SWITCH.packet_in,
+        "ports": [1, 2, 3],
+        "capabilities": {"host": True},
+    }
+    file = Path("/tmp/target.json")  # The container's own /tmp.
+    file.write_text(json.dumps(target))
+    os.execvp("mrc", ["mrc", "ptf", "--target", str(file), *arguments])
 
 
 _SERVICES: dict[str, Callable[..., None]] = {

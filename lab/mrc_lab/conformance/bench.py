@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from mrc_bmv2.launch import SwitchOptions, bmv2_version
-from mrc_lab.realtime import namespace
+from mrc_lab.engines import namespace
 from mrc_lab.waiting import wait_for
 
 PORTS = (1, 2, 3)

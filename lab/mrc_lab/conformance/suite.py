@@ -1,24 +1,31 @@
 """Runs the chosen cases under the real `ptf`, against the lab's switch or someone else's."""
 
+import json
+import os
 import shutil
+import subprocess
 import sys
+import sysconfig
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from mrc_fabric import Fabric, InputError, MrcError
-from mrc_lab.conformance import catalog, runner
-from mrc_lab.conformance.catalog import Case
+from mrc_lab.conformance import catalog
+from mrc_lab.conformance.catalog import CASES_FOLDER, Case
 from mrc_lab.conformance.target import Target, Tolerances, load_target
 from mrc_lab.conformance.verdicts import Report, Verdict, judge, write_junit
-from mrc_lab.engines import Choice, choose_engine
-from mrc_lab.program import open_pipeline
+from mrc_lab.engines.choice import Choice, choose_engine
+from mrc_lab.engines.program import open_pipeline
 
 _SMALLEST_FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
 _GRACE_SECONDS = 60
+
+_TICK_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ def run_suite(
             target = _foreign_target(request, request.target)
             target_file, tolerances = request.target.absolute(), target.tolerances
             expected_failures = target.expected_failures
-            wrapper, ports = [], runner.port_options(target.ports, target.device_socket)
+            wrapper, ports = [], port_options(target.ports, target.device_socket)
         else:
             from mrc_lab.conformance import bench
 
@@ -59,13 +66,13 @@ def run_suite(
             )
             target_file, tolerances, expected_failures = folder / "target.json", Tolerances(), {}
             wrapper = bench.command(folder, choice.engine, pipeline.json_path)
-            ports = runner.port_options(dict.fromkeys(bench.PORTS, ""), bench.packet_socket(folder))
+            ports = port_options(dict.fromkeys(bench.PORTS, ""), bench.packet_socket(folder))
 
         about = {"mrc_lab": version("mrc-lab"), "ptf": version("ptf")}
         waiting, verdicts = {case.name: case for case in request.chosen}, []
-        ptf = runner.ptf_command(request.chosen, request.shuffle, folder, tolerances.case_timeout)
+        ptf = ptf_command(request.chosen, request.shuffle, folder, tolerances.case_timeout)
         patience = tolerances.case_timeout + _GRACE_SECONDS
-        for record in runner.records([*wrapper, *ptf, *ports], folder, target_file, patience):
+        for record in records([*wrapper, *ptf, *ports], folder, target_file, patience):
             if "fatal" in record:
                 raise (InputError if record["bad_input"] else MrcError)(record["fatal"])
             if "about" in record:
@@ -77,7 +84,7 @@ def run_suite(
             )
             on_verdict(verdicts[-1])
         if waiting:
-            said = runner.last_words(folder)
+            said = last_words(folder)
             if not verdicts:
                 raise MrcError(f"PTF ran no case: {said}")
             verdicts += [
@@ -133,3 +140,69 @@ def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:
             detail=f"{verdict.detail}\n(cannot write {kept}: {error.strerror})",
         )
     return replace(verdict, capture=str(kept))
+
+
+def ptf_command(
+    cases: Sequence[Case], shuffle: int | None, folder: Path, case_timeout: float
+) -> list[str]:
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if (script := shutil.which("ptf", path=path)) is None:
+        raise InputError("the `ptf` command is not installed beside this Python or on PATH")
+    command = [sys.executable, "-Pm", "mrc_lab.conformance.launcher", script]
+    command += ["--allow-user", "--test-dir", str(CASES_FOLDER)]
+    # PTF deletes the log file or folder that it is given, so it gets one of ours.
+    command += ["--log-file", str(folder / "ptf.log"), "--debug", "info"]
+    command += ["--test-case-timeout", str(max(1, round(case_timeout)))]
+    if shuffle is not None:
+        command += ["--test-order", "rand", f"--test-order-seed={shuffle}"]
+    return command + [f"{case.module}.{case.name}" for case in cases]
+
+
+def port_options(ports: Mapping[int, str], device_socket: str | None) -> list[str]:
+    if device_socket:
+        numbers = ",".join(map(str, ports))
+        return ["--platform", "nn", "--device-socket", f"0-{{{numbers}}}@{device_socket}"]
+    return [f"--interface={port}@{interface}" for port, interface in ports.items()]
+
+
+def records(
+    command: list[str], folder: Path, target: Path, patience: float
+) -> Iterator[dict[str, Any]]:
+    """What the cases report, as they end. PTF is stopped if it stays silent too long."""
+    from mrc_lab.engines.namespace import end_with_parent
+
+    journal = folder / "journal"
+    journal.touch()
+    environment = os.environ | {"MRC_PTF_TARGET": str(target), "MRC_PTF_JOURNAL": str(journal)}
+    with (folder / "output").open("wb") as output, journal.open() as lines:
+        ptf = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            preexec_fn=end_with_parent,
+        )
+        try:
+            silence, partial = 0.0, ""
+            while True:
+                ended = ptf.poll() is not None
+                *whole, partial = (partial + lines.read()).split("\n")
+                yield from map(json.loads, whole)
+                silence = 0 if whole else silence + _TICK_SECONDS
+                if silence > patience:
+                    output.write(
+                        f"\nit was stopped after {patience:g} s without a verdict\n".encode()
+                    )
+                if ended or silence > patience:
+                    return
+                with suppress(subprocess.TimeoutExpired):
+                    ptf.wait(_TICK_SECONDS)
+        finally:
+            ptf.kill()
+            ptf.wait()
+
+
+def last_words(folder: Path) -> str:
+    said = (folder / "output").read_text(errors="replace").strip().splitlines()
+    return said[-1] if said else "no message"

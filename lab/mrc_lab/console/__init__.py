@@ -1,3 +1,1 @@
 """The live page of a running lab, its actions, and its metrics. `mrc console` is the way in."""
-
-DEFAULT_PORT = 8791

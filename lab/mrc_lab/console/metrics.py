@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric, MrcError, topology
-from mrc_lab.console.hosts import ask_hosts
-from mrc_lab.realtime.folder import LabFolder
-from mrc_lab.realtime.lab import Lab
-from mrc_lab.timeline.gauges import ask_quickly
+from mrc_lab.console.readings import ask_hosts
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.engines.realtime.gauges import ask_quickly
+from mrc_lab.engines.realtime.lab import Lab
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

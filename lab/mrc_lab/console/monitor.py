@@ -1,21 +1,136 @@
-"""Follows whichever lab has a given name, through its absences."""
+"""Follows whichever lab has a given name, and takes the snapshots that the page shows."""
 
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
-from mrc_fabric import MrcError
-from mrc_lab.console.pace import USUAL_SECONDS
-from mrc_lab.console.watch import Snapshot, Watch
-from mrc_lab.realtime.folder import LabFolder
+from mrc_fabric import Fabric, MrcError
+from mrc_fabric.units import format_size
+from mrc_lab.console.readings import WINDOW_SECONDS, HostNews, Traffic, ask_hosts
+from mrc_lab.console.transfers import Transfer, Transfers
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.engines.realtime.gauges import Ends, ask_quickly
+from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.engines.realtime.load import CpuWatch
+from mrc_lab.pages import Mark
+from mrc_lab.pages.planes import Direction, trim_threshold
+from mrc_lab.scenario.faults import Fault
+from mrc_lab.timeline import Timeline
 
 _UNWATCHED_AFTER = 10.0
 _LEAST_REST = 0.5  # For a lab so large or so starved that a reading takes most of the period.
 
 _log = logging.getLogger(__name__)
+
+_MOST_MARKS = 100
+
+USUAL_SECONDS = 1.0
+SPARING_SECONDS = 4.0
+
+_FULL_LINK = 0.95
+_LEAST_IDLE = 0.1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that the page shows at one moment."""
+
+    engine: str
+    fabric: Fabric
+    timeline: Timeline
+    marks: list[Mark]
+    directions: dict[Ends, Direction]
+    period: float  # Seconds until the next.
+    queue_age: float  # Seconds since the queues were read.
+    starved: str | None  # The process that is short of CPU, if that is what limits the traffic.
+    faults: dict[int, Fault]  # In force.
+    problems: dict[str, str]  # By switch, or "controller".
+    hosts: HostNews
+    transfers: list[Transfer]
+
+
+class Watch:
+    """One lab, from when the console finds it until it goes away."""
+
+    def __init__(self, folder: LabFolder) -> None:
+        """Raises MrcError or OSError while the lab is still starting."""
+        self._folder = folder
+        self._born = self._birth()
+        self.lab = Lab(folder)
+        self.transfers = Transfers(self.lab)
+        self._traffic = Traffic(self.lab)
+        self._pace = Pace()
+        self._cpu = CpuWatch(folder)
+        self._history = History(WINDOW_SECONDS)
+        self._trimming = describe_trimming(self.lab.fabric)
+        self._recording = threading.Lock()  # Actions add to the history from other threads.
+
+    def is_current(self) -> bool:
+        """False for a lab that has ended, even if another has taken its name."""
+        try:
+            return self._folder.is_running() and self._birth() == self._born
+        except OSError:
+            return False
+
+    def fabric(self) -> Fabric:
+        """As it is now, since any `mrc trim` may have changed it."""
+        self.lab.fabric = self._folder.spec.fabric
+        return self.lab.fabric
+
+    def add_fault(self, fault: Fault) -> None:
+        """Marks it at once, so that even one that is over before the next reading shows."""
+        with self._recording:
+            [number] = self.lab.add_faults([fault])
+            self._history.add(time.monotonic(), number, fault)
+
+    def read(self, *, watched: bool) -> Snapshot:
+        fabric = self.fabric()
+        try:
+            self._traffic.read()
+            states = ask_quickly(self.lab, "status")
+            problems = {name: s["problem"] for name, s in states.items() if s["problem"]}
+        except MrcError as error:
+            problems = {"controller": f"{error}, so links and queues cannot be read"}
+        with self._recording:
+            faults, now = self.lab.faults(), time.monotonic()
+            self._history.see(now, faults)
+            if (trimming := describe_trimming(fabric)) != self._trimming:
+                self._history.note(now, trimming)
+                self._trimming = trimming
+            marks = self._history.marks(now)
+            in_force = {n: fault for n, fault in faults.items() if self._history.has_begun(now, n)}
+        directions = self._traffic.directions()
+        busiest = max((way.load for way in directions.values()), default=0)
+        return Snapshot(
+            engine=self.lab.engine,
+            fabric=fabric,
+            timeline=self._traffic.timeline(now),
+            marks=marks,
+            directions=directions,
+            period=self._pace.period(busiest),
+            queue_age=now - self._traffic.queues_read_at,
+            starved=self._cpu.starved(busiest) if watched else None,
+            faults=in_force,
+            problems=problems,
+            hosts=ask_hosts(self.lab) if watched else HostNews([], None, "Asking the hosts…"),
+            transfers=self.transfers.latest(),
+        )
+
+    def _birth(self) -> int:
+        return self._folder.socket("wires").stat().st_ctime_ns
+
+
+def describe_trimming(fabric: Fabric) -> str:
+    if fabric.transport == "roce":
+        return "RoCE is never trimmed"
+    if not fabric.trimming.enabled:
+        return "trimming off"
+    return f"trim at {format_size(trim_threshold(fabric, real_time=True))}"
 
 
 class Monitor:
@@ -68,3 +183,61 @@ class Monitor:
             )
         self._watch = self._watch or Watch(self.folder)
         return self._watch.read(watched=time.monotonic() - self._looked_at < _UNWATCHED_AFTER)
+
+
+class History:
+    """Notes when faults and changes of setting happened, since the lab keeps no such record."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._open: dict[int, Mark] = {}
+        self._closed: list[Mark] = []
+
+    def see(self, now: float, faults: Mapping[int, Fault]) -> None:
+        """Takes the lab's whole list. A fault's `at` counts from when it is first seen."""
+        for number in self._open.keys() - faults.keys():
+            if (mark := self._open.pop(number)).start <= now:
+                self._closed.append(mark._replace(end=min(now, mark.end or now)))
+        for number, fault in faults.items():
+            self.add(now, number, fault)
+        recent = (mark for mark in self._closed if (mark.end or mark.start) > now - self._seconds)
+        self._closed = list(recent)[-_MOST_MARKS:]
+
+    def add(self, now: float, number: int, fault: Fault) -> None:
+        start = now + fault.at
+        lasts = 0 if fault.action == "reboot" else math.inf
+        lasts = lasts if fault.duration is None else fault.duration
+        self._open.setdefault(number, Mark(str(fault), start, start + lasts))
+
+    def note(self, now: float, label: str) -> None:
+        self._closed.append(Mark(label, now, color="muted"))
+
+    def has_begun(self, now: float, number: int) -> bool:
+        return number in self._open and self._open[number].start <= now
+
+    def marks(self, now: float) -> list[Mark]:
+        """Timed back from `now`."""
+        return [
+            mark._replace(start=mark.start - now, end=(mark.end or mark.start) - now)
+            for mark in [*self._closed, *self._open.values()][-_MOST_MARKS:]
+        ]
+
+
+class Pace:
+    """How often to read the lab. With no core to spare, the console's CPU is the lab's loss."""
+
+    def __init__(self) -> None:
+        self._idle, self._total = _machine_times()
+
+    def period(self, busiest_link: float) -> float:
+        """Slow while there is traffic that fills no link, and the machine is never idle."""
+        idle, total = _machine_times()
+        is_busy = idle - self._idle < _LEAST_IDLE * (total - self._total)
+        self._idle, self._total = idle, total
+        return SPARING_SECONDS if is_busy and 0 < busiest_link < _FULL_LINK else USUAL_SECONDS
+
+
+def _machine_times() -> tuple[int, int]:
+    with Path("/proc/stat").open() as stat:
+        user, nice, system, idle, waiting, *rest = map(int, stat.readline().split()[1:9])
+    return idle + waiting, user + nice + system + idle + waiting + sum(rest)

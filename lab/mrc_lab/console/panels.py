@@ -1,21 +1,32 @@
 """The page's frame, and the HTML of each panel in it."""
 
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
-from mrc_fabric import topology
+from mrc_fabric import Fabric, topology
 from mrc_lab import pages
-from mrc_lab.console import controls
-from mrc_lab.console.host_panels import path_counts, paths_panel, prober_panel
-from mrc_lab.console.pace import USUAL_SECONDS
-from mrc_lab.console.traffic import WINDOW_SECONDS
+from mrc_lab.console.monitor import USUAL_SECONDS, Snapshot, describe_trimming
+from mrc_lab.console.readings import WINDOW_SECONDS, HostNews, Pair
 from mrc_lab.console.transfers import Transfer
-from mrc_lab.console.watch import Snapshot, describe_trimming
+from mrc_lab.ops.health import Finding
 from mrc_lab.pages import Axis, Chart, Figure, Markup, count, percent, rate, tag
-from mrc_lab.pages.layout import Tone
-from mrc_lab.pages.markup import asset, join
-from mrc_lab.pages.planes import Direction, FabricView, draw_planes, faulty_parts
-from mrc_lab.pages.summary import describe_fabric, trim_threshold
-from mrc_lab.pages.timeline_charts import timeline_charts
+from mrc_lab.pages.charts import timeline_charts
+from mrc_lab.pages.layout import Tone, asset, join
+from mrc_lab.pages.planes import (
+    Direction,
+    FabricView,
+    describe_fabric,
+    draw_planes,
+    faulty_parts,
+    link_name,
+    trim_threshold,
+)
 from mrc_lab.timeline import Series
 from mrc_lab.timeline.recording import OTHERS
 
@@ -33,6 +44,13 @@ _TONES: dict[str, Tone] = {
     "stopped": "muted",
     "failed": "bad",
 }
+
+_MOST_PAIRS = 16
+_MOST_FINDINGS = 8
+_STATES = {"GOOD": "good", "SKIP": "skipped", "ASSUMED_BAD": "assumed bad", "DENIED": "denied"}
+
+_SECONDS_OF_TRAFFIC = 30
+_LARGEST_DEFAULT_MIB = 256
 
 
 def frame(name: str) -> str:
@@ -52,7 +70,7 @@ def frame(name: str) -> str:
         "fieldset",
         pages.card("Traffic", panel("traffic-form"), panel("transfers")),
         pages.card("Faults", panel("fault-form"), panel("faults")),
-        pages.card("Trimming", controls.trim_form(), note=panel("trimming", "span")),
+        pages.card("Trimming", trim_form(), note=panel("trimming", "span")),
         pages.card("Prober", panel("prober"), note="each host's latest probes"),
         pages.card("Paths", panel("paths"), note="a square for each, by plane"),
         id="side",
@@ -86,9 +104,9 @@ def render(now: Snapshot) -> dict[str, Markup | str]:
         "goodput": _by_host(goodput, now).card(),
         "planes": _planes(now),
         "charts": pages.grid(*(chart.card() for chart in (by_plane, *queues))),
-        "traffic-form": controls.traffic_form(now.fabric),
+        "traffic-form": traffic_form(now.fabric),
         "transfers": tag("ul", *map(_transfer, now.transfers), class_="rows"),
-        "fault-form": controls.fault_form(now.fabric),
+        "fault-form": fault_form(now.fabric),
         "faults": _faults(now),
         "trimming": join([describe_trimming(now.fabric)]),
         "prober": prober_panel(now.hosts),
@@ -172,11 +190,11 @@ def _transfer(transfer: Transfer) -> Markup:
 
 def _faults(now: Snapshot) -> Markup:
     rows = [
-        tag("li", str(fault), controls.button("Clear", "clear", number=n), class_="bad")
+        tag("li", str(fault), button("Clear", "clear", number=n), class_="bad")
         for n, fault in list(now.faults.items())[:_MOST_FAULTS]
     ]
     if len(now.faults) > 1:
-        rows.append(tag("li", f"{len(now.faults)} faults", controls.button("Clear all", "clear")))
+        rows.append(tag("li", f"{len(now.faults)} faults", button("Clear all", "clear")))
     rows += [tag("li", tag("small", text)) for text in list(now.problems.values())[:_MOST_FAULTS]]
     return tag("ul", *rows, class_="rows")
 
@@ -187,3 +205,132 @@ def _trim_depth(now: Snapshot) -> float:
 
 def _latest(series: Series) -> dict[str, float]:
     return {name: values[-1] if values else 0 for name, values in series.values.items()}
+
+
+def path_counts(news: HostNews) -> Counter[str]:
+    return Counter(_STATES[path["state"]] for pair in news.pairs for path in pair.paths)
+
+
+def paths_panel(news: HostNews) -> Markup:
+    if not news.pairs:
+        return tag("p", news.refusal or "Nothing has been sent yet.", class_="quiet")
+    pairs, more = news.pairs, []
+    if len(pairs) > _MOST_PAIRS:
+        pairs = sorted(pairs, key=lambda pair: all(p["state"] == "GOOD" for p in pair.paths))
+        more = [tag("li", f"{len(pairs) - _MOST_PAIRS} more pairs are in `mrc paths`")]
+    keys = (tag("li", _square(state), state) for state in (*_STATES.values(), "spare"))
+    rows = tag("div", *map(_pair, pairs[:_MOST_PAIRS]), class_="pairs")
+    return rows + tag("ul", *keys, *more, class_="legend")
+
+
+def prober_panel(news: HostNews) -> Markup:
+    if (health := news.health) is None:
+        return tag("p", news.refusal, class_="quiet")
+    rows = [_finding(finding) for finding in health.findings[:_MOST_FINDINGS]]
+    rows += [tag("li", host, pages.badge("silent", "bad")) for host in health.silent_hosts]
+    checked = f"{health.links - len(health.unchecked)} of {health.links} links checked"
+    if len(health.findings) > _MOST_FINDINGS:
+        checked += f"; {len(health.findings) - _MOST_FINDINGS} more findings"
+    if not rows and len(health.unchecked) < health.links:
+        rows = [tag("li", "Nothing is wrong", pages.badge("healthy", "good"))]
+    return tag("ul", *rows, class_="rows") + tag("p", checked, class_="quiet")
+
+
+def _finding(finding: Finding) -> Markup:
+    name = f"{finding.kind} {finding.name}" + (
+        f" or {finding.could_be}" if finding.could_be else ""
+    )
+    lost = tag("small", f"{finding.lost}/{finding.sent} lost")
+    state = pages.badge(finding.state, "bad" if finding.state == "failed" else "warn")
+    return tag("li", name, lost, state)
+
+
+def _pair(pair: Pair) -> Markup:
+    by_plane = groupby(sorted(pair.paths, key=itemgetter("plane")), itemgetter("plane"))
+    planes = (tag("span", join(map(_path, paths))) for _, paths in by_plane)
+    return tag("div", tag("b", f"{pair.source} → {pair.target}"), tag("div", *planes))
+
+
+def _path(path: dict[str, Any]) -> Markup:
+    state = "spare" if path["spare"] else _STATES[path["state"]]
+    counts = ", ".join(f"{path[name]:,} {name}" for name in ("sent", "marked", "trimmed", "lost"))
+    return _square(state, f"{' > '.join(path['route'])}: {state}\nEV {path['ev']:#010x}: {counts}")
+
+
+def _square(state: str, title: str | None = None) -> Markup:
+    return tag("i", class_=f"path {state.replace(' ', '-')}", title=title)
+
+
+def button(text: str, action: str, fields: Sequence[str] = (), /, **values: object) -> Markup:
+    """It posts these `values`, and those of the named fields of its form."""
+    return tag(
+        "button", text, data_action=action, data_fields=" ".join(fields), value=json.dumps(values)
+    )
+
+
+@lru_cache(1)
+def traffic_form(fabric: Fabric) -> Markup:
+    hosts = [topology.host_name(host) for host in range(fabric.host_count)]
+    mebibytes = fabric.planes * fabric.link_rate / 8 * _SECONDS_OF_TRAFFIC / 2**20
+    size = min(2 ** int(mebibytes).bit_length() // 2 or 1, _LARGEST_DEFAULT_MIB)
+    return _form(
+        [
+            _select("From", "from", hosts, hosts[0]),
+            _select("To", "to", hosts, hosts[fabric.hosts_per_t0 % len(hosts)]),
+            _input("Size", "size", value=f"{size}MiB"),
+        ],
+        button("Transfer", "transfer", ["from", "to", "size"]),
+        button("Incast", "incast", ["to", "size"]),
+        button("Stop", "stop"),
+    )
+
+
+@lru_cache(1)
+def fault_form(fabric: Fabric) -> Markup:
+    links = sorted(topology.links(fabric), key=lambda link: link.has_host)
+    targets = [
+        *(f"link {link_name(link)}" for link in links),
+        *(f"switch {switch.name}" for switch in topology.switches(fabric)),
+        *(f"plane {plane}" for plane in range(fabric.planes)),
+    ]
+
+    def fault(text: str, **values: str) -> Markup:
+        return button(text, "fault", ["target", "for"], **values)
+
+    return _form(
+        [
+            _select("Target", "target", targets, targets[0]),
+            _input("For", "for", value="10s", placeholder="ever"),
+        ],
+        fault("Cut", action="down"),
+        fault("Blackhole", action="blackhole"),
+        fault("Lose 5%", action="loss", rate="5%"),
+        fault("Reboot", action="reboot"),
+    )
+
+
+def trim_form() -> Markup:
+    return _form(
+        [_input("Threshold", "threshold", placeholder="16KiB, or auto")],
+        button("Set", "trim", ["threshold"]),
+        button("Off", "trim", enabled=False),
+        button("On", "trim", enabled=True),
+    )
+
+
+def _form(fields: list[Markup], *buttons: Markup) -> Markup:
+    return tag("form", *fields, tag("div", *buttons))
+
+
+def _select(label: str, name: str, options: Iterable[str], chosen: str) -> Markup:
+    items = (tag("option", text, selected="" if text == chosen else None) for text in options)
+    return _labelled(label, name, tag("select", *items, name=name, id=f"field-{name}"))
+
+
+def _input(label: str, name: str, **attributes: str) -> Markup:
+    field = tag("input", name=name, id=f"field-{name}", autocomplete="off", **attributes)
+    return _labelled(label, name, field)
+
+
+def _labelled(label: str, name: str, field: Markup) -> Markup:
+    return tag("p", tag("label", label, for_=f"field-{name}"), field, class_=name)

@@ -1,27 +1,43 @@
-"""The console's HTTP server."""
+"""The console's HTTP server: who may use it, and what the page can do to a lab through it."""
 
 import asyncio
 import json
 import os
+import secrets
 import signal
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from pydantic import Field
 
-from mrc_fabric import InputError, MrcError
+from mrc_fabric import Fabric, InputError, MrcError, topology
+from mrc_fabric.schema import Name, Section, Size
+from mrc_fabric.units import format_size
 from mrc_lab.console import metrics, panels
-from mrc_lab.console.actions import ACTIONS
-from mrc_lab.console.background import in_background
-from mrc_lab.console.guard import LOOPBACK_NAMES, guard
-from mrc_lab.console.monitor import Monitor
-from mrc_lab.realtime.folder import LabFolder
+from mrc_lab.console.monitor import Monitor, Watch, describe_trimming
+from mrc_lab.console.readings import in_background
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.ops.trim import changed, tune
+from mrc_lab.scenario.faults import Fault
 
 _SLOW_SECONDS = 10  # Without news for so long, the page says that what it shows is old.
 _NICENESS = 10  # Where cores are short, the lab needs them more.
 _LARGEST_REQUEST = 2**14
+
+LOOPBACK_NAMES = "127.0.0.1", "localhost", "[::1]"
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Values = Mapping[str, object]
 
 
 def listen(port: int, address: str = "127.0.0.1") -> socket.socket:
@@ -130,3 +146,107 @@ class _Server:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         self._monitor.hurry()
         return web.Response(text=outcome)
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(18)
+
+
+def guard(token: str, names: Collection[str]) -> Middleware:
+    """`names` are those by which the console may be called, on any port, as a tunnel may pick."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A site can point a name of its own at 127.0.0.1, and is then this page's origin.
+        host = request.headers.get("Host", "").lower()
+        if host not in names and host.rpartition(":")[0] not in names:
+            raise web.HTTPForbidden(text=f"the console answers only as {', '.join(names)}")
+        own = f"http://{host}"
+        foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+        if request.headers.get("Origin", own) != own or (foreign and request.path != "/"):
+            raise web.HTTPForbidden(text="another site's page may not use the console")
+        if request.method not in ("GET", "HEAD"):
+            offered = request.headers.get("Authorization", "").encode(errors="replace")
+            if not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+                raise web.HTTPUnauthorized(
+                    text="this needs the token: open the address that the console printed",
+                    headers={"WWW-Authenticate": "Bearer"},
+                )
+        response = await handler(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    return check
+
+
+class _Incast(Section):
+    to: Name
+    size: Size
+
+
+class _Transfer(_Incast):
+    sender: Name = Field(alias="from")
+
+
+class _Clear(Section):
+    number: int | None = None
+
+
+class _Trim(Section):
+    threshold: Name | None = None
+    enabled: bool | None = None
+
+
+def _transfer(watch: Watch, values: Values) -> str:
+    asked, fabric = _Transfer.from_values(values), watch.fabric()
+    sender, receiver = _host(fabric, asked.sender), _host(fabric, asked.to)
+    watch.transfers.start([sender], receiver, asked.size)
+    return f"sending {format_size(asked.size)} from {sender} to {receiver}"
+
+
+def _incast(watch: Watch, values: Values) -> str:
+    """Every other host sends an equal part."""
+    asked, fabric = _Incast.from_values(values), watch.fabric()
+    receiver = _host(fabric, asked.to)
+    hosts = map(topology.host_name, range(fabric.host_count))
+    if not (senders := [host for host in hosts if host != receiver]):
+        raise InputError("an incast needs a second host")
+    each = watch.transfers.start(senders, receiver, asked.size // len(senders)).each
+    return f"sending {format_size(each)} from each other host to {receiver}"
+
+
+def _stop(watch: Watch, values: Values) -> str:
+    return "stopping the traffic" if watch.transfers.stop() else "nothing was being sent"
+
+
+def _fault(watch: Watch, values: Values) -> str:
+    watch.add_fault(fault := Fault.from_values(values))
+    return str(fault)
+
+
+def _clear(watch: Watch, values: Values) -> str:
+    number = _Clear.from_values(values).number
+    cleared = watch.lab.clear_faults([] if number is None else [number])
+    return f"cleared fault {', '.join(map(str, cleared))}" if cleared else "no faults"
+
+
+def _trim(watch: Watch, values: Values) -> str:
+    if not (changes := _Trim.from_values(values).to_json()):
+        raise InputError("threshold: expected a size, such as 16KiB, or auto")
+    tuned = tune(watch.lab, changed(watch.fabric(), changes, None, {}))
+    missed = "".join(f"; not applied yet: {problem}" for problem in tuned.problems.values())
+    return f"{describe_trimming(tuned.fabric)}: {tuned.writes} table writes{missed}"
+
+
+def _host(fabric: Fabric, name: str) -> str:
+    return topology.host_name(topology.find_host(fabric, name))
+
+
+ACTIONS: dict[str, Callable[[Watch, Values], str]] = {
+    "transfer": _transfer,
+    "incast": _incast,
+    "stop": _stop,
+    "fault": _fault,
+    "clear": _clear,
+    "trim": _trim,
+}

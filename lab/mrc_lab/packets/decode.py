@@ -3,7 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mrc_lab.packets.envelope import LINK_TYPES, UDP_SIZE, Envelope, Udp, open_envelope
+from mrc_lab.packets.envelope import (
+    LINK_TYPES,
+    UDP_SIZE,
+    Envelope,
+    Udp,
+    compute_icrc,
+    open_envelope,
+)
 from mrc_lab.packets.headers import (
     BTH,
     ICRC_SIZE,
@@ -14,7 +21,6 @@ from mrc_lab.packets.headers import (
     Header,
     headers_after_bth,
 )
-from mrc_lab.packets.icrc import compute_icrc
 from mrc_lab.packets.pcap import Frame
 
 _TRIM_REASONS = (1, 2)

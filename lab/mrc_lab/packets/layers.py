@@ -14,9 +14,8 @@ from scapy.layers.inet6 import IPv6
 from scapy.packet import Packet, Raw, bind_top_down
 
 from mrc_lab.packets import headers
-from mrc_lab.packets.envelope import UDP_SIZE
+from mrc_lab.packets.envelope import UDP_SIZE, compute_icrc, icrc_ok
 from mrc_lab.packets.headers import ICRC_SIZE
-from mrc_lab.packets.icrc import compute_icrc, icrc_ok
 
 __all__ = [
     "AETH",

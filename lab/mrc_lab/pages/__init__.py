@@ -10,9 +10,22 @@ escapes. So a user's text stays text, however the pieces are nested:
 
 from mrc_lab.pages.axes import Axis, count, duration, percent, rate, size
 from mrc_lab.pages.charts import BarChart, Chart, Line, Mark
-from mrc_lab.pages.files import check_writable, write_page
-from mrc_lab.pages.layout import Figure, badge, card, code, figures, grid, meter, notes, page, table
-from mrc_lab.pages.markup import Markup, tag
+from mrc_lab.pages.layout import (
+    Figure,
+    Markup,
+    badge,
+    card,
+    check_writable,
+    code,
+    figures,
+    grid,
+    meter,
+    notes,
+    page,
+    table,
+    tag,
+    write_page,
+)
 
 __all__ = [
     "Axis",

@@ -4,14 +4,15 @@ Horizontal positions are percentages, so a chart fills its card while its text k
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from mrc_lab.pages import layout
-from mrc_lab.pages.axes import Axis, Scale
-from mrc_lab.pages.markup import Markup, asset, join, tag
+from mrc_lab.pages.axes import Axis, Scale, count, rate
+from mrc_lab.pages.layout import Markup, asset, join, tag
+from mrc_lab.timeline import Series, Timeline
 
 Point = tuple[float, float]
 
@@ -21,6 +22,8 @@ _LANE_HEIGHT = 19
 _LETTER_WIDTH = 6.4
 _NOMINAL_WIDTH = 900
 _Y_INTERVALS = 4
+
+_CONGESTION_COLORS = {"trimmed": "bad", "ECN-marked": "warn", "dropped": "ink"}
 
 
 class Line(NamedTuple):
@@ -288,3 +291,67 @@ def _color(number: int) -> str:
 
 def _across(share: float) -> str:
     return f"{100 * share:.2f}%"
+
+
+class TimelineCharts(NamedTuple):
+    goodput: Chart
+    plane_load: Chart
+    queue_depth: Chart
+    congestion: Chart
+
+
+def timeline_charts(timeline: Timeline, time: Axis, marks: Sequence[Mark]) -> TimelineCharts:
+    """The legends' figures are over all the time that is shown."""
+    goodput = Chart(
+        "Goodput",
+        _lines(timeline.goodput, lambda series, name: f"peak {rate(max(series.values[name]))}"),
+        time,
+        Axis(rate, at_least=1e6),
+        "stack",
+        marks,
+        x_intervals=10,
+        note="acknowledged payload, stacked",
+        height=170,
+    )
+    small = replace(
+        goodput, label_marks=False, x_intervals=4, height=110, short_labels=True, y=Axis(at_least=4)
+    )
+    return TimelineCharts(
+        goodput,
+        replace(
+            small,
+            title="Load per plane",
+            note="data packets/s to hosts",
+            lines=_lines(timeline.plane_load, lambda series, name: ""),
+        ),
+        replace(
+            small,
+            title="Queue depth",
+            note="packets, deepest data queue",
+            style="steps",
+            lines=_lines(timeline.queue_depth, lambda s, name: f"max {max(s.values[name]):.0f}"),
+        ),
+        replace(
+            small,
+            title="Trims and marks",
+            note="packets/s",
+            style="steps",
+            lines=_lines(
+                timeline.congestion, lambda s, name: count(round(s.total(name))), _CONGESTION_COLORS
+            ),
+        ),
+    )
+
+
+def _lines(
+    series: Series, figure: Callable[[Series, str], str], colors: Mapping[str, str] | None = None
+) -> list[Line]:
+    return [
+        Line(
+            name,
+            list(zip(series.times, values + values[-1:], strict=False)) if any(values) else [],
+            (colors or {}).get(name),
+            figure(series, name) if values else "",
+        )
+        for name, values in series.values.items()
+    ]

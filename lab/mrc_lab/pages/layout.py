@@ -1,13 +1,48 @@
-"""The page, and the blocks that go on it."""
+"""HTML elements, the page and the blocks that go on it, and the file in which a page is saved."""
 
 import base64
 import hashlib
+import os
+import tempfile
 from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import resources
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mrc_lab.pages.markup import Markup, asset, tag
+from markupsafe import Markup as Markup
+from markupsafe import escape
+
+from mrc_fabric import InputError
+from mrc_lab.replacing import replacing
+
+_VOID = "br", "hr", "img", "input"
 
 Tone = Literal["good", "warn", "bad", "muted"]
+
+
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    """An element. `class_` is class, `data_name` is data-name, and None leaves a thing out."""
+    written = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(_short(value))}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    closing = "" if name in _VOID else f"</{name}>"
+    return Markup(f"<{name}{written}>{join(children)}{closing}")
+
+
+def join(parts: Iterable[object]) -> Markup:
+    return Markup("".join([escape(part) for part in parts if part is not None]))
+
+
+@cache
+def asset(name: str, package: str = "mrc_lab.pages") -> str:
+    return (resources.files(package) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _short(value: object) -> object:
+    return f"{round(value, 1):g}" if isinstance(value, float) else value
 
 
 class Figure(NamedTuple):
@@ -93,3 +128,24 @@ def code(text: str) -> Markup:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def check_writable(path: Path) -> None:
+    """Raises InputError, and changes nothing. Call it before the work that the page will show."""
+    try:
+        existed = os.path.lexists(path)
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} is not an HTML file, so a report will not replace it")
+        if not path.is_fifo():  # Opening one would end its reader.
+            path.open("ab").close()
+        if not existed:
+            path.unlink()
+        elif path.is_file():  # The new one is written beside it first.
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def write_page(path: Path, html: str) -> None:
+    with replacing(path) as file:
+        file.write(html)

@@ -1,14 +1,15 @@
-"""A picture of each plane: T1s above, T0s in the middle, hosts below."""
+"""A fabric in a few words, and as a picture of each plane: T1s above, then T0s, then hosts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from mrc_fabric import Fabric, Switch, topology
+from mrc_fabric import Fabric, Switch, Timing, topology
+from mrc_fabric.depths import Depths
 from mrc_fabric.topology import Link
-from mrc_lab.faults import Fault
-from mrc_lab.pages.axes import count, percent
-from mrc_lab.pages.markup import Markup, tag
+from mrc_lab.pages.axes import count, percent, rate
+from mrc_lab.pages.layout import Markup, tag
+from mrc_lab.scenario.faults import Fault
 
 MOST_LINKS = 1024
 
@@ -175,3 +176,16 @@ def _legend() -> Markup:
 
 def _across(share: float) -> str:
     return f"{100 * share:.1f}%"
+
+
+def describe_fabric(fabric: Fabric) -> str:
+    planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
+    nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
+    transport = "RoCE" if fabric.transport == "roce" else (fabric.transport or "mrc").upper()
+    routing = "ECMP" if fabric.uses_ecmp else "SRv6"
+    return f"{transport} over {routing} · {planes} of {rate(fabric.link_rate)}, {nodes}"
+
+
+def trim_threshold(fabric: Fabric, *, real_time: bool) -> int:
+    """In bytes."""
+    return Depths.of(fabric, Timing.of(fabric, real_time=real_time)).trim

@@ -1,16 +1,184 @@
-"""A timeline in the making, whatever the clock and wherever the figures come from."""
+"""Turns readings of hosts and switches into a timeline, whatever the clock."""
 
+import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
 
-from mrc_lab.timeline.data import MAX_NAMES, Timeline
-from mrc_lab.timeline.ledger import CONGESTION, DEPTHS, Ledger
-from mrc_lab.timeline.track import Sample, Track
+from mrc_controller.counters import SwitchCounters
+from mrc_fabric import Fabric, topology
+from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES, MAX_PORTS, PortTotals, Series, Timeline
+
+TO_HOSTS, BETWEEN_SWITCHES = DEPTHS = "to hosts", "between switches"
+CONGESTION = "trimmed", "ECN-marked", "dropped"
 
 # The bytes delivered so far, as (name, bytes). Names may repeat, and may appear at any time.
 Delivered = Callable[[], Iterable[tuple[str, int]]]
 
 OTHERS = "(others)"
+
+
+class Sample(NamedTuple):
+    time: float
+    totals: Mapping[str, float]  # Running counts. One that is absent is still zero.
+    peaks: Mapping[str, float]  # The most seen since the sample before.
+
+    def absorb(self, earlier: "Sample") -> "Sample":
+        peaks = {name: max(peak, earlier.peaks.get(name, 0)) for name, peak in self.peaks.items()}
+        return self._replace(peaks=peaks)
+
+
+class Track:
+    """When it is full, neighbouring intervals merge and it asks for samples half as often.
+
+    Running counts lose nothing by that, and peaks keep the greater.
+    """
+
+    def __init__(self, interval: float, capacity: int = MAX_INTERVALS) -> None:
+        self._interval = interval
+        self._capacity = capacity - capacity % 2
+        self._samples = [Sample(0.0, {}, {})]
+        self.due = interval
+
+    def add(self, sample: Sample) -> None:
+        samples = self._samples
+        samples.append(sample)
+        if len(samples) > self._capacity:
+            pairs = zip(samples[1::2], samples[2::2], strict=True)
+            samples[1:] = [later.absorb(earlier) for earlier, later in pairs]
+            self._interval = (sample.time - samples[0].time) / (len(samples) - 1)
+        self.due = sample.time + self._interval
+
+    def close(self, sample: Sample) -> None:
+        """A sliver of time would show one packet as a huge rate, so it joins the one before."""
+        samples = self._samples
+        while len(samples) > 1 and sample.time - samples[-1].time < self._interval / 2:
+            sample = sample.absorb(samples.pop())
+        if sample.time > samples[-1].time:
+            samples.append(sample)
+
+    def rates(self, names: Iterable[str]) -> Series:
+        def rate(name: str, one: Sample, other: Sample) -> float:
+            return (other.totals.get(name, 0) - one.totals.get(name, 0)) / (other.time - one.time)
+
+        spans = list(pairwise(self._samples))
+        return Series(self._times(), {name: [rate(name, *s) for s in spans] for name in names})
+
+    def peaks(self, names: Iterable[str]) -> Series:
+        ends = list(self._samples)[1:]
+        return Series(self._times(), {name: [s.peaks.get(name, 0) for s in ends] for name in names})
+
+    def _times(self) -> list[float]:
+        return [sample.time for sample in self._samples]
+
+
+class Window(Track):
+    """The latest `seconds` alone, timed back from now. For what never ends."""
+
+    def __init__(self, seconds: float, start: float) -> None:
+        super().__init__(seconds)
+        self._seconds = seconds
+        self._samples = [Sample(start, {}, {})]
+        self._now = start
+
+    def add(self, sample: Sample) -> None:
+        self._samples.append(sample)
+
+    def move_to(self, now: float) -> None:
+        self._now = now
+        while len(self._samples) > 1 and self._samples[1].time < now - self._seconds:
+            del self._samples[0]
+
+    def _times(self) -> list[float]:
+        return [sample.time - self._now for sample in self._samples]
+
+
+class PortReading(NamedTuple):
+    """A port's data queue, in packets."""
+
+    sent: int = 0
+    trimmed: int = 0
+    ecn_marked: int = 0
+    dropped: int = 0
+    high_water: int = 0
+    depth: int = 0
+
+
+Readings = Mapping[str, Mapping[int, PortReading]]  # By switch and port.
+
+_COUNTS = 4  # The fields of a reading that only grow, and add up.
+_NOTHING = PortReading()
+
+
+def data_queues(switches: Mapping[str, SwitchCounters]) -> Readings:
+    return {
+        name: {
+            row["port"]: PortReading._make(
+                [row["packets"][field] for field in PortReading._fields[:_COUNTS]]
+                + [row["high_water"], row["depth"]]
+            )
+            for row in counters["queues"]
+            if row["carries"] == "data"
+        }
+        for name, counters in switches.items()
+    }
+
+
+class Ledger:
+    """Turns readings of the switches' counters into totals that outlast a switch's reboot."""
+
+    def __init__(self, fabric: Fabric, before: Readings) -> None:
+        """Counts from the readings `before`. A port that is not in them counts from zero."""
+        self.planes = [f"plane {plane}" for plane in range(fabric.planes)]
+        self._fabric = fabric
+        self._switches = {switch.name: switch for switch in topology.switches(fabric)}
+        self._last = {name: dict(ports) for name, ports in before.items()}
+        self._totals: Counter[str] = Counter()
+        self._by_port: dict[tuple[str, int], PortReading] = {}
+
+    def enter(self, time: float, readings: Readings) -> Sample:
+        """Ports that are left out of the readings count as idle, and lose nothing by it."""
+        depths = dict.fromkeys(DEPTHS, 0)
+        for name, ports in readings.items():
+            switch, last = self._switches[name], self._last.setdefault(name, {})
+            for port, now in ports.items():
+                faces_host = switch.tier == 0 and port <= self._fabric.hosts_per_t0
+                place = TO_HOSTS if faces_host else BETWEEN_SWITCHES
+                depths[place] = max(depths[place], now.depth)
+                if now != (before := last.get(port, _NOTHING)):
+                    rebooted = now.sent < before.sent
+                    sent = self._book(name, port, _NOTHING if rebooted else before, now)
+                    self._totals[self.planes[switch.plane]] += sent if faces_host else 0
+            last.update(ports)
+        return Sample(time, dict(self._totals), depths)
+
+    def port(self, switch: str, port: int) -> PortReading:
+        """Its totals so far, and its latest depth."""
+        return self._by_port.get((switch, port), _NOTHING)
+
+    def busiest_ports(self) -> list[PortTotals]:
+        def pressure(key: tuple[str, int]) -> tuple[int, ...]:
+            port = self._by_port[key]
+            return port.trimmed + port.dropped, port.high_water, port.sent
+
+        chosen = heapq.nlargest(MAX_PORTS, self._by_port, key=pressure)
+        neighbors = {
+            (name, port.number): port.neighbor.node
+            for name in {name for name, _ in chosen}
+            for port in topology.ports(self._fabric, self._switches[name])
+        }
+        return [PortTotals(key[0], neighbors[key], *self._by_port[key][:-1]) for key in chosen]
+
+    def _book(self, switch: str, port: int, before: PortReading, now: PortReading) -> int:
+        sent, *congestion = gains = [max(0, now[n] - before[n]) for n in range(_COUNTS)]
+        self._totals.update(dict(zip(CONGESTION, congestion, strict=True)))
+        so_far = self.port(switch, port)
+        self._by_port[switch, port] = PortReading._make(
+            [so_far[n] + gain for n, gain in enumerate(gains)]
+            + [max(so_far.high_water, now.high_water), now.depth]
+        )
+        return sent
 
 
 class Recording:

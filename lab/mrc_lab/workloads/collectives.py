@@ -1,17 +1,21 @@
-"""All-to-all and ring all-reduce. The data is real, and every rank's result is checked."""
+"""All-to-all and ring all-reduce, step after step. The data is real, and each result is checked."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from random import Random
+from statistics import fmean
 
 import numpy as np
 from numpy.random import Generator
 
+from mrc_fabric import Fabric
+from mrc_fabric.topology import host_name
 from mrc_host.work import Completion
-from mrc_lab.workloads.cluster import Buffer, Cluster
-from mrc_lab.workloads.spec import ELEMENT_BYTES
-from mrc_lab.workloads.stream import Stream
+from mrc_lab.scenario.model import ELEMENT_BYTES, Workload
+from mrc_lab.scenario.results import CollectiveResult
+from mrc_lab.workloads.cluster import Buffer, Cluster, Stream, total
 
 _SLICES = 2  # Of each chunk, as in NCCL: one travels while the other's arrival is made known.
 
@@ -150,3 +154,80 @@ class RingAllReduce(Collective):
 
 def _floats(buffer: Buffer) -> np.ndarray:
     return np.frombuffer(buffer.memory, np.float32)
+
+
+class Steps:
+    """Steps are synchronous: none starts until the one before has ended on every rank."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        fabric: Fabric,
+        workload: Workload,
+        qps: int,
+        random: Random,
+        on_done: Callable[[], None],
+    ) -> None:
+        self.name = workload.label
+        self._cluster = cluster
+        self._fabric = fabric
+        self._workload = workload
+        self._on_done = on_done
+        self._hosts = workload.ranks(fabric, random)
+        kind = AllToAll if workload.kind == "all_to_all" else RingAllReduce
+        self._collective = kind(cluster, self._hosts, workload.size, qps)
+        self.streams = self._collective.streams
+        self._numbers = np.random.default_rng(random.getrandbits(64))
+        self._compute = workload.compute or 0.0
+        self._began_at = 0.0
+        self._times: list[float] = []  # Of the collective alone.
+        self._wrong = 0
+        self.error: str | None = None
+        self._collective.prepare(self._numbers)
+        cluster.call_at(workload.at + self._compute, self._begin)
+
+    def delivered(self) -> int:
+        return sum(stream.stats().bytes_delivered for stream in self.streams)
+
+    def result(self) -> CollectiveResult:
+        collective, fabric = self._collective, self._fabric
+        stats = total(stream.stats() for stream in self.streams)
+        correct = self.error is None and not self._wrong
+        mean = fmean(self._times)
+        algbw = collective.size / mean / 1e9 if correct else 0.0
+        ideal = collective.bus_factor * 8 * collective.size / (fabric.planes * fabric.link_rate)
+        return CollectiveResult(
+            name=self.name,
+            kind=self._workload.kind,
+            ranks=len(self._hosts),
+            hosts=list(map(host_name, self._hosts)),
+            bytes=collective.size,
+            correct=correct,
+            wrong=self._wrong,
+            seconds=mean,
+            algbw=algbw,
+            busbw=algbw * collective.bus_factor,
+            step_seconds=[self._compute + time for time in self._times],
+            share_of_ideal=(self._compute + ideal) / (self._compute + mean) if correct else 0.0,
+            bytes_delivered=stats.bytes_delivered,
+            packets=stats.packets,
+            retransmits=stats.retransmits,
+            timeouts=stats.timeouts,
+            trims=stats.trims,
+            packets_by_plane=stats.packets_by_plane,
+            error=self.error,
+        )
+
+    def _begin(self) -> None:
+        self._began_at = self._cluster.now
+        self._collective.start(self._end)
+
+    def _end(self, error: str | None) -> None:
+        self._times.append(self._cluster.now - self._began_at)
+        self.error = error
+        self._wrong += self._collective.wrong()
+        if error or len(self._times) == self._workload.step_count:
+            self._on_done()
+        else:
+            self._collective.prepare(self._numbers)
+            self._cluster.call_at(self._cluster.now + self._compute, self._begin)

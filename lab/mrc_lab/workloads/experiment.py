@@ -1,18 +1,33 @@
 """All of a scenario's traffic on one cluster, from connecting to the result."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrc_host.work import Completion
-from mrc_lab.failover import FaultResult, fault_results, log_cuts
-from mrc_lab.payloads import Filler
-from mrc_lab.result import CollectiveResult, FlowResult
-from mrc_lab.scenario import Flow, Scenario
-from mrc_lab.workloads.cluster import Cluster
-from mrc_lab.workloads.stream import Stream
+from mrc_lab.scenario.model import Flow, Scenario
+from mrc_lab.scenario.results import (
+    CollectiveResult,
+    FaultResult,
+    FlowResult,
+    fault_results,
+    log_cuts,
+)
+from mrc_lab.workloads import payloads
+from mrc_lab.workloads.cluster import Cluster, Stream
+from mrc_lab.workloads.payloads import Filler
 
 if TYPE_CHECKING:
-    from mrc_lab.workloads.steps import Steps
+    from mrc_lab.workloads.collectives import Steps
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    fill: payloads.Filler
+    on_progress: Callable[[int], None]
+    pcap: Path | None = None
+    timeline: bool = False
 
 
 class Experiment:
@@ -26,11 +41,11 @@ class Experiment:
             fill(number, transfer.sent.memory)
         self._collectives: list[Steps] = []
         for workload, random in scenario.collectives:
-            from mrc_lab.workloads import steps  # NumPy is slow to import.
+            from mrc_lab.workloads import collectives  # NumPy is slow to import.
 
             qps = workload.qps or scenario.qps
             self._collectives.append(
-                steps.Steps(cluster, scenario.fabric, workload, qps, random, self._on_done)
+                collectives.Steps(cluster, scenario.fabric, workload, qps, random, self._on_done)
             )
         self.unfinished = len(self._transfers) + len(self._collectives)
 

@@ -10,7 +10,7 @@ from mrc_fabric import InputError, load_fabric
 from mrc_fabric.documents import Document
 from mrc_lab import bundled
 from mrc_lab.conformance.target import load_target
-from mrc_lab.scenario import load_scenario
+from mrc_lab.scenario.model import load_scenario
 
 _EVERY_KEY = b"""
 <<: &shape {planes: 2, t0_per_plane: 2, t1_per_plane: 2, hosts_per_t0: 2}

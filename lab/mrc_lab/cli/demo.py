@@ -1,0 +1,149 @@
+"""`mrc demo`: runs the demo, and says what is happening and what came of it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mrc_lab.cli import output
+from mrc_lab.cli.options import P4, AsJson, Engine, attach
+
+if TYPE_CHECKING:
+    from mrc_fabric import Fabric
+    from mrc_lab.engines.run import Runner
+    from mrc_lab.ops.demo import Cargo
+    from mrc_lab.scenario.model import Scenario
+    from mrc_lab.scenario.results import Result
+    from mrc_lab.workloads import payloads
+
+commands = typer.Typer()
+
+_Say = Callable[[str], None]
+
+
+@commands.command()
+def demo(
+    file: Annotated[
+        Path | None, typer.Option(help="The file to carry. By default, 4 MiB of random bytes.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(envvar="MRC_LAB", help="Use this running lab, and start none.")
+    ] = None,
+    engine: Engine = "auto",
+    p4: P4 = None,
+    as_json: AsJson = False,
+) -> None:
+    """Carry a file through an incast and a cut link."""
+    from mrc_lab.ops.demo import Cargo, ordeal, spray
+
+    say: _Say = output.notice if as_json else partial(print, flush=True)
+    stage = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
+    cargo = Cargo(file)
+    with stage as (fabric, run):
+        sprayed = _spray(run, spray(fabric), say)
+        carried = _ordeal(run, ordeal(fabric, len(cargo.content)), cargo, say)
+
+    arrived = carried.flows[0].sha256
+    ok = sprayed.ok and carried.ok and arrived == cargo.sha256
+    say(f"\n4. The check\n   sent      sha256 {cargo.sha256}\n   received  sha256 {arrived}")
+    for flow in sprayed.flows + carried.flows:
+        if not flow.intact:
+            say(f"   the flow from {flow.source} failed: {flow.error or 'its bytes differ'}")
+    say("\nThe file arrived intact, byte for byte." if ok else "\nThe demo FAILED.")
+    if as_json:
+        about = {"bytes": len(cargo.content), "sha256": cargo.sha256, "received_sha256": arrived}
+        runs = {"spray": sprayed.to_json(), "incast_and_cut": carried.to_json()}
+        output.print_json({"engine": carried.engine, "ok": ok, "file": about, **runs})
+    raise typer.Exit(0 if ok else 1)
+
+
+@contextmanager
+def _new_fabric(engine: str, p4: Path | None, say: _Say) -> "Iterator[tuple[Fabric, Runner]]":
+    from mrc_fabric.units import format_duration
+    from mrc_lab.engines.choice import choose_engine
+    from mrc_lab.engines.run import open_runner
+    from mrc_lab.ops.demo import DEFAULT_FABRIC
+
+    fabric = DEFAULT_FABRIC
+    choice = choose_engine(engine, fabric)
+    output.announce(choice)
+    _introduce(fabric, say)
+    started = time.monotonic()
+    with open_runner(fabric, choice.engine, p4) as run:
+        say(f"   up in {format_duration(time.monotonic() - started)}")
+        yield fabric, run
+
+
+@contextmanager
+def _running_lab(
+    name: str, engine: str, p4: Path | None, say: _Say
+) -> "Iterator[tuple[Fabric, Runner]]":
+    from mrc_fabric import InputError
+
+    lab = attach(name)
+    from mrc_lab.engines.realtime.runner import run_on_lab
+
+    if p4 or engine not in ("auto", lab.engine):
+        raise InputError(f"the lab named {name} is up, and --engine and --p4 cannot change it")
+    if lab.fabric.transport == "roce":
+        raise InputError(f"the lab named {name} runs roce, and this is the story of MRC")
+    output.notice(f"engine: {lab.engine} (the lab named {name} is up)")
+    _introduce(lab.fabric, say)
+    yield lab.fabric, partial(run_on_lab, lab)
+
+
+def _introduce(fabric: "Fabric", say: _Say) -> None:
+    from mrc_fabric.units import format_rate
+
+    say(
+        f"\n1. The fabric: {fabric.planes} planes, {fabric.switch_count} P4 switches, "
+        f"{fabric.host_count} hosts, {format_rate(fabric.link_rate)} a port"
+    )
+
+
+def _spray(run: "Runner", scenario: "Scenario", say: _Say) -> "Result":
+    from mrc_fabric.units import format_rate, format_size
+    from mrc_lab.workloads import payloads
+
+    fabric, traffic = scenario.fabric, scenario.traffic[0]
+    say(
+        f"\n2. Spraying: {traffic.senders[0]} writes {format_size(traffic.size)} to {traffic.to}, "
+        "each packet by another path"
+    )
+    result = _perform(run, scenario, payloads.seeded(0))
+    flow, capacity = result.flows[0], format_rate(fabric.planes * fabric.link_rate)
+    say(f"   {format_rate(flow.goodput_bps)} of {capacity}, over {flow.paths_used} paths")
+    say(f"   packets by plane: {' '.join(map(str, flow.packets_by_plane))}")
+    return result
+
+
+def _ordeal(run: "Runner", scenario: "Scenario", cargo: "Cargo", say: _Say) -> "Result":
+    from mrc_fabric.units import format_duration, format_rate, format_size
+
+    traffic, fault = scenario.traffic[0], scenario.faults[0]
+    say(
+        f"\n3. Incast and a cut link: {traffic.senders[0]} sends {cargo.name} "
+        f"({format_size(traffic.size)}) to {traffic.to},\n   {len(scenario.flows) - 1} more hosts "
+        f"send there too, and at {format_duration(fault.at)}: {fault}"
+    )
+    result = _perform(run, scenario, cargo.fill)
+    trims = sum(flow.trims for flow in result.flows)
+    others = sum(flow.retransmits for flow in result.flows) - trims
+    total, counts = sum(flow.bytes for flow in result.flows), result.switches
+    say(f"   full queues trimmed {counts['trimmed']} packets and dropped {counts['dropped']}")
+    say(f"   hosts resent {trims} packets on a NACK, and {max(others, 0)} that vanished")
+    say(f"   the controller wrote {sum(result.table_writes.values())} table entries")
+    rate = format_rate(8 * total / result.seconds)
+    say(f"   {format_size(total)} in {format_duration(result.seconds)}: {rate}")
+    return result
+
+
+def _perform(run: "Runner", scenario: "Scenario", fill: "payloads.Filler") -> "Result":
+    from mrc_lab.workloads.experiment import RunOptions
+
+    with output.progress("   delivered", sum(flow.size for flow in scenario.flows)) as report:
+        return run(scenario, RunOptions(fill, report))

@@ -1,0 +1,63 @@
+"""`mrc exec` and `mrc shell`: programs that run inside a lab's namespace."""
+
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from mrc_lab.cli.options import LabName, attach
+
+if TYPE_CHECKING:
+    pass
+
+
+commands = typer.Typer()
+
+
+@commands.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    name: LabName = "default",
+) -> None:
+    """Run a command inside the lab's network namespace."""
+    attach(name)
+    _exec_inside(name, command)
+
+
+@commands.command()
+def shell(
+    switch: Annotated[str, typer.Argument(metavar="SWITCH")], name: LabName = "default"
+) -> None:
+    """Open p4runtime-shell on a switch."""
+    fabric = attach(name).fabric
+    from mrc_fabric import InputError
+    from mrc_fabric.topology import find_switch
+    from mrc_lab.engines.folder import switch_options
+
+    found = find_switch(fabric, switch)
+    if found.name in fabric.external:
+        raise InputError(f"{found.name} is external, so the lab has no P4Runtime address for it")
+    options = switch_options(fabric, found)
+    address = ["--grpc-addr", options.grpc_address, "--device-id", str(options.device_id)]
+    _exec_inside(name, [sys.executable, "-Pm", "p4runtime_sh", *address])
+
+
+def _exec_inside(name: str, command: list[str]) -> NoReturn:
+    from mrc_fabric import InputError
+    from mrc_lab.engines import namespace
+    from mrc_lab.engines.folder import LabFolder
+
+    folder = LabFolder.named(name)
+    if not folder.spec.composed:  # Whatever can see a compose lab's folder is inside it already.
+        namespace.join(int(folder.pid_file.read_text()))
+    # Inside a user namespace the user's id is 0, which would name another state folder.
+    os.environ.update(
+        MRC_STATE_DIR=str(folder.path.parent), MRC_LAB=name, no_grpc_proxy="127.0.0.1"
+    )
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from None

@@ -1,0 +1,95 @@
+"""`mrc health` and `mrc paths`: what the hosts know of the fabric."""
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mrc_lab.cli import output
+from mrc_lab.cli.options import AsJson, LabName, attach
+
+if TYPE_CHECKING:
+    from mrc_lab.ops.health import Health
+
+
+commands = typer.Typer()
+
+_POLL_SECONDS = 0.2
+
+
+@commands.command()
+def health(
+    probes: Annotated[
+        int, typer.Option(metavar="N", help="For each link. More find rarer loss.")
+    ] = 100,
+    recent: Annotated[
+        bool, typer.Option("--recent", help="Send none: go by the latest background probes.")
+    ] = False,
+    name: LabName = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Probe every link, and name what has failed or is lossy."""
+    lab = attach(name)
+    from mrc_lab.ops.health import check_health
+
+    if not (recent or as_json):
+        output.notice("probing every link...")
+    pause = partial(time.sleep, _POLL_SECONDS)
+    found = check_health(lab.fabric, lab.request, pause, None if recent else probes)
+    if as_json:
+        output.print_json(found.to_json())
+    else:
+        _print_health(found)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@commands.command()
+def paths(
+    source: Annotated[str | None, typer.Argument(metavar="[SRC]", help="By default, all.")] = None,
+    target: Annotated[
+        str | None, typer.Argument(metavar="[DST]", help="By default, all that SRC has sent to.")
+    ] = None,
+    name: LabName = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Show each EV's route, state and counts."""
+    lab = attach(name)
+    from mrc_lab.ops.health import read_paths
+
+    pairs = read_paths(lab.fabric, lab.request, source, target)
+    if as_json:
+        output.print_json(pairs)
+    elif not pairs:
+        print("nothing has been sent yet; `mrc paths SRC DST` shows any pair's paths")
+    else:
+        counts = "sent", "marked", "trimmed", "lost"
+        rows = (
+            (
+                pair["from"],
+                pair["to"],
+                f"{path['ev']:#010x}",
+                " > ".join(path["route"]),
+                path["state"] + "".join(f", {role}" for role in ("spare", "reverse") if path[role]),
+                *(path[count] for count in counts),
+            )
+            for pair in pairs
+            for path in pair["paths"]
+        )
+        output.print_table(("from", "to", "EV", "route", "state", *counts), rows, labels=5)
+
+
+def _print_health(found: "Health") -> None:
+    for finding in found.findings:
+        doubt = f" (or switch {finding.could_be})" if finding.could_be else ""
+        rate = f", about {finding.loss:.1%} each way" if finding.state == "lossy" else ""
+        print(
+            f"{finding.kind} {finding.name}{doubt}: {finding.state}{rate} "
+            f"({finding.lost} of {finding.sent} probes lost)"
+        )
+    for host in found.silent_hosts:
+        print(f"host {host}: its agent does not answer")
+    verdict = "healthy" if found.ok else "NOT HEALTHY"
+    checked = found.links - len(found.unchecked)
+    rest = "; no probe could reach the rest by a sound way" if found.unchecked else ""
+    print(f"{verdict}: {checked} of {found.links} links checked with {found.probes} probes{rest}")

@@ -1,0 +1,130 @@
+"""`mrc ptf`: the conformance suite, with its cases and verdicts laid out for reading."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from mrc_lab.cli import output
+from mrc_lab.cli.options import P4, AsJson, Engine
+
+if TYPE_CHECKING:
+    from mrc_lab.conformance.catalog import Case
+    from mrc_lab.conformance.suite import Request
+    from mrc_lab.conformance.verdicts import Report
+
+commands = typer.Typer()
+
+_LABELS = {
+    "passed": "ok",
+    "failed": "FAILED",
+    "error": "ERROR",
+    "skipped": "skipped",
+    "xfailed": "xfail",
+}
+
+
+@commands.command()
+def ptf(
+    selectors: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CASE|TAG]...", help="Names, tags or globs; ^ leaves out."),
+    ] = None,
+    list_only: Annotated[bool, Option("--list", help="Show the cases, and run none.")] = False,
+    target: Annotated[
+        Path | None, Option(metavar="FILE", help="Test the switch that this file describes.")
+    ] = None,
+    check: Annotated[bool, Option("--check", help="Only verify the cabling.")] = False,
+    require: Annotated[
+        list[str] | None, Option(metavar="TAG", help="A skipped case with this tag fails.")
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    captures: Annotated[Path, Option(metavar="DIR", help="For a pcap of each failure.")] = Path(
+        "ptf-captures"
+    ),
+    shuffle: Annotated[
+        int | None, Option(metavar="SEED", help="Run the cases in a random order.")
+    ] = None,
+    test_dir: Annotated[
+        bool, Option("--test-dir", help="Print the folder to give to plain ptf.")
+    ] = False,
+    engine: Engine = "auto",
+    p4: P4 = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the conformance suite."""
+    from mrc_lab.conformance import catalog, suite
+
+    if test_dir:
+        print(catalog.CASES_FOLDER)
+        return
+    known = catalog.load()
+    cases = catalog.select(known, ["Cabling"] if check else selectors or [], require or [])
+    if list_only:
+        print_cases(cases, as_json)
+        return
+    request = suite.Request(
+        known, cases, target, engine, p4, require or [], captures, junit, shuffle
+    )
+    raise typer.Exit(0 if run_and_report(request, as_json) else 1)
+
+
+def print_cases(cases: "list[Case]", as_json: bool) -> None:
+    if as_json:
+        output.print_json([case._asdict() for case in cases])
+        return
+    for case in cases:
+        print(f"{case.name}  [{', '.join(case.tags)}]\n{_rule(case)}")
+
+
+def run_and_report(request: "Request", as_json: bool) -> bool:
+    from mrc_lab.conformance.suite import run_suite
+    from mrc_lab.conformance.verdicts import Verdict
+
+    def on_verdict(verdict: Verdict) -> None:
+        reason = (
+            verdict.detail.partition("\n")[0] if verdict.outcome in ("skipped", "xfailed") else ""
+        )
+        line = f"{_LABELS[verdict.outcome]:<8}{verdict.case.name}" + (
+            f": {output.printable(reason)}" if reason else ""
+        )
+        if as_json:
+            output.notice(line)
+        else:
+            print(line, flush=True)
+
+    report = run_suite(request, output.announce, on_verdict)
+    if as_json:
+        cases = [vars(verdict) | {"case": verdict.case.name} for verdict in report.verdicts]
+        output.print_json(
+            {"ok": report.ok, **report.about, "counts": report.counts, "cases": cases}
+        )
+    else:
+        _print_ending(report)
+    return report.ok
+
+
+def _print_ending(report: "Report") -> None:
+    for verdict in report.verdicts:
+        if verdict.is_bad:
+            case = verdict.case
+            print(f"\n{_LABELS[verdict.outcome]} {case.name}\n{_rule(case)}\n")
+            print(textwrap.indent(verdict.detail, "    "))
+            if verdict.capture:
+                print(f"\n    Capture: {verdict.capture}")
+    counts = report.counts
+    print("\n" + ", ".join(f"{name} {value[:16]}" for name, value in report.about.items()))
+    expected = f", {counts['xfailed']} failed as expected" if counts["xfailed"] else ""
+    print(
+        f"{counts['passed']} passed, {counts['failed'] + counts['error']} failed, "
+        f"{counts['skipped']} skipped{expected}"
+    )
+    if report.proved_nothing:
+        print("No case of the switch passed, so the run fails.")
+
+
+def _rule(case: "Case") -> str:
+    paragraphs = (textwrap.fill(text, 96) for text in (case.rule, f"Source: {case.source}"))
+    return textwrap.indent("\n".join(paragraphs), "    ")

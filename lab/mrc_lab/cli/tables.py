@@ -1,0 +1,63 @@
+"""`mrc tables`: the entries of one switch."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from mrc_lab.cli import output
+from mrc_lab.cli.options import P4, AsJson
+
+commands = typer.Typer()
+
+
+@commands.command()
+def tables(
+    fabric_file: Annotated[Path, typer.Argument(metavar="FABRIC")],
+    switch_name: Annotated[str, typer.Argument(metavar="SWITCH")],
+    install: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Load the program and these entries over P4Runtime."),
+    ] = None,
+    device_id: Annotated[int, Option(min=0, max=2**63, help="For --install.")] = 1,
+    thrift_port: Annotated[
+        int | None,
+        Option(min=1, max=65535, help="For --install on a local BMv2: also set its queues."),
+    ] = None,
+    p4: P4 = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what one switch must hold, or install it on an external one."""
+    from mrc_controller import Schema, SwitchAddress, SwitchClient, apply, build_entries
+    from mrc_controller.tables import ports_by_rate, queue_rates
+    from mrc_fabric import InputError, Timing, load_fabric, topology
+    from mrc_lab.engines.program import open_pipeline
+
+    fabric = load_fabric(fabric_file)
+    switch = topology.find_switch(fabric, switch_name)
+    entries = build_entries(fabric, Timing.of(fabric, real_time=True), switch)
+    if install is None:
+        if thrift_port or p4:
+            raise InputError("--thrift-port and --p4 go with --install")
+        if as_json:
+            output.print_json([vars(entry) for entry in entries])
+        else:
+            print("\n".join(output.printable(str(entry)) for entry in entries))
+        return
+    with open_pipeline(p4, "bmv2", fabric) as pipeline:
+        if thrift_port:
+            from mrc_bmv2.queue_setup import set_queues
+
+            for rate, ports in ports_by_rate(fabric, switch).items():
+                set_queues(switch.name, thrift_port, ports, queue_rates(fabric, rate))
+        with SwitchClient(
+            SwitchAddress(switch.name, install, device_id), Schema(pipeline.p4info)
+        ) as client:
+            applied = apply(client, pipeline.device_config, entries)
+    if as_json:
+        output.print_json(applied._asdict())
+    else:
+        print(
+            f"{switch.name}: {'program loaded, ' * applied.pipeline_loaded}{applied.writes} writes"
+        )

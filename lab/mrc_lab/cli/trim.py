@@ -1,0 +1,133 @@
+"""`mrc trim`: shows or changes trimming and ECN on a running lab."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from mrc_lab.cli import output
+from mrc_lab.cli.options import AsJson, LabName, attach
+from mrc_lab.cli.status import depths, describe_ecn, describe_trimming
+
+if TYPE_CHECKING:
+    from mrc_fabric import Fabric
+    from mrc_fabric.schema import Section
+
+commands = typer.Typer()
+
+
+@commands.command()
+def trim(
+    enabled: Annotated[bool | None, Option("--on/--off", help="Turn trimming on or off.")] = None,
+    size: Annotated[
+        str | None, Option(metavar="BYTES", help="Of a trimmed frame, without FCS.")
+    ] = None,
+    dscp: Annotated[
+        str | None, Option(metavar="N|auto", help="The mark; auto gives the last hop its own.")
+    ] = None,
+    queue: Annotated[int | None, Option(metavar="1-7", help="The trim queue.")] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME", help="Trim only: trimmable, trimmable_retx."),
+    ] = None,
+    threshold: Annotated[
+        str | None, Option(metavar="BYTES|auto", help="The queue depth at which to trim.")
+    ] = None,
+    retransmit_threshold: Annotated[
+        str | None, Option(metavar="BYTES|auto", help="The same, for retransmissions.")
+    ] = None,
+    rewrite_length: Annotated[
+        bool | None, Option("--rewrite-length/--keep-length", help="The outer IP length.")
+    ] = None,
+    max_share: Annotated[
+        str | None, Option(metavar="SHARE", help="Of a port, for trimmed packets.")
+    ] = None,
+    ecn: Annotated[
+        str | None, Option(metavar="MIN..MAX|auto|off", help="The ECN ramp, in bytes.")
+    ] = None,
+    opt_out: Annotated[
+        list[str] | None, Option(metavar="SOURCE", help="Never trim from this host or prefix.")
+    ] = None,
+    switch: Annotated[str | None, Option(metavar="GLOB", help="Only on these switches.")] = None,
+    to: Annotated[
+        str | None, Option(metavar="GLOB", help="Only on ports to these neighbours.")
+    ] = None,
+    port: Annotated[int | None, Option(metavar="N", help="Only on this port.")] = None,
+    clear: Annotated[
+        bool, Option("--clear-exceptions", help="Remove per-port settings and opt-outs.")
+    ] = False,
+    name: LabName = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Show or change trimming and ECN, with traffic running."""
+    lab = attach(name)
+    from mrc_lab.ops.trim import Tuned, changed, tune
+
+    changes = _given(
+        enabled=enabled,
+        size=size,
+        dscp=dscp,
+        queue=queue,
+        classes=classes or None,
+        threshold=threshold,
+        retransmit_threshold=retransmit_threshold,
+        rewrite_length=rewrite_length,
+        max_share=max_share,
+    )
+    fabric = changed(lab.fabric, {"ports": [], "opt_out": []}, None, {}) if clear else lab.fabric
+    if opt_out:
+        changes["opt_out"] = [
+            *fabric.trimming.to_json()["opt_out"],
+            *({"from": source} for source in opt_out),
+        ]
+    scope = _given(switch=switch, to=to, port=port)
+    tuned = Tuned(fabric, 0, {})
+    if changes or scope or clear or ecn is not None:
+        tuned = tune(lab, changed(fabric, changes, _ramp(ecn), scope))
+
+    if as_json:
+        settings = {"trimming": tuned.fabric.trimming.to_json(), "ecn": tuned.fabric.ecn.to_json()}
+        in_force = depths(tuned.fabric)._asdict()
+        output.print_json(
+            settings | {"depths": in_force, "writes": tuned.writes, "problems": tuned.problems}
+        )
+    else:
+        print("\n".join(f"{label:<11}{text}" for label, text in trimming_in_full(tuned.fabric)))
+        if tuned.writes:
+            print(f"{'applied':<11}{tuned.writes} table writes")
+    for problem in tuned.problems.values():
+        output.notice(f"mrc: not applied yet: {problem}")
+    raise typer.Exit(1 if tuned.problems else 0)
+
+
+def _given(**options: object) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _ramp(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    if text in ("auto", "off"):
+        return {"enabled": text == "auto"}
+    low, _, high = text.partition("..")
+    return {"min_depth": low, "max_depth": high or low}
+
+
+def trimming_in_full(fabric: "Fabric") -> list[tuple[str, str]]:
+    trimming, dscp = fabric.trimming, fabric.dscp
+    mark = f"{dscp.trimmed}, or {dscp.trimmed_lasthop} on the last hop"
+    cap = f"at most {trimming.max_share * 100:g}% of a port" if trimming.max_share < 1 else "no cap"
+    return [
+        ("trimming", describe_trimming(fabric)),
+        ("classes", ", ".join(trimming.classes) or "none"),
+        ("DSCP", mark if trimming.dscp is None else str(trimming.dscp)),
+        ("queue", f"{trimming.queue}, {cap}"),
+        ("IP length", "rewritten" if trimming.rewrite_length else "kept"),
+        ("ECN", describe_ecn(fabric)),
+        *(("ports", _inline(rule)) for rule in trimming.ports),
+        *(("opt out", _inline(rule)) for rule in trimming.opt_out),
+    ]
+
+
+def _inline(rule: "Section") -> str:
+    return ", ".join(f"{key}: {value}" for key, value in rule.to_json().items() if value != "*")

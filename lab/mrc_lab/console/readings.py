@@ -1,0 +1,178 @@
+"""What the console reads from a lab: the last minute of links and queues, and what hosts know."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from mrc_fabric import Fabric, MrcError, topology
+from mrc_fabric.cables import cable
+from mrc_fabric.fabric import DATA_OVERHEAD
+from mrc_fabric.timing import WIRE_OVERHEAD
+from mrc_host.channel import Unreachable
+from mrc_lab.engines.realtime.gauges import Ends, Gauges, QueueReading
+from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.ops.health import Health, check_health
+from mrc_lab.pages.planes import Direction
+from mrc_lab.timeline import Series, Timeline
+from mrc_lab.timeline.data import MAX_NAMES
+from mrc_lab.timeline.recording import CONGESTION, DEPTHS, OTHERS, Ledger, Readings, Sample, Window
+
+WINDOW_SECONDS = 60
+
+# Queues are read as often as links, unless that would cost the lab more than this share of a core.
+_CPU_SHARE = 0.015
+_QUEUE_PATIENCE = 0.25  # After so long, the page goes out with the queues of the reading before.
+_IPV6_HEADER = 40
+_ROCE_OVERHEAD = 78  # Ethernet, IPv6, UDP, BTH and ICRC.
+
+_TIMEOUT = 2
+
+_Outcome = TypeVar("_Outcome")
+
+
+class Traffic:
+    """The last minute of a lab's links and queues."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._fabric = lab.fabric
+        self._gauges = Gauges(lab)
+        before = self._gauges.read_queues(every_port=True)
+        self._ledger = Ledger(lab.fabric, before.queues)
+        self.queues_read_at = self._queues_due = before.time
+        self._links_read_at = self._gauges.read_links().time
+        self._hosts = Window(WINDOW_SECONDS, self._links_read_at)
+        self._switches = Window(WINDOW_SECONDS, before.time)
+        self._payload_bits: Counter[str] = Counter()  # By host, and again by plane.
+        planes = self._ledger.planes
+        self._plane_of = {s.name: planes[s.plane] for s in topology.switches(lab.fabric)}
+        self._reading: Future[QueueReading] | None = None
+        self._loads: dict[Ends, float] = {}
+        self._queues: dict[Ends, Direction] = {}
+
+    def read(self) -> None:
+        """Raises MrcError, and then shows no load rather than an old one."""
+        self._loads, queues, self._queues = {}, self._queues, {}
+        self._read_links()
+        if self._reading is None and self._links_read_at >= self._queues_due:
+            self._reading = in_background(self._gauges.read_queues)
+        if self._reading and wait([self._reading], _QUEUE_PATIENCE).done:
+            reading, self._reading = self._reading, None
+            queues = self._enter_queues(*reading.result())
+        self._queues = queues
+
+    def directions(self) -> dict[Ends, Direction]:
+        return {
+            ends: self._queues.get(ends, Direction())._replace(load=self._loads.get(ends, 0.0))
+            for ends in self._loads.keys() | self._queues.keys()
+        }
+
+    def timeline(self, now: float) -> Timeline:
+        """Timed back from `now`. Goodput is by receiver, and plane load is in bits a second."""
+        self._hosts.move_to(now)
+        self._switches.move_to(now)
+        hosts = map(topology.host_name, range(self._fabric.host_count))
+        return Timeline(
+            goodput=_busiest(self._hosts.rates(h for h in hosts if h in self._payload_bits)),
+            plane_load=self._hosts.rates(self._ledger.planes),
+            queue_depth=self._switches.peaks(DEPTHS),
+            congestion=self._switches.rates(CONGESTION),
+            ports=[],
+        )
+
+    def _read_links(self) -> None:
+        now, carried = self._gauges.read_links()
+        seconds, self._links_read_at = now - self._links_read_at, now
+        for ends, (octets, frames) in carried.items():
+            capacity = cable(self._fabric, *ends).rate * seconds
+            self._loads[ends] = 8 * (octets + frames * WIRE_OVERHEAD) / capacity
+            if ends[1].startswith("h"):
+                for name in (ends[1], self._plane_of[ends[0]]):
+                    self._payload_bits[name] += 8 * (octets - frames * _headers(self._fabric))
+        self._hosts.add(Sample(now, dict(self._payload_bits), {}))
+
+    def _enter_queues(
+        self, now: float, readings: Readings, cpu_seconds: float
+    ) -> dict[Ends, Direction]:
+        seconds, self.queues_read_at = now - self.queues_read_at, now
+        self._queues_due = now + cpu_seconds / _CPU_SHARE
+        earlier = {
+            ends: self._ledger.port(ends[0], port)
+            for ends, port in self._gauges.ports.items()
+            if port in readings.get(ends[0], ())
+        }
+        self._switches.add(self._ledger.enter(now, readings))
+        queues = {}
+        for ends, before in earlier.items():
+            after = self._ledger.port(ends[0], self._gauges.ports[ends])
+            queues[ends] = Direction(
+                depth=after.depth,
+                trimmed=(after.trimmed - before.trimmed) / seconds,
+                ecn_marked=(after.ecn_marked - before.ecn_marked) / seconds,
+                dropped=(after.dropped - before.dropped) / seconds,
+            )
+        return queues
+
+
+def _headers(fabric: Fabric) -> int:
+    if fabric.transport == "roce":
+        return _ROCE_OVERHEAD
+    return DATA_OVERHEAD - _IPV6_HEADER * fabric.uses_ecmp
+
+
+def _busiest(series: Series) -> Series:
+    """Leaves out the idle, and sums those for which a chart has no colour."""
+    values: Mapping[str, list[float]] = {k: v for k, v in series.values.items() if any(v)}
+    if len(values) <= MAX_NAMES:
+        return Series(series.times, dict(values))
+    kept = sorted(values, key=series.total)[1 - MAX_NAMES :]
+    rest = zip(*(rates for name, rates in values.items() if name not in kept), strict=True)
+    named = {name: rates for name, rates in values.items() if name in kept}
+    return Series(series.times, named | {OTHERS: [sum(rates) for rates in rest]})
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+    paths: list[dict[str, Any]]  # As `mrc paths --json` gives them.
+
+
+class HostNews(NamedTuple):
+    pairs: list[Pair]  # Those that have carried data.
+    health: Health | None
+    refusal: str = ""  # Why there is none, such as a transport without paths or probes.
+
+
+def ask_hosts(lab: Lab) -> HostNews:
+    """It goes by the background probes, so nothing is sent for it."""
+    ask = partial(lab.request, timeout=_TIMEOUT)
+    try:
+        health = check_health(lab.fabric, ask, partial(time.sleep, 0.1), probes=None)
+        pairs = []
+        for host in map(topology.host_name, range(lab.fabric.host_count)):
+            try:
+                peers = {} if host in health.silent_hosts else ask(host, "paths")
+            except Unreachable:
+                continue  # The next reading names it as silent.
+            pairs += [Pair(host, peer, state["paths"]) for peer, state in peers.items()]
+    except MrcError as error:
+        return HostNews([], None, str(error))
+    return HostNews([pair for pair in pairs if any(p["sent"] for p in pair.paths)], health)
+
+
+def in_background(work: Callable[[], _Outcome]) -> Future[_Outcome]:
+    """Unlike an executor's, this thread does not keep the process from ending at Ctrl-C."""
+    outcome: Future[_Outcome] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

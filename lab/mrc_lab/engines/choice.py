@@ -1,0 +1,150 @@
+"""Which engine runs a fabric, and why."""
+
+import functools
+import shutil
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mrc_bmv2.launch import BMV2, DROP_PORT, bmv2_obstacle, bmv2_version
+from mrc_fabric import Fabric, InputError, topology
+from mrc_fabric.units import format_rate
+
+ENGINES = ("bmv2", "embedded", "sim")
+
+MAX_REAL_TIME_NODES = 256
+MAX_REAL_TIME_RATE = 1e9
+MAX_SIM_LINKS = 2**17
+
+ETHERNET_HEADER = 14
+
+_GET_MTU = 0x8921
+
+
+class Choice(NamedTuple):
+    engine: str
+    reason: str
+    notes: list[str]  # Settings that this engine cannot honour.
+
+    def __str__(self) -> str:
+        return f"{self.engine} ({self.reason})"
+
+
+def choose_engine(
+    requested: str,
+    fabric: Fabric | None = None,
+    *,
+    real_time: bool = False,
+    needs_interfaces: bool = True,
+) -> Choice:
+    """`auto` takes the first engine that can run. Raises InputError if the one asked for cannot."""
+    if requested not in ("auto", *ENGINES):
+        raise InputError(f"no engine {requested!r}; choose from auto, {', '.join(ENGINES)}")
+    obstacles: dict[str, None] = {}
+    for engine in ENGINES if requested == "auto" else [requested]:
+        problem = misfit(engine, fabric) if fabric else None
+        if needs_interfaces or engine != "embedded":
+            problem = problem or obstacle(engine)
+        if engine == "sim" and real_time:
+            problem = "sim has no interfaces or processes, and serves only `run` and `demo`"
+        if problem is None:
+            if fabric and fabric.external:
+                check_interfaces(fabric)
+            return Choice(
+                engine, "; ".join(obstacles) or _reason(engine, requested), notes(engine, fabric)
+            )
+        obstacles[problem] = None
+    subject = "no engine can" if requested == "auto" else f"the {requested} engine cannot"
+    raise InputError(f"{subject} run this: {'; '.join(obstacles)}. See `mrc doctor`.")
+
+
+def obstacle(engine: str) -> str | None:
+    """Why this machine cannot run the engine, if it cannot."""
+    if engine == "sim":
+        return None
+    if sys.platform != "linux":
+        return "network namespaces need Linux"
+    from mrc_lab.engines import namespace
+
+    return namespace.obstacle() or (_ask(bmv2_obstacle) if engine == "bmv2" else None)
+
+
+def misfit(engine: str, fabric: Fabric) -> str | None:
+    """Why no machine could run this fabric on the engine, if none could."""
+    ports = max(fabric.hosts_per_t0 + fabric.t1_per_plane, fabric.t0_per_plane)
+    if ports >= DROP_PORT:
+        return f"a switch would have {ports} ports, and v1model has {DROP_PORT - 1}"
+    if engine == "sim":
+        if fabric.external:
+            return "sim cannot reach an external switch"
+        links = topology.link_count(fabric)
+        return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
+    if fabric.link_rate > MAX_REAL_TIME_RATE:
+        most, wanted = format_rate(MAX_REAL_TIME_RATE), format_rate(fabric.link_rate)
+        return f"link_rate is {wanted}, and real time allows {most} at most"
+    if max(fabric.host_count, fabric.switch_count) > MAX_REAL_TIME_NODES:
+        return f"real time allows {MAX_REAL_TIME_NODES} hosts and as many switches at most"
+    return None
+
+
+def notes(engine: str, fabric: Fabric | None) -> list[str]:
+    if engine == "sim" or fabric is None:
+        return []
+    delays = {
+        "link_delay": fabric.link_delay,
+        "delay under links": any(rule.delay for rule in fabric.links or ()),
+    }
+    reason = f"{engine} has no link delay, only sim has"
+    return [f"{key} is not applied: {reason}" for key, is_set in delays.items() if is_set]
+
+
+def _ask(question: Callable[[], str | None]) -> str | None:
+    """Each answer means starting BMv2, so it is kept for as long as PATH leads to the same one."""
+    return _answer(question, shutil.which(BMV2))
+
+
+@functools.cache
+def _answer(question: Callable[[], str | None], program: str | None) -> str | None:
+    return question()
+
+
+def _reason(engine: str, requested: str) -> str:
+    if requested == "auto":
+        return f"BMv2 {_ask(bmv2_version)} is on PATH"
+    return f"as asked; version {_ask(bmv2_version)}" if engine == "bmv2" else "as asked"
+
+
+def check_interfaces(fabric: Fabric) -> None:
+    """Raises InputError unless every interface named can carry the fabric's frames."""
+    from mrc_fabric.interfaces import Interface
+
+    needed = fabric.data_frame + 4 - ETHERNET_HEADER  # With an immediate.
+    present = {name for _, name in socket.if_nameindex()}
+    for switch, external in fabric.external.items():
+        for port, name in external.ports.items():
+            about = f"external.{switch}.ports.{port}"
+            if name not in present:
+                raise InputError(f"{about}: this machine has no interface {name!r}")
+            if (mtu := read_mtu(name)) < needed:
+                raise InputError(
+                    f"{about}: {name} has an MTU of {mtu}, and needs {needed}; "
+                    "raise it, or lower the fabric's mtu"
+                )
+            try:
+                interface = Interface(name)
+            except InputError as error:
+                raise InputError(f"{about}: {error}; it takes root or CAP_NET_RAW") from None
+            has_carrier = interface.has_carrier()
+            interface.close()
+            if not has_carrier:
+                raise InputError(f"{about}: {name} is down, or has no carrier")
+
+
+def read_mtu(name: str) -> int:
+    import fcntl
+
+    with socket.socket() as probe:
+        reply = fcntl.ioctl(probe, _GET_MTU, struct.pack("40s", name.encode()))
+    return int(struct.unpack_from("i", reply, 16)[0])

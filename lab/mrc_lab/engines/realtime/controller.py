@@ -1,0 +1,251 @@
+"""The lab's controller process. It owns the desired state, and keeps every switch in it."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, NoReturn
+
+import grpc
+from p4.v1 import p4runtime_pb2
+
+from mrc_bmv2.queue_setup import set_queues
+from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
+from mrc_controller.client import SwitchUnreachable
+from mrc_controller.counters import QUEUES_PER_PORT
+from mrc_controller.ecmp import affected_switches
+from mrc_controller.keeper import Keeper
+from mrc_controller.tables import DATA_QUEUE, mark_entries, ports_by_rate, queue_rates
+from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
+from mrc_lab.engines.folder import LabFolder, switch_options
+from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
+from mrc_lab.engines.realtime.processes import Service
+
+_TIMEOUT = 3
+_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("SingleThreadedUnaryStream", 1),  # Or each call starts a thread.
+)
+_COUNTER_ENTRY = p4runtime_pb2.Entity.COUNTER_ENTRY_FIELD_NUMBER
+_COUNTER_ID = p4runtime_pb2.CounterEntry.COUNTER_ID_FIELD_NUMBER
+_INDEX = p4runtime_pb2.CounterEntry.INDEX_FIELD_NUMBER
+_INDEX_VALUE = p4runtime_pb2.Index.INDEX_FIELD_NUMBER
+_DATA = p4runtime_pb2.CounterEntry.DATA_FIELD_NUMBER
+_PACKETS = p4runtime_pb2.CounterData.PACKET_COUNT_FIELD_NUMBER
+
+
+class Controller:
+    def __init__(self, folder: LabFolder) -> None:
+        self._folder = folder
+        self._fabric = fabric = folder.spec.fabric
+        self._timing = Timing.of(fabric, real_time=True)
+        # Marks and queues outlive their use: packets in flight bear the one, and counts stay in
+        # the other. They are kept on disk so that a restarted controller knows them too.
+        self._history = folder.path / "controller.json"
+        past = json.loads(self._history.read_text()) if self._history.exists() else {}
+        self._marks = {*past.get("marks", ()), *fabric.trim_marks}
+        self._queues = {*past.get("queues", ()), *queue_rates(fabric)}
+        self._failed = _failed_links(folder)
+
+        schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
+        self._keepers: dict[str, Keeper] = {}
+        self._ports: dict[str, list[int]] = {}
+        for switch in topology.switches(fabric):
+            if switch.name not in fabric.external:
+                options = switch_options(fabric, switch)
+                self._ports[switch.name] = list(options.interfaces)
+                self._keepers[switch.name] = Keeper(
+                    SwitchAddress(switch.name, options.grpc_address, options.device_id),
+                    schema,
+                    device_config,
+                    partial(self._entries, switch),
+                    partial(self._set_queues, switch, options.thrift_port),
+                )
+        self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
+        self._readers = {
+            name: CounterReader(keeper.address, schema) for name, keeper in self._keepers.items()
+        }
+
+    def run(self) -> NoReturn:
+        for keeper in self._keepers.values():
+            keeper.start()
+        operations: dict[str, Callable[..., Any]] = {
+            "status": self._status,
+            "apply": self._apply,
+            "counters": self._counters,
+            "data_queues": self._data_queues,
+            "reroute": self._reroute,
+            "tune": self._tune,
+        }
+        # A socket and a thread of their own, since a write to every switch can take seconds.
+        quick = self._folder.socket(QUICK_SOCKET), {"status": self._status, "links": self._links}
+        threading.Thread(target=Service().serve, args=quick, daemon=True).start()
+        Service().serve(self._folder.socket("controller"), operations)
+
+    def _entries(self, switch: Switch) -> list[Entry]:
+        own = build_entries(self._fabric, self._timing, switch, self._failed)
+        return mark_entries(self._marks) + own
+
+    def _set_queues(self, switch: Switch, thrift_port: int) -> None:
+        for rate, ports in ports_by_rate(self._fabric, switch).items():
+            set_queues(switch.name, thrift_port, ports, queue_rates(self._fabric, rate))
+
+    def _status(self) -> dict[str, Any]:
+        return {
+            name: {"problem": keeper.problem, "refused": keeper.refused, "writes": keeper.writes}
+            for name, keeper in self._keepers.items()
+        }
+
+    def _reroute(self) -> dict[str, Any]:
+        before, self._failed = self._failed, _failed_links(self._folder)
+        names = (switch.name for switch in affected_switches(self._fabric, before ^ self._failed))
+        return self._apply([name for name in names if name in self._keepers])
+
+    def _apply(self, switches: list[str] | None = None) -> dict[str, Any]:
+        def apply(keeper: Keeper) -> int:
+            with keeper.connect() as client:
+                return keeper.apply(client).writes
+
+        return self._on_each(self._keepers if switches is None else switches, apply)
+
+    def _tune(self, trimming: dict[str, Any], ecn: dict[str, Any]) -> dict[str, Any]:
+        fabric = Fabric.from_values(self._fabric.to_json() | {"trimming": trimming, "ecn": ecn})
+        new_marks = fabric.trim_marks - self._marks
+        self._marks = self._marks | new_marks
+        self._queues = self._queues | set(queue_rates(fabric))
+        self._save(
+            self._history.name,
+            json.dumps({"marks": sorted(self._marks), "queues": sorted(self._queues)}),
+        )
+        if new_marks:
+            self._apply()  # Every switch must know a mark before any sets it.
+        spec = self._folder.spec.model_copy(update={"fabric": fabric})
+        self._save("lab.json", spec.model_dump_json(by_alias=True))
+        self._fabric = fabric
+        return self._apply()
+
+    def _counters(self, switches: list[str], others: bool = False) -> dict[str, Any]:
+        def read(keeper: Keeper) -> object:
+            with keeper.connect() as client:
+                counters = read_counters(
+                    client.read_counters, self._ports[keeper.address.name], self._queues
+                )
+                if others:
+                    counters["others"] = client.read_other_counters()
+                return counters
+
+        own = [name for name in switches if name in self._keepers]
+        if switches and not own:
+            raise InputError(f"{switches[0]} is external, so the lab cannot read its counters")
+        return self._on_each(own, read)
+
+    def _links(self) -> dict[str, Any]:
+        """For those who are outside the lab's namespace, and cannot see its interfaces."""
+        return {"time": time.monotonic(), "sent": read_links(self._fabric, "self")}
+
+    def _data_queues(self, ports: dict[str, list[int]], counters: list[str]) -> dict[str, Any]:
+        """A small part of the counters, over connections that stay open, for frequent reading."""
+
+        def read(keeper: Keeper) -> object:
+            name = keeper.address.name
+            cells = [
+                (counter, port * QUEUES_PER_PORT + DATA_QUEUE)
+                for port in ports[name]
+                for counter in counters
+            ]
+            values = iter(self._readers[name].read(cells))
+            return {port: {counter: next(values) for counter in counters} for port in ports[name]}
+
+        began = time.process_time()
+        return self._on_each(ports, read) | {"cpu_seconds": time.process_time() - began}
+
+    def _on_each(self, switches: Iterable[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
+        """Results and problems by switch. One that is down does not hide the others."""
+        attempts = {name: self._pool.submit(work, self._keepers[name]) for name in switches}
+        outcome: dict[str, Any] = {"results": {}, "problems": {}}
+        for name, attempt in attempts.items():
+            try:
+                outcome["results"][name] = attempt.result()
+            except MrcError as error:
+                outcome["problems"][name] = str(error)
+        return outcome
+
+    def _save(self, name: str, text: str) -> None:
+        draft = self._folder.path / f"{name}.new"
+        draft.write_text(text)
+        draft.replace(self._folder.path / name)
+
+
+def _failed_links(folder: LabFolder) -> frozenset[str]:
+    file = folder.failed_links_file
+    return frozenset(json.loads(file.read_text()) if file.exists() else ())
+
+
+class CounterReader:
+    """Reads counter cells over P4Runtime, cheaply enough to do so every second.
+
+    The protobuf release that p4runtime-shell needs is pure Python on 3.11 and later, and spends
+    about 250 μs on a cell. Here a cell's request is encoded once, and replies are parsed directly.
+    """
+
+    def __init__(self, address: SwitchAddress, schema: Schema) -> None:
+        self._address = address
+        self._schema = schema
+        self._heading = p4runtime_pb2.ReadRequest(device_id=address.device_id).SerializeToString()
+        self._channel: Any = None
+
+    def read(self, cells: Sequence[tuple[str, int]]) -> list[int]:
+        """The packet count of each (counter, index), as `SwitchClient.read_counters` gives it."""
+        keys = [(self._schema.counter(name).preamble.id, index) for name, index in cells]
+        # Encoded messages that are joined decode as one.
+        request = self._heading + b"".join(_request_for(*key) for key in keys)
+        self._channel = self._channel or grpc.insecure_channel(self._address.grpc, _OPTIONS)
+        call = self._channel.unary_stream("/p4.v1.P4Runtime/Read")
+        try:
+            counts = dict(
+                cell for reply in call(request, _TIMEOUT) for cell in packet_counts(reply)
+            )
+        except grpc.RpcError as error:
+            self._channel.close()  # It would wait ever longer before it tried again.
+            self._channel = None
+            reason = f"cannot read counters: {error.code().name}"
+            raise SwitchUnreachable(f"{self._address.name}: {reason}") from None
+        return [counts[key] for key in keys]
+
+
+def packet_counts(reply: bytes) -> Iterator[tuple[tuple[int, int], int]]:
+    """Each (counter id, index) in an encoded ReadResponse, with its packets. Zeros are not sent."""
+    for _, entity in _fields(reply):
+        cell = dict(_fields(dict(_fields(entity))[_COUNTER_ENTRY]))
+        index = dict(_fields(cell.get(_INDEX, b""))).get(_INDEX_VALUE, 0)
+        yield (cell[_COUNTER_ID], index), dict(_fields(cell.get(_DATA, b""))).get(_PACKETS, 0)
+
+
+@cache
+def _request_for(counter_id: int, index: int) -> bytes:
+    cell = {"counter_entry": {"counter_id": counter_id, "index": {"index": index}}}
+    return bytes(p4runtime_pb2.ReadRequest(entities=[cell]).SerializeToString())
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    """Numbers and values. These messages hold only integers, and other messages as bytes."""
+    at = 0
+    while at < len(message):
+        key, at = _varint(message, at)
+        value, at = _varint(message, at)
+        if key & 7:
+            yield key >> 3, message[at : at + value]
+            at += value
+        else:
+            yield key >> 3, value
+
+
+def _varint(message: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := message[at]) & 0x80:
+        value |= (byte & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+    return value | byte << shift, at + 1

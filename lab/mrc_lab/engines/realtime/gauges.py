@@ -1,0 +1,183 @@
+"""Reads a running lab cheaply enough to do so while it works.
+
+The kernel's link counters cost almost nothing, and P4Runtime reads cost much. So the first say
+which ports have carried data, and only the queues of those ports are read.
+"""
+
+import itertools
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from mrc_fabric import MrcError, topology
+from mrc_host.channel import Unreachable
+from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.engines.realtime.load import QUICK_SOCKET, data_bytes
+from mrc_lab.timeline.data import Timeline
+from mrc_lab.timeline.recording import Delivered, Ledger, PortReading, Readings, Recording, Track
+
+Ends = tuple[str, str]  # A sender and a receiver.
+
+_COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped"
+_QUICK_TIMEOUT = 3
+_EMBEDDED_CELL_SECONDS = 250e-6
+
+_HOST_SECONDS = 0.1
+_SWITCH_SECONDS = 0.25
+# Reading takes CPU from the switches and hosts, so a rest lasts this many times the reading.
+_REST = 15
+
+
+class Carried(NamedTuple):
+    octets: int
+    frames: int
+
+
+class LinkReading(NamedTuple):
+    time: float  # By `time.monotonic`.
+    carried: dict[Ends, Carried]  # Since the last reading, by the links that carried data.
+
+
+class QueueReading(NamedTuple):
+    time: float
+    queues: Readings
+    cpu_seconds: float  # About what it cost the controller and the switches.
+
+
+class Gauges:
+    """A reading raises MrcError if the controller does not answer. A later one makes up for it.
+
+    Links and queues may be read from a thread each.
+    """
+
+    def __init__(self, lab: Lab) -> None:
+        self.ports = {
+            (switch.name, port.neighbor.node): port.number
+            for switch in topology.switches(lab.fabric)
+            if switch.name not in lab.fabric.external
+            for port in topology.ports(lab.fabric, switch)
+        }
+        self._lab = lab
+        self._sent: dict[str, list[int]] = {}
+        self._active: set[Ends] = set()
+        # A failed link counts nothing, though its queue may. Taking turns finds those too.
+        self._turns = itertools.cycle(self.ports)
+
+    def read_links(self) -> LinkReading:
+        reply = ask_quickly(self._lab, "links")
+        carried = {}
+        for name, now in reply["sent"].items():
+            if octets := data_bytes(before := self._sent.get(name, now), now):
+                sender, _, receiver = name.partition("--")
+                carried[sender, receiver] = Carried(octets, now[1] - before[1])
+        self._sent = reply["sent"]
+        self._active.update(carried)
+        return LinkReading(reply["time"], carried)
+
+    def read_queues(self, *, every_port: bool = False) -> QueueReading:
+        """Of the ports that `read_links` has seen at work since the last time."""
+        chosen = {*self._active, *itertools.islice(self._turns, 1)}
+        self._active -= chosen
+        wanted = defaultdict(list)
+        for ends, port in self.ports.items():
+            if every_port or ends in chosen:
+                wanted[ends[0]].append(port)
+        counters = [*_COUNTERS, "high_water"] if every_port else _COUNTERS
+        asked = time.monotonic()
+        reply = self._lab.request("controller", "data_queues", ports=wanted, counters=counters)
+        queues = {
+            switch: {int(port): _port_reading(**counts) for port, counts in ports.items()}
+            for switch, ports in reply["results"].items()
+        }
+        # A queue that holds packets is read again, until it is seen empty.
+        self._active |= {
+            ends
+            for ends, port in self.ports.items()
+            if port in queues.get(ends[0], ()) and queues[ends[0]][port].depth
+        }
+        cost = reply["cpu_seconds"]
+        if self._lab.engine == "embedded":
+            cost += _EMBEDDED_CELL_SECONDS * len(counters) * sum(map(len, wanted.values()))
+        return QueueReading((asked + time.monotonic()) / 2, queues, cost)
+
+
+def ask_quickly(lab: Lab, operation: str) -> Any:
+    """The controller answers these even while it is busy with the switches."""
+    try:
+        return lab.request(QUICK_SOCKET, operation, timeout=_QUICK_TIMEOUT)
+    except Unreachable:
+        raise Unreachable("the controller is not answering") from None
+
+
+def _port_reading(admitted: int, **counts: int) -> PortReading:
+    return PortReading(**counts, depth=max(0, admitted - counts["sent"]))
+
+
+class LabRecorder:
+    """Make it, `start` it as the traffic starts, `poll` it when `due`, and `finish` it.
+
+    A thread reads the switches, since one that is rebooting can be slow to answer. `delivered` is
+    called only by `poll` and `finish`, so it may use the caller's devices.
+    """
+
+    def __init__(self, lab: Lab, delivered: Delivered) -> None:
+        self.due = _HOST_SECONDS  # In seconds from the start.
+        self._gauges = Gauges(lab)
+        self._delivered = delivered
+        self._recording = Recording(
+            Ledger(lab.fabric, self._read_every_port()),
+            Track(_HOST_SECONDS),
+            Track(_SWITCH_SECONDS),
+        )
+        self._started = time.monotonic()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._follow_switches, daemon=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._stopping.set()
+
+    def start(self, started: float) -> None:
+        """`started` is the run's time zero, by `time.monotonic`."""
+        self._started = started
+        self._thread.start()
+
+    def poll(self) -> None:
+        if (now := self._now()) >= self.due:
+            hosts = self._recording.hosts
+            hosts.add(self._recording.goodput_sample(now, self._delivered()))
+            self.due = max(hosts.due, now + _REST * (self._now() - now))
+
+    def finish(self, seconds: float) -> Timeline:
+        self._stopping.set()
+        self._thread.join()
+        recording = self._recording
+        recording.hosts.close(recording.goodput_sample(seconds, self._delivered()))
+        recording.switches.close(recording.ledger.enter(seconds, self._read_every_port()))
+        return recording.timeline()
+
+    def _follow_switches(self) -> None:
+        track, due = self._recording.switches, _SWITCH_SECONDS
+        while not self._stopping.wait(due - self._now()):
+            asked = self._now()
+            due = asked + _SWITCH_SECONDS
+            with suppress(MrcError):  # Counts are running totals, so the next reading makes it up.
+                self._gauges.read_links()
+                reading = self._gauges.read_queues()
+                track.add(
+                    self._recording.ledger.enter(reading.time - self._started, reading.queues)
+                )
+                due = max(track.due, asked + _REST * reading.cpu_seconds)
+
+    def _read_every_port(self) -> Readings:
+        with suppress(MrcError):
+            self._gauges.read_links()
+            return self._gauges.read_queues(every_port=True).queues
+        return {}
+
+    def _now(self) -> float:
+        return time.monotonic() - self._started

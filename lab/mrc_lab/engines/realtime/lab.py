@@ -1,0 +1,319 @@
+"""A running lab as seen from outside it, and the starting and stopping of its supervisor."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from mrc_bmv2 import Pipeline
+from mrc_fabric import Fabric, InputError, MrcError, topology
+from mrc_host import Device
+from mrc_host.channel import Channel, Unreachable
+from mrc_lab.engines.choice import choose_engine
+from mrc_lab.engines.folder import LabFolder, LabSpec
+from mrc_lab.engines.program import open_pipeline
+from mrc_lab.engines.realtime.load import Load, measure_load
+from mrc_lab.engines.realtime.processes import allow_many_files
+from mrc_lab.scenario.faults import Fault
+from mrc_lab.waiting import wait_for
+
+if TYPE_CHECKING:
+    from mrc_controller.counters import SwitchCounters
+
+_STOP_TIMEOUT = 10
+_CAPTURE_TIMEOUT = 5
+
+DEFAULT_NAME = "default"
+
+_START_TIMEOUT = 120
+
+
+class Lifeline:
+    """A supervisor that this process started, and that ends with it unless it is let go."""
+
+    def __init__(self, folder: LabFolder, spec: LabSpec, pipeline: Pipeline) -> None:
+        self._folder = folder
+        self._supervisor: subprocess.Popen[bytes] | None = None
+        try:
+            self._start(spec, pipeline)
+        except BaseException as error:
+            self.end()
+            if isinstance(error, OSError):
+                raise InputError(
+                    f"cannot set the lab up in {folder.path}: {error.strerror}; "
+                    "MRC_STATE_DIR can name another place"
+                ) from None
+            raise
+
+    @property
+    def ending(self) -> str | None:
+        """Why the supervisor ended, if it has."""
+        status = self._supervisor.poll() if self._supervisor else None
+        if status is None:
+            return None
+        if status == 1:
+            return self._folder.last_words("wires")
+        return "its supervisor was ended, by `mrc down` or a signal"
+
+    def let_go(self) -> None:
+        if self._supervisor and self._supervisor.stdin:
+            try:
+                with self._supervisor.stdin as line:
+                    line.write(b"\n")
+            except BrokenPipeError:
+                raise MrcError("the lab has ended already") from None
+
+    def end(self) -> None:
+        """By now the name may be another lab's, and that one is left alone."""
+        if supervisor := self._supervisor:
+            if supervisor.poll() is None:
+                _finish_capture(self._folder)
+            supervisor.terminate()
+            try:
+                supervisor.communicate(timeout=_STOP_TIMEOUT)
+            except subprocess.TimeoutExpired:
+                supervisor.kill()
+                supervisor.wait()
+            # A supervisor that was killed is outlived, briefly, by the rest.
+            wait_for(lambda: self._folder.supervisor != supervisor.pid, _STOP_TIMEOUT)
+        self._folder.remove_if_ended()
+
+    def _start(self, spec: LabSpec, pipeline: Pipeline) -> None:
+        folder = self._folder
+        with folder.claim() as lock, folder.log("wires").open("ab") as log:
+            folder.describe(spec, pipeline)
+            module = [sys.executable, "-Pm", "mrc_lab.engines.realtime.supervisor"]
+            self._supervisor = subprocess.Popen(
+                [*module, str(folder.path), str(lock.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+            folder.pid_file.write_text(str(self._supervisor.pid))
+
+
+def stop_lab(folder: LabFolder) -> bool:
+    """Ends a lab, or clears away what a crashed one left. Returns whether it was running."""
+    folder.refuse_if_composed("down")
+    was_running = folder.is_running()
+    # A lab that is only just starting has no supervisor yet.
+    is_known = wait_for(lambda: folder.supervisor or not folder.is_running(), _STOP_TIMEOUT)
+    if not is_known or not _end_supervisor(folder):
+        raise MrcError(
+            f"the lab named {folder.path.name} did not stop; it will if you remove {folder.path}"
+        )
+    folder.remove_if_ended()
+    return was_running
+
+
+def _end_supervisor(folder: LabFolder) -> bool:
+    if (pid := folder.supervisor) is None:
+        return True
+    _finish_capture(folder)
+    for stop in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, stop)
+            os.kill(pid, signal.SIGCONT)
+        if wait_for(lambda: folder.supervisor != pid, _STOP_TIMEOUT):
+            return True
+    return False
+
+
+def _finish_capture(folder: LabFolder) -> None:
+    """Its last frames are still in the supervisor's memory."""
+    with suppress(MrcError), closing(Channel.connect(folder.socket("wires"), "wires")) as wires:
+        wires.call("stop_capture", timeout=_CAPTURE_TIMEOUT)
+
+
+class Counters(NamedTuple):
+    switches: dict[str, "SwitchCounters"]
+    problems: dict[str, str]  # Of the switches that could not be read.
+
+
+class Lab:
+    """Leaving a `with` block ends a lab that `start` made, and leaves one from `attach` running."""
+
+    def __init__(self, folder: LabFolder, lifeline: Lifeline | None = None) -> None:
+        spec = folder.spec
+        self.name = folder.path.name
+        self.fabric = spec.fabric
+        self.engine = spec.engine
+        self._folder = folder
+        self._lifeline = lifeline
+
+    @classmethod
+    def start(
+        cls,
+        fabric: Fabric,
+        *,
+        engine: str = "auto",
+        p4: Path | None = None,
+        name: str | None = None,
+    ) -> "Lab":
+        """Returns once every switch is filled. The lab ends with this process, unless detached."""
+        engine = choose_engine(engine, fabric, real_time=True).engine
+        folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
+        with open_pipeline(p4, engine, fabric) as pipeline:
+            lifeline = Lifeline(folder, LabSpec(fabric=fabric, engine=engine), pipeline)
+        try:
+            lab = cls(folder, lifeline)
+            lab._wait_until_ready(lifeline)
+        except BaseException:
+            lifeline.end()
+            raise
+        return lab
+
+    @classmethod
+    def attach(cls, name: str = DEFAULT_NAME) -> "Lab":
+        folder = LabFolder.named(name)
+        if not folder.is_running():
+            option = "" if name == DEFAULT_NAME else f" --name {name}"
+            crash = f" (one ended, and left its logs in {folder.path})"
+            raise InputError(
+                f"no lab named {name} is up{crash if folder.pid_file.exists() else ''}; "
+                f"start it with `mrc up{option}`"
+            )
+        return cls(folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._lifeline:
+            self.stop()
+
+    def detach(self) -> None:
+        """Lets the lab outlive this process."""
+        if self._lifeline:
+            self._lifeline.let_go()
+            self._lifeline = None
+
+    def stop(self) -> None:
+        if self._lifeline:
+            self._lifeline.end()
+            self._lifeline = None
+        else:
+            stop_lab(self._folder)
+
+    def device(self, host: str) -> Device:
+        allow_many_files()
+        return Device(
+            self._folder.socket(topology.host_name(topology.find_host(self.fabric, host)))
+        )
+
+    def counters(self, switches: Iterable[str] | None = None) -> Counters:
+        if switches is None:
+            switches = (switch.name for switch in topology.switches(self.fabric))
+        names = [topology.find_switch(self.fabric, name).name for name in switches]
+        outcome = self.request("controller", "counters", switches=names)
+        return Counters(outcome["results"], outcome["problems"])
+
+    def apply(self) -> dict[str, int]:
+        """Brings every switch back to the desired state, and returns the writes that each took."""
+        outcome = self.request("controller", "apply")
+        if outcome["problems"]:
+            raise MrcError("\n".join(outcome["problems"].values()))
+        return dict(outcome["results"])
+
+    def table_writes(self) -> dict[str, int]:
+        """The entries that the controller has written to each switch since it started."""
+        return {
+            name: state["writes"] for name, state in self.request("controller", "status").items()
+        }
+
+    def problems(self) -> dict[str, str]:
+        """Each process or switch that is not working, with the reason."""
+        found = {}
+        for process in (
+            "wires",
+            "controller",
+            *map(topology.host_name, range(self.fabric.host_count)),
+        ):
+            try:
+                reply = self.request(
+                    process, "faults" if process == "wires" else "status", timeout=5
+                )
+            except Unreachable as error:
+                found[process] = str(error)
+                continue
+            if process == "controller":
+                found |= {
+                    name: state["problem"] for name, state in reply.items() if state["problem"]
+                }
+        if found and "wires" not in found:
+            for process, ending in self._endings().items():
+                known = found.get(process, process)
+                found[process] = f"{known}; it {ending}; {_cure(process)}"
+        return found
+
+    def load(self) -> Load:
+        """What limits the traffic now. Takes half a second. Not public."""
+        return measure_load(self._folder)
+
+    def add_faults(self, faults: Iterable[Fault]) -> list[int]:
+        """Each fault's `at` counts from now. Returns their numbers."""
+        return list(self.request("wires", "add_faults", faults=[f.to_json() for f in faults]))
+
+    def clear_faults(self, numbers: Iterable[int] = ()) -> list[int]:
+        """These faults, or all of them."""
+        return list(self.request("wires", "clear_faults", numbers=list(numbers)))
+
+    def faults(self) -> dict[int, Fault]:
+        return {int(n): Fault.model_validate(f) for n, f in self.request("wires", "faults").items()}
+
+    def start_capture(self, directory: Path) -> None:
+        self.request("wires", "start_capture", directory=str(directory.absolute()))
+
+    def stop_capture(self) -> int:
+        """Returns how many frames the capture was too slow to keep."""
+        return int(self.request("wires", "stop_capture"))
+
+    def request(self, process: str, operation: str, timeout: float = 60, **arguments: Any) -> Any:
+        """Asks `wires`, `controller` or a host's agent. For the lab's own commands; not public."""
+        names = {"wires": "the owner of the links", "controller": "the controller"}
+        name = names.get(process, f"the agent of {process}")
+        with closing(Channel.connect(self._folder.socket(process), name)) as channel:
+            return channel.call(operation, timeout=timeout, **arguments)
+
+    def _wait_until_ready(self, lifeline: Lifeline) -> None:
+        def is_ready() -> bool:
+            if failure := lifeline.ending or self._start_failure():
+                raise MrcError(f"the lab did not start: {failure}")
+            return not self.problems()
+
+        if not wait_for(is_ready, _START_TIMEOUT):
+            reason = next(iter(self.problems().values()), "it was too slow")
+            raise MrcError(f"the lab did not start in {_START_TIMEOUT} s: {reason}")
+
+    def _start_failure(self) -> str | None:
+        """What waiting will not cure."""
+        for process, ending in self._endings().items():
+            return f"{process} {ending}"
+        with suppress(Unreachable):
+            for state in self.request("controller", "status", timeout=5).values():
+                if state["refused"]:
+                    return str(state["problem"])
+        return None
+
+    def _endings(self) -> dict[str, str]:
+        """How each process ended that should be running. Under Compose, Docker knows instead."""
+        with suppress(MrcError):
+            return {
+                process: f"was killed by {signal}"
+                if signal
+                else f"ended: {self._folder.last_words(process)}"
+                for process, signal in self.request("wires", "endings", timeout=5).items()
+            }
+        return {}
+
+
+def _cure(process: str) -> str:
+    if process.startswith("p"):
+        return f"`mrc fault add reboot --switch {process}` starts it again"
+    return "`mrc down` and `mrc up` start the lab afresh"

@@ -1,0 +1,132 @@
+"""Whether a lab's links or its CPU hold its traffic back, from two readings a moment apart.
+
+Links that run at their rate are the limit, whatever the CPU does. If none does, and some thread
+of the lab is seldom asleep, then frames are waiting for that thread and not in a queue.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mrc_fabric import Fabric, topology
+from mrc_fabric.fabric import CONTROL_FRAME
+from mrc_lab.engines.compose.node_control import Orders
+from mrc_lab.engines.folder import LabFolder, LabSpec, interface_name
+
+QUICK_SOCKET = "controller-quick"  # Where the controller answers what needs no switch.
+
+_SECONDS = 0.5
+_WATCH_SECONDS = 5
+_FULL_LINK = 0.8
+_BUSY_THREAD = 0.5
+_UPTIME = "/proc/uptime"
+
+
+class Load(NamedTuple):
+    link: str  # The busiest direction of any link, as SENDER--RECEIVER.
+    link_share: float  # Of the link rate.
+    process: str | None  # The one with the busiest thread. None if the kernel keeps no such times.
+    cpu_share: float  # Of the time, that this thread ran or waited for a core.
+
+    @property
+    def limit(self) -> Literal["links", "cpu"] | None:
+        if self.link_share >= _FULL_LINK:
+            return "links"
+        return "cpu" if self.link_share > 0 and self.cpu_share >= _BUSY_THREAD else None
+
+
+def measure_load(folder: LabFolder) -> Load:
+    spec = folder.spec
+    times_before = _read_times(folder, spec)
+    started, sent_before = time.monotonic(), _sent(folder, spec)
+    time.sleep(_SECONDS)
+    sent, seconds = _sent(folder, spec), time.monotonic() - started
+    times = _read_times(folder, spec)
+
+    capacity = spec.fabric.link_rate / 8 * seconds
+    links = {link: data_bytes(sent_before[link], sent[link]) / capacity for link in sent}
+    link = max(links, key=links.__getitem__)
+    return Load(link, links[link], *_busiest_process(times_before, times))
+
+
+class CpuWatch:
+    """The same verdict for one who reads the links anyway, and cannot wait half a second."""
+
+    def __init__(self, folder: LabFolder) -> None:
+        self._folder = folder
+        self._times: dict[str, dict[str, str]] = {}
+        self._due = 0.0
+        self._starved: str | None = None
+
+    def starved(self, link_share: float) -> str | None:
+        """The process that holds traffic back for want of CPU, given the busiest link's load."""
+        if not 0 < link_share < _FULL_LINK:
+            self._times, self._starved = {}, None
+        elif time.monotonic() >= self._due:
+            before, self._times = self._times, _read_times(self._folder, self._folder.spec)
+            load = Load("", link_share, *_busiest_process(before, self._times))
+            self._starved = load.process if load.limit == "cpu" else None
+            self._due = time.monotonic() + _WATCH_SECONDS
+        return self._starved
+
+
+def _busiest_process(
+    before: dict[str, dict[str, str]], after: dict[str, dict[str, str]]
+) -> tuple[str | None, float]:
+    threads = {
+        process: share
+        for process in after.keys() & before.keys()
+        if (share := _busiest_thread(before[process], after[process])) is not None
+    }
+    process = max(threads, key=threads.__getitem__, default=None)
+    return process, threads[process] if process else 0.0
+
+
+def _sent(folder: LabFolder, spec: LabSpec) -> dict[str, list[int]]:
+    return read_links(spec.fabric, "self" if spec.composed else folder.pid_file.read_text())
+
+
+def read_links(fabric: Fabric, member: str) -> dict[str, list[int]]:
+    """The bytes and frames that each direction of each link has carried.
+
+    `member` names, as /proc does, a process in the lab's network namespace.
+    """
+    rows = (row.split(":") for row in Path("/proc", member, "net/dev").read_text().splitlines()[2:])
+    sent = {interface.strip(): list(map(int, counts.split()[8:10])) for interface, counts in rows}
+    return {
+        f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), [0, 0])
+        for link in topology.links(fabric)
+        for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower))
+    }
+
+
+def data_bytes(before: list[int], after: list[int]) -> int:
+    """Hosts probe their paths all the time, so control frames alone do not count as traffic."""
+    size, frames = after[0] - before[0], after[1] - before[1]
+    return size if size > frames * CONTROL_FRAME else 0
+
+
+def _read_times(folder: LabFolder, spec: LabSpec) -> dict[str, dict[str, str]]:
+    """For each process, /proc/uptime and its threads' schedstat files, by path."""
+    if spec.composed:
+        return Orders(folder).read_times(spec.processes)
+    times = {}
+    for process in spec.processes:
+        with suppress(OSError):  # It is off, or one of its threads has just ended.
+            threads = Path("/proc", folder.log(process).with_suffix(".pid").read_text(), "task")
+            files = [Path(_UPTIME), *threads.glob("*/schedstat")]
+            times[process] = {str(file): file.read_text() for file in files}
+    return times
+
+
+def _busiest_thread(before: dict[str, str], after: dict[str, str]) -> float | None:
+    def awake(schedstat: str) -> float:
+        running, waiting, _ = map(int, schedstat.split())
+        return (running + waiting) / 1e9
+
+    seconds = float(after[_UPTIME].split()[0]) - float(before[_UPTIME].split()[0])
+    threads = (before.keys() & after.keys()) - {_UPTIME}
+    if not threads or seconds <= 0:
+        return None
+    return min(max(awake(after[path]) - awake(before[path]) for path in threads) / seconds, 1.0)

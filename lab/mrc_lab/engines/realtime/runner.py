@@ -1,0 +1,163 @@
+"""Runs a scenario on a lab that is up."""
+
+import heapq
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from mrc_fabric.topology import host_name
+from mrc_host import Device, QpStats, QueuePair, Region, RemoteRegion, connect, wait_any
+from mrc_host.send_log import Departure
+from mrc_host.verbs import cut_send_log, last_departures
+from mrc_lab.engines.realtime.gauges import LabRecorder
+from mrc_lab.engines.realtime.lab import Counters, Lab
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.scenario.results import Result, sum_counters
+from mrc_lab.workloads.cluster import Cluster
+from mrc_lab.workloads.experiment import Experiment, RunOptions
+
+_REPORT_SECONDS = 0.25
+_SETTLE_READS = 5
+
+
+class _Qp(NamedTuple):
+    qp: QueuePair
+    qpns: tuple[int, int]
+
+    def write(
+        self, source: Region, span: range, target: RemoteRegion, at: int, immediate: int | None
+    ) -> int:
+        return self.qp.write(
+            source, target, len(span), offset=span.start, remote_offset=at, immediate=immediate
+        )
+
+    def stats(self) -> QpStats:
+        return self.qp.stats()
+
+    def cut_log(self, times: Sequence[float]) -> None:
+        cut_send_log(self.qp, times)
+
+    def departures(self) -> list[Departure]:
+        return last_departures(self.qp)
+
+
+class LabCluster(Cluster):
+    """A running lab's hosts, as a workload sees them."""
+
+    def __init__(self, lab: Lab, stack: ExitStack) -> None:
+        """Its devices close with the stack."""
+        super().__init__()
+        self.started = time.monotonic()
+        self._lab = lab
+        self._stack = stack
+        self._devices: dict[int, Device] = {}
+        self._hosts: dict[Device, int] = {}
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    @property
+    def now(self) -> float:
+        return time.monotonic() - self.started
+
+    def call_at(self, time: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._timers, (time, next(self._order), action))
+
+    def allocate(self, host: int, size: int) -> Region:
+        return self._device(host).register(size)
+
+    def run_once(self) -> None:
+        """Runs the next timer or takes the next completion. There must always be a timer."""
+        if (wait := self._timers[0][0] - self.now) <= 0:
+            heapq.heappop(self._timers)[2]()
+            return
+        with suppress(TimeoutError):
+            device, completion = wait_any(list(self._hosts), wait)
+            self.on_completion(self._hosts[device], completion)
+
+    def _connect(self, source: int, target: int) -> _Qp:
+        near, far = connect(self._device(source), self._device(target))
+        return _Qp(near, (near.info.qpn, far.info.qpn))
+
+    def _device(self, host: int) -> Device:
+        if host not in self._devices:
+            self._devices[host] = self._stack.enter_context(self._lab.device(host_name(host)))
+            self._hosts[self._devices[host]] = host
+        return self._devices[host]
+
+
+def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
+    began = time.perf_counter()
+    with ExitStack() as stack:
+        cluster = LabCluster(lab, stack)
+        experiment = Experiment(cluster, scenario, options.fill)
+        counted, written = sum_counters(lab.counters().switches.values()), lab.table_writes()
+        if options.pcap:
+            lab.start_capture(options.pcap)
+        recorder = None
+        if options.timeline:
+            recorder = stack.enter_context(LabRecorder(lab, experiment.delivered))
+
+        faults = lab.add_faults(scenario.all_faults)
+        try:
+            _carry(cluster, experiment, options, recorder)
+            seconds = cluster.now
+            timeline = recorder.finish(seconds) if recorder else None
+            counters = _settled_counters(lab)
+        finally:
+            if unfinished := set(faults) & set(lab.faults()):
+                lab.clear_faults(unfinished)
+
+        notes = [f"not in the counters: {problem}" for problem in counters.problems.values()]
+        if options.pcap and (missed := lab.stop_capture()):
+            notes.append(f"the capture missed {missed} frames; `mrc doctor` checks socket buffers")
+        switches, writes = sum_counters(counters.switches.values()), lab.table_writes()
+        return Result(
+            engine=lab.engine,
+            seconds=seconds,
+            flows=experiment.flow_results(),
+            collectives=experiment.collective_results(),
+            switches={name: count - counted[name] for name, count in switches.items()},
+            table_writes={
+                name: n - written[name] for name, n in writes.items() if n != written[name]
+            },
+            notes=notes,
+            faults=experiment.fault_results(cluster.started, seconds),
+            timeline=timeline,
+            wall_seconds=time.perf_counter() - began,
+        )
+
+
+def _carry(
+    cluster: LabCluster, experiment: Experiment, options: RunOptions, recorder: LabRecorder | None
+) -> None:
+    def report() -> None:
+        asked = cluster.now
+        options.on_progress(experiment.bytes_delivered())
+        # With many flows the asking takes time, which must stay a small part of the whole.
+        cluster.call_at(asked + max(_REPORT_SECONDS, 20 * (cluster.now - asked)), report)
+
+    def record() -> None:
+        if recorder:
+            recorder.poll()
+            cluster.call_at(recorder.due, record)
+
+    cluster.started = time.monotonic()
+    experiment.cut_logs(cluster.started)
+    if recorder:
+        recorder.start(cluster.started)
+    cluster.call_at(_REPORT_SECONDS, report)
+    record()
+    while experiment.unfinished:
+        cluster.run_once()
+
+
+def _settled_counters(lab: Lab) -> Counters:
+    """Reads again while trimmed packets are queued, so that trimmed = sent + dropped."""
+    for _ in range(_SETTLE_READS):
+        counters = lab.counters()
+        total = sum_counters(counters.switches.values())
+        if total["trimmed"] == total["trimmed_sent"] + total["trimmed_dropped"]:
+            break
+    return counters

@@ -1,0 +1,1 @@
+"""What an operator does to a running lab, or to the machine before there is one."""

@@ -1,0 +1,76 @@
+"""The demo's two experiments, and the file that it carries."""
+
+import hashlib
+from pathlib import Path
+from random import Random
+
+from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric.units import format_size
+from mrc_host.work import MAX_MESSAGE
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.workloads import payloads
+
+DEFAULT_FABRIC = Fabric(planes=4, t0_per_plane=2, t1_per_plane=4, hosts_per_t0=4)
+
+_SPRAY_SECONDS = 1.5
+_INCAST_SECONDS = 2.0
+_SAMPLE_BYTES = 4 * 2**20
+_MOST_RIVALS = 7
+
+
+def spray(fabric: Fabric) -> Scenario:
+    source, target = _ends(fabric)
+    traffic = {"from": source, "to": target, "size": _bytes_in(fabric, _SPRAY_SECONDS)}
+    return Scenario.model_validate({"fabric": fabric, "traffic": [traffic]})
+
+
+def ordeal(fabric: Fabric, file_size: int) -> Scenario:
+    """The file is the first flow. The other hosts join in, and a link on its way is cut."""
+    source, target = _ends(fabric)
+    hosts = map(topology.host_name, range(fabric.host_count))
+    rivals = [host for host in hosts if host not in (source, target)][:_MOST_RIVALS]
+    traffic: list[dict[str, object]] = [
+        {"name": "file", "from": source, "to": target, "size": file_size}
+    ]
+    if rivals:
+        size = _bytes_in(fabric, _INCAST_SECONDS / len(rivals))
+        traffic.append({"name": "incast", "from": rivals, "to": target, "size": size})
+    # Halfway through the time that the file would take alone, so that it is surely under way.
+    cut_at = min(file_size / _bytes_in(fabric, 1), _INCAST_SECONDS) / 2
+    t0 = Switch(0, 0, 0).name
+    link = [t0, Switch(0, 1, 0).name] if fabric.t0_per_plane > 1 else [source, t0]
+    fault = {"at": f"{cut_at}s", "link": link, "action": "down"}
+    return Scenario.model_validate({"fabric": fabric, "traffic": traffic, "faults": [fault]})
+
+
+class Cargo:
+    def __init__(self, path: Path | None) -> None:
+        """The user's file, or else random bytes, which are never on disk to be left behind."""
+        self.name = repr(path.name) if path else "a sample file"
+        self.content = _read(path) if path else Random().randbytes(_SAMPLE_BYTES)
+        self.sha256 = hashlib.sha256(self.content).hexdigest()
+
+    def fill(self, number: int, memory: memoryview) -> None:
+        if number == 0:
+            memory[:] = self.content
+        else:
+            payloads.seeded(0)(number, memory)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_MESSAGE:
+            raise InputError(f"{path}: expected a file, of up to {format_size(MAX_MESSAGE)}")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _ends(fabric: Fabric) -> tuple[str, str]:
+    return topology.host_name(0), topology.host_name(
+        min(fabric.hosts_per_t0, fabric.host_count - 1)
+    )
+
+
+def _bytes_in(fabric: Fabric, seconds: float) -> int:
+    return min(int(fabric.planes * fabric.link_rate / 8 * seconds), 2**26)

@@ -1,0 +1,96 @@
+"""The denylist of a running lab. Each host holds a copy, and no switch knows of it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from mrc_fabric import Fabric, InputError, MrcError
+from mrc_fabric.paths import link_names, nodes_on, route, routes_per_plane
+from mrc_fabric.topology import Switch, host_name
+from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.scenario.faults import Target
+from mrc_lab.waiting import wait_for
+
+_DRAIN_SECONDS = 30
+
+
+class Entry(NamedTuple):
+    name: str
+    by: str  # "hand" or "policy".
+    links: list[str]
+    missing_at: list[str]  # Hosts that have restarted since it was made.
+
+
+def deny(lab: Lab, target: Target) -> None:
+    """Returns once no data is on its way through the target."""
+    links = target.link_names(lab.fabric)
+    if lab.fabric.uses_ecmp and not _is_reached_only_by_hosts_choice(lab.fabric, target):
+        raise InputError(f"over ECMP the T0s choose the T1, so hosts cannot keep off {target}")
+    by_hand = (link for entry in denied(lab) if entry.by == "hand" for link in entry.links)
+    if pair := _cut_off(lab.fabric, {*links, *by_hand}):
+        raise InputError(f"denying {target} would leave no path from {pair[0]} to {pair[1]}")
+    _ask_all(lab, "deny", entry=str(target), links=links)
+
+    def is_drained() -> bool:
+        return not any(reply["draining"] for reply in _ask_all(lab, "denylist").values())
+
+    if not wait_for(is_drained, _DRAIN_SECONDS):
+        raise MrcError(f"{target} is denied, but did not drain in {_DRAIN_SECONDS} s")
+
+
+def _is_reached_only_by_hosts_choice(fabric: Fabric, target: Target) -> bool:
+    """Whether each T0 that loses an uplink loses all its hosts too."""
+    links = target.links(fabric)
+    hosts_lost = Counter(link.upper.node for link in links if link.has_host)
+    uplinks = (link for link in links if not link.has_host)
+    return all(hosts_lost[link.lower.node] == fabric.hosts_per_t0 for link in uplinks)
+
+
+def allow(lab: Lab, target: Target | None = None) -> list[str]:
+    """Removes this entry, or all that were made by hand. Returns their names."""
+    by_hand = [entry for entry in denied(lab) if entry.by == "hand"]
+    if target is not None:
+        links = sorted(target.link_names(lab.fabric))
+        by_hand = [entry for entry in by_hand if entry.links == links]
+        if not by_hand:
+            raise InputError(f"{target} was not denied by hand; `mrc deny list` shows what was")
+    for entry in by_hand:
+        _ask_all(lab, "deny", entry=entry.name, links=[])
+    return [entry.name for entry in by_hand]
+
+
+def denied(lab: Lab) -> list[Entry]:
+    replies = _ask_all(lab, "denylist")
+    known = {name: links for reply in replies.values() for name, links in reply["entries"].items()}
+    found = [
+        Entry(
+            name, "hand", links, [h for h, reply in replies.items() if name not in reply["entries"]]
+        )
+        for name, links in known.items()
+    ]
+    for number, (host, reply) in enumerate(replies.items()):
+        for plane in reply["lossy_planes"]:
+            links = link_names((host, Switch(plane, 0, number // lab.fabric.hosts_per_t0).name))
+            found.append(Entry(f"link {links[0]}", "policy", links, []))
+    return found
+
+
+def _ask_all(lab: Lab, operation: str, **arguments: Any) -> dict[str, Any]:
+    hosts = map(host_name, range(lab.fabric.host_count))
+    return {host: lab.request(host, operation, **arguments) for host in hosts}
+
+
+def _cut_off(fabric: Fabric, denied: set[str]) -> tuple[str, str] | None:
+    """Two hosts that these links would part."""
+
+    def ways(source: int, target: int) -> Iterable[list[str]]:
+        for plane in range(fabric.planes):
+            for uplink in range(routes_per_plane(fabric, source, target)):
+                way = route(fabric, source, target, plane, uplink)
+                yield link_names(nodes_on(source, target, way))
+
+    for source, target in combinations(range(fabric.host_count), 2):
+        if not any(map(denied.isdisjoint, ways(source, target))):
+            return host_name(source), host_name(target)
+    return None

@@ -1,0 +1,159 @@
+"""Places faults from the hosts' probes alone. It knows nothing of what was injected."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from mrc_fabric import Fabric, InputError, topology
+from mrc_fabric.paths import link_names
+from mrc_host.channel import Unreachable
+from mrc_host.prober import MOST_PROBES, Tally
+
+# Takes a host's name, an operation of its agent, and that operation's arguments.
+Ask = Callable[..., Any]
+
+_SECOND_LOOK = 3  # Times as many probes, where some were lost and some were not.
+_LOSSES_TO_BLAME = 2  # One alone may be the machine's.
+_RECENT_PROBES = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["link", "switch", "plane"]
+    name: str
+    state: Literal["failed", "lossy"]
+    sent: int
+    lost: int
+    could_be: str | None = None  # A switch that no other probe crosses.
+
+    @property
+    def loss(self) -> float:
+        """On one link in one direction. A probe crosses it twice."""
+        return 1 - math.sqrt(1 - self.lost / self.sent)
+
+
+@dataclass(frozen=True)
+class Health:
+    findings: list[Finding]
+    probes: int
+    links: int
+    unchecked: list[str]  # Links that no probe could reach by a sound way.
+    silent_hosts: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.findings or self.unchecked or self.silent_hosts)
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [asdict(finding) | {"loss": finding.loss} for finding in self.findings]
+        return {"ok": self.ok} | vars(self) | {"findings": findings}
+
+
+def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: int | None) -> Health:
+    """Has each loop probed so many times now. With None, goes by the latest background probes."""
+    if probes is not None and not _LOSSES_TO_BLAME <= probes <= MOST_PROBES // (1 + _SECOND_LOOK):
+        most = MOST_PROBES // (1 + _SECOND_LOOK)
+        raise InputError(f"--probes: expected {_LOSSES_TO_BLAME} to {most}, found {probes}")
+    hosts = [topology.host_name(host) for host in range(fabric.host_count)]
+    silent: set[str] = set()
+
+    def gather(operation: str, **arguments: object) -> list[Tally]:
+        tickets: dict[str, Any] = dict.fromkeys(hosts)
+        tallies = []
+        while tickets:
+            for host, ticket in list(tickets.items()):
+                try:
+                    if ticket is None:
+                        tickets[host] = ask(host, operation, **arguments)
+                    elif (found := ask(host, "tallies", ticket=ticket)) is not None:
+                        tallies += [Tally(*tally) for tally in found]
+                        del tickets[host]
+                except Unreachable:
+                    silent.add(host)
+                    del tickets[host]
+            if tickets:
+                pause()
+        return tallies
+
+    if probes is None:
+        tallies = gather("latest_probes", probes=_RECENT_PROBES)
+    else:
+        tallies = gather("survey", probes=probes, planes=list(range(fabric.planes)))
+        doubtful = {t.nodes[1] for t in tallies if 0 < t.lost < t.sent}
+        if planes := [s.plane for s in topology.switches(fabric) if s.name in doubtful]:
+            tallies += gather("survey", probes=_SECOND_LOOK * probes, planes=planes)
+    return diagnose(fabric, tallies, [host for host in hosts if host in silent])
+
+
+def read_paths(
+    fabric: Fabric, ask: Ask, source: str | None = None, target: str | None = None
+) -> list[dict[str, Any]]:
+    """The paths of each pair of hosts. Without a `target`, only pairs that have carried data."""
+    hosts = range(fabric.host_count) if source is None else [topology.find_host(fabric, source)]
+    return [
+        {"from": host, "to": peer} | state
+        for host in map(topology.host_name, hosts)
+        for peer, state in ask(host, "paths", target=target).items()
+        if target or any(path["sent"] for path in state["paths"])
+    ]
+
+
+def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[str] = ()) -> Health:
+    """A loop speaks for its farthest link, if the way there is sound."""
+    loops: dict[tuple[str, ...], tuple[int, int]] = defaultdict(lambda: (0, 0))
+    for nodes, sent, lost in tallies:
+        before = loops[tuple(nodes)]
+        loops[tuple(nodes)] = before[0] + sent, before[1] + lost
+    verdicts: dict[str, Finding | None] = {}
+    for nodes, (sent, lost) in loops.items():
+        reached = len(nodes) == 2 or loops[nodes[:2]][1] < _LOSSES_TO_BLAME
+        if reached and sent:
+            name = link_names(nodes)[-1]
+            finding = Finding("link", name, "failed" if lost == sent else "lossy", sent, lost)
+            verdicts[name] = finding if lost >= _LOSSES_TO_BLAME else None
+
+    # A T0 is judged by its hosts' links, and a T1 by its T0s'.
+    below: dict[str, list[str]] = defaultdict(list)
+    for link in topology.links(fabric):
+        below[link.upper.node].extend(link_names((link.lower.node, link.upper.node)))
+    findings = [
+        finding
+        for plane in range(fabric.planes)
+        for finding in _blame(fabric, plane, below, verdicts)
+    ]
+    links = [name for names in below.values() for name in names]
+    probes = sum(sent for sent, _ in loops.values())
+    unchecked = [name for name in links if name not in verdicts]
+    return Health(findings, probes, len(links), unchecked, list(silent_hosts))
+
+
+def _blame(
+    fabric: Fabric,
+    plane: int,
+    below: Mapping[str, list[str]],
+    verdicts: Mapping[str, Finding | None],
+) -> list[Finding]:
+    """The fewest things that explain one plane's bad links."""
+    tiers: tuple[list[Finding], list[Finding]] = [], []
+    for switch in topology.switches(fabric):
+        if switch.plane == plane:
+            seen = [verdicts[name] for name in below[switch.name] if name in verdicts]
+            bad = [finding for finding in seen if finding]
+            if len(bad) == len(seen) == 1:
+                bad = [replace(bad[0], could_be=switch.name)]
+            elif len(bad) == len(seen):
+                bad = _merged("switch", switch.name, bad)
+            tiers[switch.tier].extend(bad)
+    t0s = [finding for finding in tiers[0] if finding.kind == "switch" or finding.could_be]
+    if len(t0s) == fabric.t0_per_plane > 1:
+        return _merged("plane", str(plane), t0s)
+    return [*tiers[0], *tiers[1]]
+
+
+def _merged(kind: Literal["switch", "plane"], name: str, parts: list[Finding]) -> list[Finding]:
+    if len({part.state for part in parts}) != 1:
+        return parts
+    sent, lost = sum(part.sent for part in parts), sum(part.lost for part in parts)
+    return [Finding(kind, name, parts[0].state, sent, lost)]

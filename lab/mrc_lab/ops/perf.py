@@ -1,0 +1,150 @@
+"""Bandwidth and latency of writes, measured as perftest measures them."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+from mrc_fabric import Fabric, MrcError
+from mrc_host import Device, QueuePair, Region, connect, wait_any
+
+_PEAK_STARTS = 32
+_DEFAULT_DEPTH = 128
+
+
+class Limit(NamedTuple):
+    """When to stop posting: whichever comes first, but never before the first message."""
+
+    iterations: float = math.inf
+    seconds: float = math.inf
+
+    def allows(self, posted: int, elapsed: float) -> bool:
+        return posted == 0 or (posted < self.iterations and elapsed < self.seconds)
+
+
+class Bandwidth(NamedTuple):
+    bytes: int
+    iterations: int
+    peak_bps: float
+    average_bps: float
+    messages_per_second: float
+
+
+class Latency(NamedTuple):
+    """Each time is half a round trip, in seconds."""
+
+    bytes: int
+    iterations: int
+    t_min: float
+    t_max: float
+    t_typical: float
+    t_avg: float
+    t_stdev: float
+    p99: float
+    p999: float
+    samples: list[float]
+
+
+@dataclass
+class _Stream:
+    qp: QueuePair
+    source: Region
+    target: Region
+    posted_at: list[float] = field(default_factory=list)
+    completed: int = 0
+
+
+def measure_bandwidth(
+    directions: Sequence[tuple[Device, Device]],
+    size: int,
+    limit: Limit,
+    *,
+    depth: int,
+    qps: int,
+    immediate: bool,
+) -> Bandwidth:
+    """Keeps `depth` writes posted on each QP. The limit is for each QP, and the rates are sums."""
+    streams: dict[tuple[Device, int], _Stream] = {}
+    for sender, receiver in directions:
+        source, target = _regions(sender, receiver, size)
+        for _ in range(qps):
+            qp, _ = connect(sender, receiver)
+            streams[sender, qp.info.qpn] = _Stream(qp, source, target)
+    devices = list(dict.fromkeys(device for pair in directions for device in pair))
+    started = time.perf_counter()
+
+    def post(stream: _Stream) -> None:
+        now = time.perf_counter()
+        if limit.allows(len(stream.posted_at), now - started):
+            stream.posted_at.append(now)
+            stream.qp.write(stream.source, stream.target.remote, immediate=0 if immediate else None)
+
+    for _ in range(depth):
+        for stream in streams.values():
+            post(stream)
+    completed_at = []
+    while any(stream.completed < len(stream.posted_at) for stream in streams.values()):
+        device, completion = wait_any(devices)
+        if completion.check().kind == "write":
+            completed_at.append(time.perf_counter())
+            streams[device, completion.qpn].completed += 1
+            post(streams[device, completion.qpn])
+    if any(stream.source.memory != stream.target.memory for stream in streams.values()):
+        raise MrcError("what arrived differs from what was sent")
+
+    posted_at = sorted(at for stream in streams.values() for at in stream.posted_at)
+    rate = len(posted_at) / (completed_at[-1] - posted_at[0])
+    peak = _peak_rate(posted_at, completed_at)
+    return Bandwidth(size, len(posted_at), 8 * size * peak, 8 * size * rate, rate)
+
+
+def measure_latency(one: Device, other: Device, size: int, limit: Limit) -> Latency:
+    """Each end writes back when the other's immediate arrives."""
+    near, far = connect(one, other)
+    here, there = _regions(one, other, size)
+    samples: list[float] = []
+    started = time.perf_counter()
+    while limit.allows(len(samples), (sent_at := time.perf_counter()) - started):
+        for qp, source, target in ((near, here, there), (far, there, here)):
+            qp.write(source, target.remote, immediate=0)
+            while wait_any([one, other])[1].check().kind != "immediate":
+                pass
+        samples.append((time.perf_counter() - sent_at) / 2)
+    ordered = sorted(samples)
+    return Latency(
+        size,
+        len(samples),
+        ordered[0],
+        ordered[-1],
+        statistics.median(samples),
+        statistics.fmean(samples),
+        statistics.pstdev(samples),
+        ordered[math.ceil(0.99 * len(ordered)) - 1],
+        ordered[math.ceil(0.999 * len(ordered)) - 1],
+        samples,
+    )
+
+
+def _regions(sender: Device, receiver: Device, size: int) -> tuple[Region, Region]:
+    source = sender.register(size)
+    source.memory[:] = Random(size).randbytes(size)
+    return source, receiver.register(size)
+
+
+def _peak_rate(posted_at: Sequence[float], completed_at: Sequence[float]) -> float:
+    """The best of any run of messages, from its first posting to its last completion."""
+    count = len(posted_at)
+    return max(
+        (last - first + 1) / (completed_at[last] - posted_at[first])
+        for first in range(0, count, math.ceil(count / _PEAK_STARTS))
+        for last in range(first, count)
+    )
+
+
+def default_depth(fabric: Fabric, size: int, qps: int) -> int:
+    """No more than half a second's worth, which a timed test must still wait for at its end."""
+    half_second = fabric.planes * fabric.link_rate / 16
+    return max(2, min(_DEFAULT_DEPTH, int(half_second / qps / max(size, fabric.mtu))))

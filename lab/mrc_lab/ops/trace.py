@@ -1,0 +1,285 @@
+"""Sends real writes across a running lab, and follows their packets in a capture of every link."""
+
+import fcntl
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mrc_fabric import Fabric, InputError, addresses, paths, topology
+from mrc_host import Device, QpStats, connect
+from mrc_lab.engines.folder import LabFolder
+from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.packets import pcap
+from mrc_lab.packets.decode import Decoded, decode
+from mrc_lab.packets.headers import ROCE_WRITES, WRITES
+from mrc_lab.packets.views import address_text
+
+# A host picks each packet's path, and other traffic moves its rotation on. If the picks were
+# random, this many rounds with no new path would overlook a path in use once in 3,000 times.
+_ROUNDS_WITHOUT_NEWS = 8
+_PAUSE = 0.02
+_STRAGGLER_SECONDS = 0.5
+
+
+class Hop(NamedTuple):
+    """A packet as it arrived at `receiver`. The fields are those of its outermost IP header."""
+
+    sender: str
+    receiver: str
+    time: float
+    destination: str
+    hop_limit: int
+    dscp: int
+    ecn: int
+    length: int
+    trimmed: bool
+
+
+@dataclass
+class Journey:
+    psn: int
+    plane: int
+    retransmission: bool
+    ev: int | None = None
+    hops: list[Hop] = field(default_factory=list)
+
+    @property
+    def last_seen(self) -> str | None:
+        return self.hops[-1].receiver if self.hops else None
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: str
+    target: str
+    journeys: list[Journey]
+    paths_wanted: int
+    frames_missed: int  # By the capture, which may then show a loss that did not happen.
+
+    @property
+    def ok(self) -> bool:
+        return sum(map(self.arrived, self.journeys)) == self.paths_wanted
+
+    def arrived(self, journey: Journey) -> bool:
+        return journey.last_seen == self.target
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "from": self.source,
+            "to": self.target,
+            "ok": self.ok,
+            "paths_wanted": self.paths_wanted,
+            "frames_missed": self.frames_missed,
+            "packets": [
+                {
+                    "plane": journey.plane,
+                    "ev": journey.ev,
+                    "psn": journey.psn,
+                    "retransmission": journey.retransmission,
+                    "arrived": self.arrived(journey),
+                    "last_seen": journey.last_seen,
+                    "hops": [_hop_json(hop) for hop in journey.hops],
+                }
+                for journey in self.journeys
+            ],
+        }
+
+
+def _hop_json(hop: Hop) -> dict[str, Any]:
+    fields = hop._asdict()
+    return {"from": fields.pop("sender"), "to": fields.pop("receiver"), **fields}
+
+
+def find_journeys(
+    folder: Path, fabric: Fabric, source: str, address: bytes, qpn: int
+) -> list[Journey]:
+    """Of each write packet for this QP at this address, in the order of sending."""
+    journeys: list[Journey] = []
+    copies: dict[tuple[int, int, int], list[Journey]] = {}
+    sightings = sorted(_sightings(folder, fabric, address, qpn), key=lambda seen: seen[0].time)
+    for hop, plane, packet in sightings:
+        psn, rtx, ev = packet.bth["psn"], packet.bth["rtx"], _entropy(packet)
+        # Retransmissions on one path are alike, so a hop goes to the latest that it can continue.
+        alike = copies.setdefault((psn, rtx, ev), [])
+        if hop.sender == source or not alike:
+            alike.append(Journey(psn, plane, bool(rtx), ev))
+            journeys.append(journey := alike[-1])
+        else:
+            journey = next((j for j in reversed(alike) if j.last_seen == hop.sender), alike[-1])
+        journey.hops.append(hop)
+    return journeys
+
+
+def first_on_each_path(journeys: Iterable[Journey]) -> list[Journey]:
+    firsts: dict[tuple[int, int | None], Journey] = {}
+    for journey in journeys:
+        firsts.setdefault((journey.plane, journey.ev), journey)
+    return list(firsts.values())
+
+
+def _sightings(
+    folder: Path, fabric: Fabric, address: bytes, qpn: int
+) -> Iterator[tuple[Hop, int, Decoded]]:
+    trimmed_dscps = fabric.trim_marks
+    for link in topology.links(fabric):
+        ends = link.lower.node, link.upper.node
+        for sender, receiver in (ends, ends[::-1]):
+            file = folder / f"{sender}--{receiver}.pcap"
+            for frame in pcap.read_file(file) if file.exists() else ():
+                if qpn.to_bytes(3) not in frame.data:  # Spares decoding most other traffic.
+                    continue
+                packet = decode(frame, (fabric.udp_port,), trimmed_dscps)
+                is_write = packet.bth.get("opcode") in (*WRITES, *ROCE_WRITES)
+                if is_write and (packet.bth["dqp"], packet.envelope.ips[-1].dst) == (qpn, address):
+                    yield _hop(sender, receiver, packet), link.plane, packet
+
+
+def _hop(sender: str, receiver: str, packet: Decoded) -> Hop:
+    outer, frame = packet.envelope.ips[0], packet.frame
+    is_cut = packet.envelope.ips[-1].end > frame.length  # The marks may have changed since `up`.
+    return Hop(
+        sender,
+        receiver,
+        frame.time or 0.0,
+        address_text(outer.dst),
+        outer.hop_limit,
+        outer.dscp,
+        outer.ecn,
+        frame.length,
+        packet.trimmed or is_cut,
+    )
+
+
+def _entropy(packet: Decoded) -> int:
+    assert packet.envelope.udp
+    return ((packet.envelope.ips[-1].flow_label or 0) & 0xFFFF) << 16 | packet.envelope.udp.sport
+
+
+def trace(
+    lab: Lab,
+    source: str,
+    target: str,
+    *,
+    wanted: int | None = 1,
+    plane: int | None = None,
+    size: int | None = None,
+    timeout: float = 3.0,
+) -> Trace:
+    """Follows one packet on each of `wanted` paths, or with None on all of them."""
+    fabric = lab.fabric
+    ends = topology.find_host(fabric, source), topology.find_host(fabric, target)
+    source, target = map(topology.host_name, ends)
+    size = fabric.mtu if size is None else size
+    if source == target:
+        raise InputError(f"{source} is both ends; name two hosts")
+    if plane is not None and not 0 <= plane < fabric.planes:
+        raise InputError(f"no plane {plane}; this fabric has 0 to {fabric.planes - 1}")
+    if not 0 <= size <= fabric.mtu:
+        raise InputError(f"one packet carries 0 to {fabric.mtu} bytes, not {size}")
+    if fabric.transport == "roce" and (wanted, plane) != (1, None):
+        raise InputError("a RoCE QP has one path, on a plane of its own choosing; trace just that")
+    if fabric.uses_ecmp and wanted is None:
+        raise InputError("over ECMP no host knows all its paths; ask for a number of them")
+    per_plane = paths.routes_per_plane(fabric, *ends)
+    total = fabric.planes * per_plane
+    available = total if plane is None else per_plane
+    wanted = min(wanted or available, available)
+
+    def is_enough(stats: QpStats) -> bool:
+        if plane is None:
+            return stats.paths_used >= wanted
+        if wanted == 1 or fabric.uses_ecmp:  # There EVs are many, and each packet takes another.
+            return stats.packets_by_plane[plane] >= wanted or stats.paths_used == total
+        return stats.paths_used == total
+
+    with lab.device(source) as sender, lab.device(target) as receiver, _workspace(lab) as folder:
+        writer = _Writer(sender, receiver, size)
+        try:
+            lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
+            round_length = fabric.planes * min(per_plane, fabric.t1_per_plane)
+            writer.write_until(is_enough, _ROUNDS_WITHOUT_NEWS * round_length, timeout)
+        finally:
+            missed = lab.request("wires", "stop_capture", purpose="trace")
+        seen = find_journeys(
+            folder, fabric, source, addresses.host_address(ends[1]).packed, writer.qpn
+        )
+    journeys = [j for j in writer.account_for(seen) if plane in (None, j.plane)]
+    return Trace(source, target, first_on_each_path(journeys)[:wanted], wanted, missed)
+
+
+class _Writer:
+    """Writes of one packet each, one at a time, on a connection that nothing else uses."""
+
+    def __init__(self, sender: Device, receiver: Device, size: int) -> None:
+        self._sender = sender
+        self._qp, far = connect(sender, receiver)
+        self._regions = sender.register(size), receiver.register(size).remote
+        self._sent: list[Counter[int]] = []  # For each write, its packets by plane.
+        self.qpn = far.info.qpn
+
+    def write_until(
+        self, is_enough: Callable[[QpStats], bool], patience: int, timeout: float
+    ) -> None:
+        """Gives up if a write fails, or `patience` writes and `timeout` bring no new path."""
+        stats = self._qp.stats()
+        fruitless, news_at, slowest, completed = 0, time.monotonic(), 0.0, True
+        while completed and not is_enough(stats):
+            if fruitless >= patience:
+                if time.monotonic() > news_at + timeout:
+                    break
+                time.sleep(_PAUSE)  # The host may yet take a path back into use.
+            before, started = stats, time.monotonic()
+            completed = self._write(timeout)
+            slowest = max(slowest, time.monotonic() - started)
+            stats = self._qp.stats()
+            self._sent.append(_by_plane(stats) - _by_plane(before))
+            fruitless += 1
+            if stats.paths_used > before.paths_used:
+                fruitless, news_at = 0, time.monotonic()
+        self._qp.close()
+        if stats.retransmits or not completed:  # A copy that still waits in a queue is not lost.
+            time.sleep(min(timeout, _STRAGGLER_SECONDS + slowest))
+
+    def _write(self, timeout: float) -> bool:
+        self._qp.write(*self._regions)
+        try:
+            return self._sender.wait(timeout).error is None
+        except TimeoutError:
+            return False
+
+    def account_for(self, seen: list[Journey]) -> Iterator[Journey]:
+        """Every packet, by write. One that the host counted and no link carried has no hops."""
+        for number, sent in enumerate(self._sent):
+            psn = (self._qp.info.first_psn + number) % 2**24
+            carried = [journey for journey in seen if journey.psn == psn]
+            unseen = sent - Counter(journey.plane for journey in carried)
+            original = [journey for journey in carried if not journey.retransmission]
+            yield from original
+            for position, plane in enumerate(unseen):
+                yield Journey(psn, plane, retransmission=bool(original or position))
+            yield from (journey for journey in carried if journey.retransmission)
+
+
+def _by_plane(stats: QpStats) -> Counter[int]:
+    return Counter(dict(enumerate(stats.packets_by_plane)))
+
+
+@contextmanager
+def _workspace(lab: Lab) -> Iterator[Path]:
+    """A folder that the links' owner can reach too. Traces take turns with it."""
+    home = LabFolder.named(lab.name).path
+    folder = home / "trace"
+    with (home / "trace.lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if folder.exists():  # A trace was killed, and its capture is still running.
+            lab.request("wires", "stop_capture", purpose="trace")
+            shutil.rmtree(folder)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,291 @@
+"""The scenario file: a fabric, the traffic and workloads to run on it, and the faults to inject."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mrc_fabric import Fabric, InputError, load_fabric, topology
+from mrc_fabric.documents import Document
+from mrc_fabric.fabric import TransportName
+from mrc_fabric.schema import (
+    Duration,
+    FormatVersion,
+    KeyProblem,
+    Name,
+    Section,
+    Size,
+    lower_case,
+    one_or_many,
+)
+from mrc_fabric.units import format_size
+from mrc_host.work import MAX_MESSAGE
+from mrc_lab.scenario.faults import Fault, Flaps, Target
+
+MAX_QPS = 1024
+MAX_STEPS = 10_000
+ELEMENT_BYTES = 4  # Reductions are over float32.
+
+Qps = Annotated[int, Field(ge=1, le=MAX_QPS)]
+
+_TRAINING_STEPS = 10
+
+MAX_FLOWS = 10_000
+MAX_TOTAL_QPS = 100_000
+MAX_FAULTS = 1_000
+MAX_TOTAL_BYTES = 4 * 2**30  # Held in memory twice: at the senders and at the receivers.
+
+
+def _one_spelling(kind: object) -> object:
+    if not isinstance(kind, str):
+        return kind
+    bare = "".join(filter(str.isalpha, kind.lower()))
+    return {"allreduce": "all_reduce", "alltoall": "all_to_all"}.get(bare, lower_case(kind))
+
+
+class Workload(Section):
+    kind: Annotated[
+        Literal["permutation", "all_to_all", "all_reduce", "training"],
+        BeforeValidator(_one_spelling),
+    ]
+    name: str | None = None
+    hosts: Annotated[tuple[Name, ...], Field(min_length=2)] | None = None
+    order: Annotated[Literal["listed", "spread", "random"], BeforeValidator(lower_case)] = "listed"
+    size: Annotated[Size, Field(le=MAX_MESSAGE)]
+    at: Duration = 0.0
+    qps: Qps | None = None
+    steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
+    compute: Duration | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
+
+    @property
+    def step_count(self) -> int:
+        return self.steps or (_TRAINING_STEPS if self.kind == "training" else 1)
+
+    def rank_count(self, fabric: Fabric) -> int:
+        return len(self.hosts) if self.hosts else fabric.host_count
+
+    def connections(self, fabric: Fabric) -> int:
+        ranks = self.rank_count(fabric)
+        return ranks * (ranks - 1) if self.kind == "all_to_all" else ranks
+
+    def total_bytes(self, fabric: Fabric) -> int:
+        ranks = self.rank_count(fabric)
+        copies = {"permutation": ranks, "all_to_all": ranks - 1}.get(self.kind, 2 * (ranks - 1))
+        return self.step_count * copies * self.size
+
+    def ranks(self, fabric: Fabric, random: Random) -> list[int]:
+        """The hosts' numbers, in the order of the ring."""
+        hosts = list(range(fabric.host_count))
+        if self.hosts:
+            hosts = [topology.find_host(fabric, name) for name in self.hosts]
+        if self.order == "spread":  # Neighbours are under different T0s.
+            hosts.sort(key=lambda host: (host % fabric.hosts_per_t0, host))
+        elif self.order == "random":
+            random.shuffle(hosts)
+        return hosts
+
+    def pairs(self, fabric: Fabric, random: Random) -> list[tuple[int, int]]:
+        """A permutation in which no host writes to itself."""
+        senders = self.ranks(fabric, random)
+        receivers = list(senders)
+        while any(one == other for one, other in zip(senders, receivers, strict=True)):
+            random.shuffle(receivers)
+        return list(zip(senders, receivers, strict=True))
+
+    def check(self, fabric: Fabric) -> None:
+        try:
+            hosts = [topology.find_host(fabric, name) for name in self.hosts or ()]
+        except InputError as error:
+            raise KeyProblem(str(error), "hosts") from None
+        if len(set(hosts)) < len(hosts):
+            raise KeyProblem("expected each host once", "hosts")
+        if (ranks := self.rank_count(fabric)) < 2:
+            raise KeyProblem("this needs two hosts, and the fabric has one", "kind")
+        if self.kind != "permutation" and self.size < ELEMENT_BYTES * ranks:
+            least = ELEMENT_BYTES * ranks
+            raise KeyProblem(f"expected {least} or more, which is one number a rank", "size")
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.kind == "training" and self.compute is None:
+            raise KeyProblem("missing; training needs a time, such as 1ms", "compute")
+        if self.kind != "training" and self.compute is not None:
+            raise KeyProblem("this goes with the kind training and no other", "compute")
+        if self.kind == "permutation" and self.order != "listed":
+            raise KeyProblem("a permutation has no ring; the seed picks its pairs", "order")
+        if self.kind == "permutation" and self.steps is not None:
+            raise KeyProblem("a permutation runs once", "steps")
+        return self
+
+
+class Flow(NamedTuple):
+    name: str
+    source: int
+    target: int
+    size: int
+    at: float
+    qps: int = 1
+
+
+class Traffic(Section):
+    name: str | None = None
+    senders: Annotated[tuple[Name, ...], BeforeValidator(one_or_many)] = Field(
+        alias="from", min_length=1
+    )
+    to: Name
+    size: Size
+    at: Duration = 0.0
+    qps: Qps | None = None
+
+    @field_validator("size")
+    @classmethod
+    def _check_size(cls, size: int) -> int:
+        if size > MAX_MESSAGE:
+            raise ValueError(f"expected {format_size(MAX_MESSAGE)} or less")
+        return size
+
+
+class Scenario(Section):
+    format: FormatVersion = 1
+    transport: TransportName = "mrc"
+    fabric: Fabric
+    seed: int = 1
+    qps: Qps = 1  # For each flow.
+    traffic: tuple[Traffic, ...] = ()
+    workloads: tuple[Workload, ...] = ()
+    faults: Annotated[tuple[Fault, ...], Field(max_length=MAX_FAULTS)] = ()
+    flaps: Flaps | None = None
+
+    @property
+    def flows(self) -> list[Flow]:
+        """One for each sender, in the file's order. Then those of permutations."""
+        flows = [
+            Flow(
+                traffic.name or f"{sender}-{traffic.to}",
+                topology.find_host(self.fabric, sender),
+                topology.find_host(self.fabric, traffic.to),
+                traffic.size,
+                traffic.at,
+                traffic.qps or self.qps,
+            )
+            for traffic in self.traffic
+            for sender in traffic.senders
+        ]
+        return flows + [
+            Flow(load.label, *ends, load.size, load.at, load.qps or self.qps)
+            for load, random in self._seeded_workloads()
+            if load.kind == "permutation"
+            for ends in load.pairs(self.fabric, random)
+        ]
+
+    @property
+    def collectives(self) -> list[tuple[Workload, Random]]:
+        return [pair for pair in self._seeded_workloads() if pair[0].kind != "permutation"]
+
+    @property
+    def all_faults(self) -> list[Fault]:
+        """The file's own, and then this seed's flaps."""
+        flaps = self.flaps.draw(self.fabric, Random(f"flaps {self.seed}")) if self.flaps else []
+        return [*self.faults, *flaps]
+
+    @property
+    def total_bytes(self) -> int:
+        """What will cross the fabric, if nothing is resent."""
+        flows = sum(traffic.size * len(traffic.senders) for traffic in self.traffic)
+        return flows + sum(load.total_bytes(self.fabric) for load in self.workloads)
+
+    def _seeded_workloads(self) -> Iterator[tuple[Workload, Random]]:
+        for number, workload in enumerate(self.workloads):
+            yield workload, Random(f"workload {self.seed} {number}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_transport(cls, data: Any) -> Any:
+        """Switches need to know it too, so the fabric holds it. The scenario's choice wins."""
+        if not isinstance(data, dict):
+            return data
+        fabric = data.get("fabric")
+        settings = fabric.to_json() if isinstance(fabric, Fabric) else fabric
+        if not isinstance(settings, dict):
+            return data
+        own = lower_case(settings.get("transport")) or "mrc"
+        chosen = lower_case(data.get("transport", own))
+        fabric = fabric if chosen == own else settings | {"transport": chosen}
+        return data | {"transport": chosen, "fabric": fabric}
+
+    @field_validator("traffic", "workloads", "faults", mode="before")
+    @classmethod
+    def _allow_nothing(cls, items: object) -> object:
+        return () if items is None else items
+
+    @model_validator(mode="after")
+    def _check_against_fabric(self) -> Self:
+        if not self.traffic and not self.workloads:
+            given = "traffic" in self.model_fields_set
+            problem = "expected a list of 1 or more" if given else "missing"
+            raise KeyProblem(f"{problem}; a scenario needs traffic, workloads or both", "traffic")
+        for number, traffic in enumerate(self.traffic):
+            for key, host in [*(("from", name) for name in traffic.senders), ("to", traffic.to)]:
+                with _blaming("traffic", number, key):
+                    topology.find_host(self.fabric, host)
+        for number, workload in enumerate(self.workloads):
+            with _blaming("workloads", number):
+                workload.check(self.fabric)
+        self._check_totals()
+        for number, fault in enumerate(self.faults):
+            with _blaming("faults", number):
+                fault.check(self.fabric)
+        if self.flaps:
+            with _blaming("flaps"):
+                Target(link=self.flaps.link).check(self.fabric)
+        return self
+
+    def _check_totals(self) -> None:
+        parts = [(len(t.senders), len(t.senders) * t.size, t.qps) for t in self.traffic]
+        for load in self.workloads:
+            memory = load.rank_count(self.fabric) * load.size
+            parts.append((load.connections(self.fabric), memory, load.qps))
+        key = "workloads" if self.workloads else "traffic"
+        flows, memory = (sum(part[column] or 0 for part in parts) for column in (0, 1))
+        if flows > MAX_FLOWS or memory > MAX_TOTAL_BYTES:
+            limits = f"{MAX_FLOWS} flows and {format_size(MAX_TOTAL_BYTES)}"
+            found = f"{flows} and {format_size(memory)}"
+            raise KeyProblem(f"expected at most {limits} in all, found {found}", key)
+        if (qps := sum(count * (each or self.qps) for count, _, each in parts)) > MAX_TOTAL_QPS:
+            raise KeyProblem(f"expected at most {MAX_TOTAL_QPS} QPs in all, found {qps}", key)
+
+
+@contextmanager
+def _blaming(*location: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyProblem) as error:
+        raise KeyProblem(str(error), *location, *getattr(error, "location", ())) from None
+
+
+def load_scenario(path: Path | str) -> Scenario:
+    """Reads a scenario file. Raises InputError, naming the key, if anything in it is wrong."""
+    return Scenario.from_document(read_scenario(Path(path)))
+
+
+def read_scenario(path: Path) -> Document:
+    """The file as typed and still unchecked, with its fabric file read in if it names one."""
+    document = Document(path)
+    if isinstance(document.data, dict):
+        if "planes" in document.data and "fabric" not in document.data:
+            raise document.error((), "this is a fabric; a scenario has the keys fabric and traffic")
+        if isinstance(reference := document.data.get("fabric"), str):
+            fabric_file = document.path.parent / reference
+            if not os.path.isfile(fabric_file):  # noqa: PTH113 - Path.is_file raises on a long name.
+                problem = f"expected a mapping or a fabric file; there is no file {reference!r}"
+                raise document.error(("fabric",), problem)
+            document.data["fabric"] = load_fabric(fabric_file)
+    return document

@@ -1,0 +1,230 @@
+"""What a run measured, the same on every engine, and the caveats that go with it."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mrc_controller.counters import SwitchCounters
+from mrc_fabric import Fabric
+from mrc_fabric.paths import link_names
+from mrc_fabric.queueing import Trimming
+from mrc_fabric.topology import host_name
+from mrc_fabric.units import format_size
+from mrc_host.send_log import Departure
+from mrc_host.work import Completion, QpStats
+from mrc_lab.scenario.faults import Fault
+from mrc_lab.scenario.model import Flow, Scenario
+from mrc_lab.timeline import Timeline
+
+RESULT_FORMAT = 1
+
+_CHUNK = 2**16
+_SUMMED = ("trimmed", "trimmed_sent", "trimmed_dropped", "dropped", "ecn_marked")
+
+
+@dataclass(frozen=True)
+class FaultResult:
+    """Failover time runs from a fault to the last data packet that a host sent into it.
+
+    Hosts log when they last used each path, and know nothing of the faults. Their logs are cut
+    where each outage ends, so that a path's return to use does not hide when it was left.
+    """
+
+    fault: str
+    at: float
+    failover_seconds: float | None  # None if no traffic is known to have met it.
+
+
+def log_cuts(scenario: Scenario, started: float) -> list[float]:
+    ends = (_end(fault, started) for fault in scenario.all_faults)
+    return [end for end in ends if end < math.inf]
+
+
+def fault_results(
+    scenario: Scenario, departures: Iterable[Departure], started: float, seconds: float
+) -> list[FaultResult]:
+    times: dict[str, list[float]] = defaultdict(list)
+    for nodes, time in departures:
+        for link in link_names(nodes):
+            times[link].append(time)
+    results = []
+    for fault in scenario.all_faults:
+        links, end = fault.link_names(scenario.fabric), _end(fault, started)
+        last = max((time for link in links for time in times[link] if time < end), default=None)
+        if last is None or fault.at > seconds or not fault.first_outage:
+            results.append(FaultResult(str(fault), fault.at, None))
+        else:
+            results.append(FaultResult(str(fault), fault.at, max(0, last - started - fault.at)))
+    return results
+
+
+def _end(fault: Fault, started: float) -> float:
+    return started + fault.at + fault.first_outage
+
+
+@dataclass(frozen=True)
+class FlowResult:
+    name: str
+    source: str
+    target: str
+    bytes: int
+    intact: bool
+    seconds: float
+    goodput_bps: float
+    packets: int
+    retransmits: int
+    timeouts: int
+    packets_by_plane: list[int]
+    paths_used: int
+    trims: int
+    sha256: str  # Of what the receiver holds.
+    error: str | None
+
+    @classmethod
+    def of(
+        cls, flow: Flow, done: Completion, stats: QpStats, sent: memoryview, received: memoryview
+    ) -> "FlowResult":
+        intact = done.error is None and _same(sent, received)
+        return cls(
+            name=flow.name,
+            source=host_name(flow.source),
+            target=host_name(flow.target),
+            bytes=flow.size,
+            intact=intact,
+            seconds=done.seconds,
+            goodput_bps=8 * flow.size / done.seconds if intact else 0.0,
+            packets=stats.packets,
+            retransmits=stats.retransmits,
+            timeouts=stats.timeouts,
+            packets_by_plane=stats.packets_by_plane,
+            paths_used=stats.paths_used,
+            trims=stats.trims,
+            sha256=hashlib.sha256(received).hexdigest(),
+            error=done.error,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        renamed = {"source": "from", "target": "to"}
+        return {renamed.get(key, key): value for key, value in asdict(self).items()}
+
+
+@dataclass(frozen=True)
+class CollectiveResult:
+    """Sizes and bandwidths are as nccl-tests gives them, in GB/s of 10^9 bytes."""
+
+    name: str
+    kind: str
+    ranks: int
+    hosts: list[str]  # By rank.
+    bytes: int
+    correct: bool
+    wrong: int  # Elements, over all ranks and steps.
+    seconds: float  # Of one collective, on average.
+    algbw: float
+    busbw: float
+    step_seconds: list[float]  # With the computing.
+    share_of_ideal: float  # Of the steps a second that NICs at their whole rate would allow.
+    bytes_delivered: int
+    packets: int
+    retransmits: int
+    timeouts: int
+    trims: int
+    packets_by_plane: list[int]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Result:
+    engine: str
+    seconds: float
+    wall_seconds: float
+    flows: list[FlowResult]
+    switches: dict[str, int]
+    table_writes: dict[str, int]  # By switch, during the run; those with none are left out.
+    notes: list[str] = field(default_factory=list)
+    faults: list[FaultResult] = field(default_factory=list)
+    timeline: Timeline | None = field(default=None, repr=False)  # If asked for. Not in the JSON.
+    collectives: list[CollectiveResult] = field(default_factory=list)
+    transport: str = "mrc"
+
+    @property
+    def ok(self) -> bool:
+        return all(flow.intact for flow in self.flows) and all(c.correct for c in self.collectives)
+
+    @property
+    def bytes_delivered(self) -> int:
+        """Of the flows and collectives that succeeded."""
+        flows = sum(flow.bytes for flow in self.flows if flow.intact)
+        return flows + sum(one.bytes_delivered for one in self.collectives if one.correct)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The headline numbers, for setting runs side by side."""
+        figures = {"seconds": self.seconds, "goodput_bps": 8 * self.bytes_delivered / self.seconds}
+        if len(self.flows) > 1:
+            figures["slowest_flow_bps"] = min(flow.goodput_bps for flow in self.flows)
+        for number, collective in enumerate(self.collectives, 1):
+            suffix = f"_{number}" if number > 1 else ""
+            for name in ("algbw", "busbw", "share_of_ideal"):
+                figures[name + suffix] = getattr(collective, name)
+        for name in ("retransmits", "timeouts"):
+            figures[name] = sum(getattr(part, name) for part in (*self.flows, *self.collectives))
+        return figures | {
+            name: self.switches[name] for name in ("trimmed", "dropped", "ecn_marked")
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        heading = {"format": RESULT_FORMAT, "engine": self.engine, "ok": self.ok}
+        flows = [flow.to_json() for flow in self.flows]
+        fields = {name: value for name, value in vars(self).items() if name != "timeline"}
+        parts = {name: list(map(asdict, fields[name])) for name in ("faults", "collectives")}
+        return heading | fields | parts | {"flows": flows}
+
+
+def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:
+    totals = [switch["totals"] for switch in switches]
+    return {name: sum(counters[name] for counters in totals) for name in _SUMMED}
+
+
+def _same(one: memoryview, other: memoryview) -> bool:
+    """Two memoryviews compare a byte at a time, but a bytearray and one use memcmp."""
+    chunks = (slice(start, start + _CHUNK) for start in range(0, len(one), _CHUNK))
+    return len(one) == len(other) and all(bytearray(one[at]) == other[at] for at in chunks)
+
+
+def caveats(scenario: Scenario, seconds: float) -> list[str]:
+    """What a reader must know before setting one run beside another."""
+    fabric, found = scenario.fabric, []
+    if fabric.transport == "roce":
+        settings = fabric.roce_settings
+        buffer = format_size(settings.buffer_at(fabric.link_rate))
+        found.append(
+            f"PFC is not modelled: RoCE has DCQCN ({settings.dcqcn}), and loses packets when a "
+            f"port's {buffer} of buffer is full"
+        )
+        counts = [one.qps for one in scenario.traffic] + [one.qps for one in scenario.workloads]
+        if (fewest := min(count or scenario.qps for count in counts)) < fabric.planes:
+            found.append(
+                f"a RoCE QP keeps to one plane, so with qps: {fewest} a flow uses "
+                f"{fewest} of the {fabric.planes}"
+            )
+    faults = scenario.all_faults
+    if fabric.uses_ecmp and faults:
+        found.append("over ECMP hosts do not know their T1, so failover there is not timed")
+    if late := sum(fault.at > seconds for fault in faults):
+        found.append(f"{late} of the {len(faults)} faults were due only after the run had ended")
+    return found + _without_effect(fabric)
+
+
+def _without_effect(fabric: Fabric) -> list[str]:
+    """Accepted all the same, so that one file can be swept over transports."""
+    is_roce = fabric.transport == "roce"
+    idle = {
+        "roce has no effect on another transport": fabric.roce and not is_roce,
+        "convergence has no effect over SRv6": fabric.convergence and not fabric.uses_ecmp,
+        "trimming has no effect on RoCE": is_roce and fabric.trimming != Trimming(),
+    }
+    return [note for note, applies in idle.items() if applies]

@@ -1,0 +1,198 @@
+"""The experiments of the MRC paper (arXiv 2605.04333, section 5), scaled down to run on `sim`.
+
+Each says what was published, which scenario stands for it, and what is read from that.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mrc_lab import pages
+from mrc_lab.pages.axes import Unit
+from mrc_lab.scenario.results import Result
+
+Choices = Mapping[str, Mapping[str, object]]  # By label, changes to the scenario as `--set` takes.
+
+
+class Measure(NamedTuple):
+    read: Callable[[Result], float]
+    unit: Unit
+
+
+def figure(name: str, unit: Unit = pages.count) -> Measure:
+    return Measure(lambda result: result.figures[name], unit)
+
+
+def goodput_between(start_us: float, end_us: float) -> Measure:
+    def read(result: Result) -> float:
+        assert result.timeline
+        goodput, start, end = result.timeline.goodput, start_us * 1e-6, end_us * 1e-6
+        end = min(end, result.seconds)
+        bits = sum(
+            rate * max(0, min(end, until) - max(start, since))
+            for rates in goodput.values.values()
+            for since, until, rate in zip(goodput.times, goodput.times[1:], rates, strict=False)
+        )
+        return bits / (end - start)
+
+    return Measure(read, pages.rate)
+
+
+def goodput_of(name: str, pick: Callable[[list[float]], float] = min) -> Measure:
+    return Measure(
+        lambda result: pick([flow.goodput_bps for flow in result.flows if flow.name == name]),
+        pages.rate,
+    )
+
+
+GOODPUT = figure("goodput_bps", pages.rate)
+BUSBW = figure("busbw", lambda value: f"{value:.3g} GB/s")
+# As in perftest, half of the round trip.
+LATENCY = Measure(lambda result: result.flows[0].seconds / 2, pages.duration)
+SLOWEST_STEP = Measure(lambda result: max(result.collectives[0].step_seconds), pages.duration)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Every case runs with every contender. Its chart is of the first measure, unless over time."""
+
+    name: str
+    title: str
+    published: str
+    measures: Mapping[str, Measure]
+    contenders: Choices = field(default_factory=lambda: {"MRC": {}})
+    cases: Choices = field(default_factory=lambda: {"": {}})
+    over_time: bool = False
+    scenario: str | None = None  # By default, the file of its own name.
+
+
+_ROCE: Choices = {
+    "RoCE, 1 QP": {"transport": "roce"},
+    "RoCE, 16 QPs": {"transport": "roce", "qps": 16},
+}
+_LADDER: Choices = {
+    **_ROCE,
+    "MRC over ECMP": {"fabric.routing": "ecmp"},
+    "MRC": {},
+    "MRC, 4 planes": {"fabric.planes": 4, "fabric.link_rate": "25Gb/s"},
+}
+_BEFORE = {"before": goodput_between(50, 200)}
+_AFTER = _BEFORE | {
+    "the first 100 us": goodput_between(200, 300),
+    "after that": goodput_between(300, math.inf),
+}
+
+
+def _sizes(*sizes: str) -> Choices:
+    return {size: {"workloads.0.size": size} for size in sizes}
+
+
+def _fault(name: str, title: str, published: str, measures: Mapping[str, Measure]) -> Experiment:
+    return Experiment(name, title, published, measures, over_time=True)
+
+
+EXPERIMENTS = [
+    Experiment("point-to-point", "Point to point", "770 Gb/s of 800", {"goodput": GOODPUT}),
+    Experiment(
+        "latency",
+        "Latency of a 2-byte write",
+        "5.09 us under one T0, 6.54 us across a T1",
+        {"latency": LATENCY},
+        cases={
+            "under one T0": {"traffic.0.size": 2, "traffic.0.to": "h1"},
+            "across a T1": {"traffic.0.size": 2},
+        },
+        scenario="point-to-point",
+    ),
+    _fault(
+        "ports-down",
+        "NIC ports go down one by one",
+        "Throughput follows the ports left, and returns with them",
+        {f"{8 - n} ports": goodput_between(200 * n + 50, 200 * n + 200) for n in range(5)}
+        | {"8 again": goodput_between(1100, math.inf)},
+    ),
+    _fault(
+        "ports-flap",
+        "Four of eight NIC ports flap",
+        "Half the rate, then full",
+        _BEFORE | {"down": goodput_between(250, 450), "after": goodput_between(1100, math.inf)},
+    ),
+    _fault("links-down", "Twenty T0-T1 links go down", "Hardly any change", _AFTER),
+    _fault("links-flap", "Eight T0-T1 links flap", "Hardly any change", _AFTER),
+    _fault("t0-down", "A T0 goes down", "One plane's worth less", _AFTER),
+    _fault("t1-down", "A T1 goes down, and comes back", "No steady-state loss", _AFTER),
+    _fault("lossy-ev", "One EV drops 20%", "It is retired and replaced; the rate holds", _AFTER),
+    Experiment(
+        "shared-path",
+        "Two flows meet on one path",
+        "ECN moves one of them away",
+        {name: goodput_of(name) for name in ("one way", "two ways")},
+        {"MRC": {}, "MRC, no ECN": {"fabric.ecn.enabled": False}},
+    ),
+    Experiment(
+        "all-reduce",
+        "Ring all-reduce",
+        "RoCE with one QP gets about half; one MRC QP beats RoCE with 16",
+        {"busbw": BUSBW},
+        _LADDER,
+        _sizes("256KiB", "2MiB", "16MiB"),
+    ),
+    Experiment(
+        "random-loss",
+        "Ring all-reduce under random loss",
+        "0.1% costs MRC little. At 1% MRC keeps about a third, and RoCE is unusable",
+        {"busbw": BUSBW},
+        {**_ROCE, "MRC": {}},
+        {f"{share:g}%": {"faults.0.rate": f"{share / 2}%"} for share in (0, 0.1, 1)},
+    ),
+    Experiment(
+        "all-to-all",
+        "All-to-all",
+        "MRC leads at every size; more QPs do not help RoCE",
+        {"busbw": BUSBW},
+        _LADDER,
+        _sizes("256KiB", "2MiB", "16MiB"),
+    ),
+    Experiment(
+        "incast",
+        "7-to-1 incast beside a bystander",
+        "MRC shares evenly and the bystander loses nothing. "
+        "Under RoCE with DCQCN and PFC it loses 25%",
+        {
+            "bystander": goodput_of("bystander"),
+            "slowest of the seven": goodput_of("incast"),
+            "fastest of the seven": goodput_of("incast", max),
+        },
+        {
+            **_ROCE,
+            "RoCE, ns3-rdma": {"transport": "roce", "fabric.roce.dcqcn": "ns3-rdma"},
+            "MRC": {},
+        },
+    ),
+    Experiment(
+        "trimming",
+        "Trimming on against off, in that incast",
+        "Not among the published results",
+        {
+            "slowest of the seven": goodput_of("incast"),
+            "resent": figure("retransmits"),
+            "timeouts": figure("timeouts"),
+        },
+        {"trimming": {}, "no trimming": {"fabric.trimming.enabled": False}},
+        {size: {"traffic.0.size": size, "traffic.1": None} for size in ("128KiB", "1MiB", "8MiB")},
+        scenario="incast",
+    ),
+    Experiment(
+        "training",
+        "Training while links flap",
+        "Not among the published results",
+        {
+            "share of ideal": figure("share_of_ideal", pages.percent),
+            "busbw": BUSBW,
+            "slowest step": SLOWEST_STEP,
+        },
+        {"RoCE, 16 QPs": _ROCE["RoCE, 16 QPs"], "MRC": {}},
+        {"no flaps": {"flaps.count": 0}, "ten flaps": {}},
+    ),
+]

@@ -1,0 +1,137 @@
+"""Sweeps: many runs of related scenarios, in parallel."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from mrc_fabric import InputError
+from mrc_fabric.errors import excerpt
+from mrc_lab.engines.choice import ENGINES, choose_engine, misfit, obstacle
+from mrc_lab.engines.program import open_pipeline
+from mrc_lab.scenario.model import read_scenario
+from mrc_lab.scenario.overrides import change, show_settings, show_value
+from mrc_lab.studies.sweep_results import Run, SweepResults, Variant
+from mrc_lab.studies.workers import Job, Outcome, run_here, run_on_cluster, usable_cores
+
+MAX_RUNS = 10_000
+
+
+def vary(path: Path | str, values: Mapping[str, Sequence[object]]) -> list[Variant]:
+    """A scenario file under every combination of these values, by their dotted keys.
+
+    The last key changes fastest. Raises InputError if any combination is not a sound scenario.
+    """
+    for key, choices in values.items():
+        if isinstance(choices, str) or not choices:
+            raise InputError(f"{excerpt(key)}: expected a list of one value or more")
+        if len(set(map(show_value, choices))) < len(choices):
+            raise InputError(f"{excerpt(key)}: a value is given twice")
+    if (count := math.prod(map(len, values.values()))) > MAX_RUNS:
+        raise InputError(f"these values make {count:,} combinations; a sweep takes {MAX_RUNS:,}")
+    document, variants = read_scenario(Path(path)), []
+    for combination in itertools.product(*values.values()):
+        settings = dict(zip(values, combination, strict=True))
+        varied = {key: show_value(value) for key, value in settings.items() if len(values[key]) > 1}
+        label = show_settings(varied) or document.path.stem
+        variants.append(Variant(label, change(document, settings), varied))
+    return variants
+
+
+class Sweep(SweepResults):
+    """Every variant with every seed. Making one checks it all, and `run` carries it out.
+
+    `seeds` is a list of them, or how many to count from each scenario's own.
+    """
+
+    def __init__(
+        self,
+        variants: Iterable[Variant],
+        *,
+        seeds: int | Sequence[int] = 1,
+        engine: str = "sim",
+        p4: Path | None = None,
+    ) -> None:
+        variants = list(variants)
+        _check_size(variants, seeds)
+        engine = _one_engine(variants, engine)
+        self._program = _checked_program(variants, engine, p4)
+        super().__init__(variants, seeds, engine)
+
+    def run(
+        self,
+        *,
+        jobs: int | None = None,
+        dask: str | None = None,
+        timeout: float | None = None,
+        on_run: Callable[[Run], None] = lambda run: None,
+    ) -> Self:
+        """Carries out the runs that have not ended. After an interrupt, the others are kept."""
+        if self.engine != "sim" and (dask is not None or jobs not in (None, 1)):
+            raise InputError(
+                f"{self.engine} runs in real time, where runs that share a CPU would slow each "
+                "other; they go one at a time on this machine, so leave out --jobs and --dask"
+            )
+        if jobs is not None and (jobs < 1 or dask is not None):
+            raise InputError("--jobs takes 1 or more, and does not go with --dask")
+        waiting = [run for run in self.runs if not run.ended]
+        work = [
+            Job(run.scenario, self.engine, self._program, timeout, run.variant.timeline)
+            for run in waiting
+        ]
+
+        def record(position: int, outcome: Outcome) -> None:
+            run = waiting[position]
+            run.result, run.error = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+            on_run(run)
+
+        if work and dask is not None:
+            run_on_cluster(work, dask, record)
+        elif work:
+            run_here(work, jobs or (usable_cores() if self.engine == "sim" else 1), record)
+        return self
+
+    def to_html(self, title: str = "sweep", command: str | None = None) -> str:
+        """A page that needs no other file. It shows `command` as the way to repeat the sweep."""
+        from mrc_lab.studies.sweep_page import render_sweep
+
+        return render_sweep(self, title, command)
+
+
+def _check_size(variants: Sequence[Variant], seeds: int | Sequence[int]) -> None:
+    count = len(variants) * (seeds if isinstance(seeds, int) else len(seeds))
+    if not 1 <= count <= MAX_RUNS:
+        raise InputError(f"a sweep takes 1 to {MAX_RUNS:,} runs, and this has {count:,}")
+    if not isinstance(seeds, int) and len(set(seeds)) < len(seeds):
+        raise InputError("a seed is given twice")
+    [(label, uses)] = Counter(variant.label for variant in variants).most_common(1)
+    if uses > 1:
+        raise InputError(f"{uses} variants have the label {excerpt(label)}")
+
+
+def _one_engine(variants: Sequence[Variant], requested: str) -> str:
+    """The same for all, or their figures could not be compared."""
+    fabrics = [variant.scenario.fabric for variant in variants]
+    if requested == "auto":
+        fitting = (e for e in ENGINES if not any(misfit(e, fabric) for fabric in fabrics))
+        requested = next((engine for engine in fitting if not obstacle(engine)), "sim")
+    choose_engine(requested)
+    for variant, fabric in zip(variants, fabrics, strict=True):
+        try:
+            choose_engine(requested, fabric)
+        except InputError as error:
+            raise InputError(f"{excerpt(variant.label, 200)}: {error}") from None
+    return requested
+
+
+def _checked_program(variants: Sequence[Variant], engine: str, p4: Path | None) -> dict[str, bytes]:
+    """Compiled once, and as bytes, since a cluster's workers cannot see this machine's files."""
+    first, *others = dict.fromkeys(variant.scenario.fabric for variant in variants)
+    with open_pipeline(p4, engine, first) as pipeline:
+        for fabric in others:
+            with open_pipeline(p4 and pipeline.json_path, engine, fabric):
+                pass
+        files = (pipeline.json_path, pipeline.p4info_path) if p4 else ()
+        return {file.name: file.read_bytes() for file in files}

@@ -1,1 +1,0 @@
-"""Many runs of related scenarios, in parallel, with their results side by side."""
