@@ -16,7 +16,7 @@ from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, topology
 from mrc_host import connect
 from mrc_lab import Fault, Lab
-from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.injection import FaultInjector
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.ops.health import Health, check_health
 
@@ -51,7 +51,7 @@ def random_fault(random: Random) -> tuple[Fault, tuple[str, str, str]]:
 def simulated() -> Iterator[Subject]:
     network = Network(FABRIC, Pipeline.bundled(), 1, lambda host, completion: None)
     clock = network.clock
-    board = FaultBoard(FABRIC, network, clock.call_after)
+    injector = FaultInjector(FABRIC, network, clock.call_after)
 
     def start_incast() -> None:
         receiver, memory = network.hosts[0].endpoint, memoryview(bytearray(INCAST_BYTES))
@@ -65,7 +65,7 @@ def simulated() -> Iterator[Subject]:
 
     pause = partial(clock.advance, network.timing.timeout)
     check = partial(check_health, FABRIC, network.request, pause, 100)
-    yield Subject(check, board.add, board.clear, start_incast)
+    yield Subject(check, injector.add, injector.clear, start_incast)
 
 
 @contextmanager

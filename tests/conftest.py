@@ -9,7 +9,7 @@ import pytest
 
 from mrc_bmv2.launch import bmv2_version
 from mrc_fabric import Fabric
-from mrc_lab.engines.choice import obstacle
+from mrc_lab.engines.choice import unavailable_reason
 
 REAL_TIME_ENGINES = ("bmv2", "embedded")
 SMALL_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2, link_rate="20Mb/s")
@@ -19,7 +19,7 @@ def pytest_configure(config):
     # A job in the background inherits an ignored Ctrl-C or hang-up, and would pass it on to `mrc`.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if obstacle("embedded") is None:
+    if unavailable_reason("embedded") is None:
         from mrc_lab.engines import namespace
 
         namespace.isolate()
@@ -27,16 +27,16 @@ def pytest_configure(config):
 
 def pytest_terminal_summary(terminalreporter):
     for engine in REAL_TIME_ENGINES:
-        if problem := obstacle(engine):
+        if problem := unavailable_reason(engine):
             terminalreporter.write_line(
                 f"NOT TESTED on the {engine} engine: {problem}", yellow=True
             )
-    if obstacle("bmv2") is None:
+    if unavailable_reason("bmv2") is None:
         terminalreporter.write_line(f"Tests for BMv2 ran on real BMv2 {bmv2_version()}")
 
 
 def require_engine(name):
-    if problem := obstacle(name):
+    if problem := unavailable_reason(name):
         pytest.skip(problem)
     return name
 

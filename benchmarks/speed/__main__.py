@@ -10,7 +10,7 @@ import os
 import platform
 import sys
 
-from mrc_lab.engines.choice import obstacle
+from mrc_lab.engines.choice import unavailable_reason
 
 from . import agent, flow, sim, start, switch
 from .figures import Effort
@@ -38,7 +38,7 @@ def main() -> int:
     )
     engines = []
     for engine in ("embedded", "bmv2"):
-        if problem := obstacle(engine):
+        if problem := unavailable_reason(engine):
             print(f"Nothing is measured on {engine}: {problem}.")
         else:
             engines.append(engine)

@@ -9,7 +9,7 @@ from mrc_bmv2 import p4c
 from mrc_bmv2.launch import bmv2_version
 from mrc_fabric import InputError
 from mrc_lab.engines import namespace
-from mrc_lab.engines.choice import obstacle
+from mrc_lab.engines.choice import unavailable_reason
 from tests.bmv2.comparison import record, run_on
 from tests.bmv2.fabric_frames import fabric_case
 from tests.bmv2.features import FEATURES, PROGRAMS, compiled, feature_case
@@ -21,7 +21,7 @@ NAMES = ["mrc", *FEATURES]
 def renew(names):
     if unknown := set(names) - set(NAMES):
         raise InputError(f"no case is named {min(unknown)}; there are {', '.join(NAMES)}")
-    if problem := obstacle("bmv2"):
+    if problem := unavailable_reason("bmv2"):
         raise InputError(f"recording needs BMv2: {problem}")
     namespace.isolate()
     for name in names:

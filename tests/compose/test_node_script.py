@@ -18,9 +18,9 @@ SCRIPT = Path(node_control.__file__).with_name("node.sh")
 SWITCH = Switch(0, 1, 0)
 OWNER = """
 import pathlib, sys
-from mrc_lab.engines.compose.node_control import Orders
+from mrc_lab.engines.compose.node_control import NodeControl
 from mrc_lab.engines.folder import LabFolder
-Orders(LabFolder(pathlib.Path(sys.argv[1]))).open_lines(sys.argv[2:])
+NodeControl(LabFolder(pathlib.Path(sys.argv[1]))).open_fifos(sys.argv[2:])
 print(flush=True)
 sys.stdin.read()
 """
@@ -28,7 +28,7 @@ sys.stdin.read()
 
 class Node:
     def __init__(self, folder):
-        self.orders = node_control.Orders(LabFolder(folder))
+        self.control = node_control.NodeControl(LabFolder(folder))
         self.owner = subprocess.Popen(
             [sys.executable, "-c", OWNER, folder, SWITCH.name],
             stdin=subprocess.PIPE,
@@ -61,26 +61,26 @@ def node(tmp_path):
 def test_power(node):
     node.start()
     first = node.next_process()
-    node.orders.set_power(SWITCH, False)
+    node.control.set_power(SWITCH, False)
     assert wait_for(lambda: not first.exists(), 30)
-    node.orders.set_power(SWITCH, True)
+    node.control.set_power(SWITCH, True)
     second = node.next_process()
     # A reboot that takes no time.
-    node.orders.set_power(SWITCH, False)
-    node.orders.set_power(SWITCH, True)
+    node.control.set_power(SWITCH, False)
+    node.control.set_power(SWITCH, True)
     assert node.next_process().exists()
     assert not second.exists()
 
 
 def test_it_stays_off_if_started_during_a_fault(node):
-    node.orders.set_power(SWITCH, False)
+    node.control.set_power(SWITCH, False)
     node.start()
-    assert wait_for(lambda: node.orders.read_times([SWITCH.name]), 30)
-    assert list(node.orders.read_times([SWITCH.name])[SWITCH.name]) == ["/proc/uptime"]
-    assert not node.orders.should_work(SWITCH.name)
-    node.orders.set_power(SWITCH, True)
+    assert wait_for(lambda: node.control.read_times([SWITCH.name]), 30)
+    assert list(node.control.read_times([SWITCH.name])[SWITCH.name]) == ["/proc/uptime"]
+    assert not node.control.should_work(SWITCH.name)
+    node.control.set_power(SWITCH, True)
     assert node.next_process().exists()
-    assert node.orders.should_work(SWITCH.name)
+    assert node.control.should_work(SWITCH.name)
 
 
 def test_a_crash_ends_the_container(node):

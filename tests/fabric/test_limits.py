@@ -15,8 +15,8 @@ from mrc_lab.engines.choice import (
     MAX_REAL_TIME_RATE,
     MAX_SIM_LINKS,
     choose_engine,
-    misfit,
     notes,
+    unsupported_reason,
 )
 from mrc_lab.scenario.faults import MAX_FLAPS
 from mrc_lab.scenario.model import (
@@ -103,7 +103,7 @@ def test_a_link_may_be_as_fast_and_as_long_as_the_page_says():
     ],
 )
 def test_an_engine_takes_its_largest_fabric_and_no_more(engine, largest, beyond, refusal):
-    assert misfit(engine, Fabric.from_values(SMALLEST | largest)) is None
+    assert unsupported_reason(engine, Fabric.from_values(SMALLEST | largest)) is None
     with pytest.raises(InputError, match=refusal):
         choose_engine(engine, Fabric.from_values(SMALLEST | largest | beyond))
 

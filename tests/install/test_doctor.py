@@ -16,7 +16,7 @@ def check(name, checks):
 
 def examine_with(monkeypatch, settings):
     monkeypatch.setattr(doctor, "_sysctl", settings.get)
-    return [check._asdict() for check in doctor.examine()]
+    return [check.to_json() for check in doctor.examine()]
 
 
 def test_no_bmv2(mrc, tmp_path):
@@ -51,7 +51,7 @@ def test_an_old_bmv2(monkeypatch, tmp_path, version, ok):
     ],
 )
 def test_forbidden_namespaces(monkeypatch, platform, settings, cure):
-    monkeypatch.setattr(choice, "obstacle", lambda engine: "forbidden")
+    monkeypatch.setattr(choice, "unavailable_reason", lambda engine: "forbidden")
     monkeypatch.setattr(sys, "platform", platform)
     monkeypatch.setenv("PATH", "")
     found = check("namespaces", examine_with(monkeypatch, settings))

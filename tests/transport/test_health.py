@@ -7,7 +7,7 @@ import pytest
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
 from mrc_host.channel import Unreachable
-from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.injection import FaultInjector
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.ops.health import check_health
 from mrc_lab.scenario.faults import Fault
@@ -21,9 +21,9 @@ class Sim:
         self.fabric = Fabric(**SHAPE | shape)
         self.network = Network(self.fabric, Pipeline.bundled(), 1, lambda host, completion: None)
         self.clock, self.timing = self.network.clock, self.network.timing
-        self.board = FaultBoard(self.fabric, self.network, self.clock.call_after)
+        self.injector = FaultInjector(self.fabric, self.network, self.clock.call_after)
         for fault in faults:
-            self.board.add(Fault.from_values({"action": "blackhole"} | fault))
+            self.injector.add(Fault.from_values({"action": "blackhole"} | fault))
 
     def health(self, probes=30, ask=None):
         pause = partial(self.clock.advance, self.timing.timeout)
@@ -120,7 +120,7 @@ def test_policy_gives_up_a_lossy_nic_link_until_it_is_clean():
     assert inward().bytes_delivered == 2**20
     assert inward().packets_by_plane[1] < 8  # Only until the news arrives.
 
-    sim.board.clear(1)
+    sim.injector.clear(1)
     sim.probe_for(8)
     assert sim.lossy_planes("h2") == []
     later = sim.write(0, 2, 2**20)

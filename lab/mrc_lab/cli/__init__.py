@@ -11,10 +11,10 @@ _INTERRUPTED = 128 + signal.SIGINT
 def main() -> None:
     """Exit status: 0 done, 1 it ran and failed, 2 bad input or a missing prerequisite."""
     for ending in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # Runs the clean-ups.
+        if signal.getsignal(ending) != signal.SIG_IGN:  # nohup ignores SIGHUP.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # Clean-ups run.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # A result is not lost to a locale.
+        sys.stdout.reconfigure(errors="backslashreplace")  # Any locale can then print it.
     try:
         _run()
     except BaseException as error:
@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _run() -> None:
-    from mrc_lab.cli.app import app  # Here, so that Ctrl-C during the imports is caught too.
+    from mrc_lab.cli.app import app  # Imported late, so that Ctrl-C meanwhile is caught too.
 
     try:
         app(prog_name="mrc")
@@ -43,7 +43,7 @@ def _run() -> None:
 
 
 def _flush_output() -> None:
-    """Left until Python exits, a failure would come as a traceback."""
+    """Flushes now, because a failure while Python exits would be shown as a traceback."""
     try:
         if sys.stdout:
             sys.stdout.flush()
@@ -54,7 +54,7 @@ def _flush_output() -> None:
 
 
 def _comes_from_ctrl_c(error: BaseException | None) -> bool:
-    """Typer turns it into an exit, and a library that is being imported into anything at all."""
+    """Looks down the chain of causes, as Typer and imports wrap Ctrl-C in other exceptions."""
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
     return error is not None

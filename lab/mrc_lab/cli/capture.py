@@ -1,4 +1,4 @@
-"""`mrc capture`: record a running lab's links."""
+"""`mrc capture`: records a running lab's links."""
 
 from pathlib import Path
 from typing import Annotated

@@ -42,12 +42,12 @@ def counters(
 
     raise typer.Exit(
         0
-        if show_counters(attach(name), switches or [], interval if watch else None, as_json)
+        if _show_counters(attach(name), switches or [], interval if watch else None, as_json)
         else 1
     )
 
 
-def show_counters(lab: "Lab", chosen: list[str], interval: float | None, as_json: bool) -> bool:
+def _show_counters(lab: "Lab", chosen: list[str], interval: float | None, as_json: bool) -> bool:
     """Returns whether every switch could be read. With an interval, runs until Ctrl-C."""
     from mrc_fabric import topology
 

@@ -95,7 +95,7 @@ def decode(
                     text = views.as_text(number, packet, names) + "\n"
                 print(text, flush=is_piped)
         finally:
-            sys.stdout.flush()  # What could be read comes before any message about the rest.
+            sys.stdout.flush()  # Print the frames before any error about the rest.
     except BrokenPipeError:
         # The reader has seen enough. Python would otherwise try the pipe again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

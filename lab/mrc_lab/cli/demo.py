@@ -15,7 +15,7 @@ from mrc_lab.cli.options import P4, AsJson, Engine, attach
 if TYPE_CHECKING:
     from mrc_fabric import Fabric
     from mrc_lab.engines.run import Runner
-    from mrc_lab.ops.demo import Cargo
+    from mrc_lab.ops.demo import DemoFile
     from mrc_lab.scenario.model import Scenario
     from mrc_lab.scenario.results import Result
     from mrc_lab.workloads import payloads
@@ -38,24 +38,29 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Carry a file through an incast and a cut link."""
-    from mrc_lab.ops.demo import Cargo, ordeal, spray
+    from mrc_lab.ops.demo import DemoFile, incast_and_cut, spray
 
     say: _Say = output.notice if as_json else partial(print, flush=True)
-    stage = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
-    cargo = Cargo(file)
-    with stage as (fabric, run):
+    opened = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
+    payload = DemoFile(file)
+    size = len(payload.content)
+    with opened as (fabric, run):
         sprayed = _spray(run, spray(fabric), say)
-        carried = _ordeal(run, ordeal(fabric, len(cargo.content)), cargo, say)
+        carried = _incast_and_cut(run, incast_and_cut(fabric, size), payload, say)
 
     arrived = carried.flows[0].sha256
-    ok = sprayed.ok and carried.ok and arrived == cargo.sha256
-    say(f"\n4. The check\n   sent      sha256 {cargo.sha256}\n   received  sha256 {arrived}")
+    ok = sprayed.ok and carried.ok and arrived == payload.sha256
+    say(f"\n4. The check\n   sent      sha256 {payload.sha256}\n   received  sha256 {arrived}")
     for flow in sprayed.flows + carried.flows:
         if not flow.intact:
             say(f"   the flow from {flow.source} failed: {flow.error or 'its bytes differ'}")
     say("\nThe file arrived intact, byte for byte." if ok else "\nThe demo FAILED.")
     if as_json:
-        about = {"bytes": len(cargo.content), "sha256": cargo.sha256, "received_sha256": arrived}
+        about = {
+            "bytes": len(payload.content),
+            "sha256": payload.sha256,
+            "received_sha256": arrived,
+        }
         runs = {"spray": sprayed.to_json(), "incast_and_cut": carried.to_json()}
         output.print_json({"engine": carried.engine, "ok": ok, "file": about, **runs})
     raise typer.Exit(0 if ok else 1)
@@ -114,23 +119,25 @@ def _spray(run: "Runner", scenario: "Scenario", say: _Say) -> "Result":
         f"\n2. Spraying: {traffic.senders[0]} writes {format_size(traffic.size)} to {traffic.to}, "
         "each packet by another path"
     )
-    result = _perform(run, scenario, payloads.seeded(0))
+    result = _run_step(run, scenario, payloads.seeded(0))
     flow, capacity = result.flows[0], format_rate(fabric.planes * fabric.link_rate)
     say(f"   {format_rate(flow.goodput_bps)} of {capacity}, over {flow.paths_used} paths")
     say(f"   packets by plane: {' '.join(map(str, flow.packets_by_plane))}")
     return result
 
 
-def _ordeal(run: "Runner", scenario: "Scenario", cargo: "Cargo", say: _Say) -> "Result":
+def _incast_and_cut(
+    run: "Runner", scenario: "Scenario", payload: "DemoFile", say: _Say
+) -> "Result":
     from mrc_fabric.units import format_duration, format_rate, format_size
 
     traffic, fault = scenario.traffic[0], scenario.faults[0]
     say(
-        f"\n3. Incast and a cut link: {traffic.senders[0]} sends {cargo.name} "
+        f"\n3. Incast and a cut link: {traffic.senders[0]} sends {payload.name} "
         f"({format_size(traffic.size)}) to {traffic.to},\n   {len(scenario.flows) - 1} more hosts "
         f"send there too, and at {format_duration(fault.at)}: {fault}"
     )
-    result = _perform(run, scenario, cargo.fill)
+    result = _run_step(run, scenario, payload.fill)
     trims = sum(flow.trims for flow in result.flows)
     others = sum(flow.retransmits for flow in result.flows) - trims
     total, counts = sum(flow.bytes for flow in result.flows), result.switches
@@ -142,7 +149,7 @@ def _ordeal(run: "Runner", scenario: "Scenario", cargo: "Cargo", say: _Say) -> "
     return result
 
 
-def _perform(run: "Runner", scenario: "Scenario", fill: "payloads.Filler") -> "Result":
+def _run_step(run: "Runner", scenario: "Scenario", fill: "payloads.Filler") -> "Result":
     from mrc_lab.workloads.experiment import RunOptions
 
     with output.progress("   delivered", sum(flow.size for flow in scenario.flows)) as report:

@@ -50,7 +50,7 @@ def _exec_inside(name: str, command: list[str]) -> NoReturn:
     from mrc_lab.engines.folder import LabFolder
 
     folder = LabFolder.named(name)
-    if not folder.spec.composed:  # Whatever can see a compose lab's folder is inside it already.
+    if not folder.spec.composed:  # A caller that sees a compose lab is inside it already.
         namespace.join(int(folder.pid_file.read_text()))
     # Inside a user namespace the user's id is 0, which would name another state folder.
     os.environ.update(

@@ -1,4 +1,4 @@
-"""`mrc fault`: break a running lab, and mend it."""
+"""`mrc fault`: injects, lists and clears faults on a running lab."""
 
 from typing import Annotated
 

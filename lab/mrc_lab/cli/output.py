@@ -55,7 +55,7 @@ def print_table(
 def progress(
     label: str, total: int | None, *, in_bytes: bool = True
 ) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and elsewhere a line every few seconds. Tell it how much is done."""
+    """Shows a bar on a terminal, or else a line every few seconds. Tell it how much is done."""
     from rich import progress as bars
     from rich.console import Console
 

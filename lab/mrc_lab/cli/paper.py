@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson
-from mrc_lab.cli.sweep import watching
+from mrc_lab.cli.sweep import sweep_progress
 
 commands = typer.Typer()
 
@@ -37,7 +37,7 @@ def paper(
             raise InputError(f"cannot write {out}: {error.strerror}") from None
         pages.check_writable(out / "index.html")
     sweep = sweep_of(experiments, seeds)
-    with watching(sweep) as on_run:
+    with sweep_progress(sweep) as on_run:
         sweep.run(on_run=on_run)
 
     outcomes = [Outcome(experiment, sweep) for experiment in experiments]

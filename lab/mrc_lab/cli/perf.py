@@ -158,7 +158,7 @@ def _limit(iterations: int | None, duration: int | None, usual_iterations: int) 
 
 
 def _print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Each row as soon as it is measured."""
+    """Prints each row as soon as it is measured."""
     widths = [max(len(heading), 8) for heading in headings]
     for number, row in enumerate(rows):
         for line in (row,) if number else (headings, row):

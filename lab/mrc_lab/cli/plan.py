@@ -141,7 +141,7 @@ def plan(
     if as_json:
         output.print_json(planned.to_json() | ({"walk": walked._asdict()} if walked else {}))
     else:
-        print_plan(planned, walked)
+        _print_plan(planned, walked)
     raise typer.Exit(1 if walked and walked.problems else 0)
 
 
@@ -165,7 +165,7 @@ def _walk(fabric: "Fabric", count: int, seed: int) -> "Walked":
     return Walked.of(walks)
 
 
-def print_plan(plan: "Plan", walked: "Walked | None") -> None:
+def _print_plan(plan: "Plan", walked: "Walked | None") -> None:
     networks = [plan.network, *filter(None, [plan.alternative])]
     _print_figures(networks)
     if plan.alternative:

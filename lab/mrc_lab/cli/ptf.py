@@ -63,15 +63,15 @@ def ptf(
     known = catalog.load()
     cases = catalog.select(known, ["Cabling"] if check else selectors or [], require or [])
     if list_only:
-        print_cases(cases, as_json)
+        _print_cases(cases, as_json)
         return
     request = suite.Request(
         known, cases, target, engine, p4, require or [], captures, junit, shuffle
     )
-    raise typer.Exit(0 if run_and_report(request, as_json) else 1)
+    raise typer.Exit(0 if _run_and_report(request, as_json) else 1)
 
 
-def print_cases(cases: "list[Case]", as_json: bool) -> None:
+def _print_cases(cases: "list[Case]", as_json: bool) -> None:
     if as_json:
         output.print_json([case._asdict() for case in cases])
         return
@@ -79,7 +79,7 @@ def print_cases(cases: "list[Case]", as_json: bool) -> None:
         print(f"{case.name}  [{', '.join(case.tags)}]\n{_rule(case)}")
 
 
-def run_and_report(request: "Request", as_json: bool) -> bool:
+def _run_and_report(request: "Request", as_json: bool) -> bool:
     from mrc_lab.conformance.suite import run_suite
     from mrc_lab.conformance.verdicts import Verdict
 

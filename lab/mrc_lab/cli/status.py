@@ -60,7 +60,7 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
         addresses = [options.grpc_address for options in switches.values()]
         lines = [
             ("lab", f"{name}, on {lab.engine}: {'NOT WELL' if problems else 'healthy'}"),
-            *settings(fabric, timing).items(),
+            *_settings(fabric, timing).items(),
             ("P4Runtime", _span(addresses)),
             ("load", _describe(load)),
             *(("warning", warning) for warning in warnings),
@@ -102,7 +102,7 @@ def depths(fabric: "Fabric") -> "Depths":
     return Depths.of(fabric, Timing.of(fabric, real_time=True))
 
 
-def settings(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
+def _settings(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
     from mrc_fabric.units import format_rate
 
     external = {"external": ", ".join(fabric.external)} if fabric.external else {}

@@ -62,26 +62,26 @@ def sweep(
     from mrc_lab.scenario.overrides import parse_settings
 
     values = parse_settings(settings or (), several=True)
-    chosen_seeds = choose_seeds(seeds, values.pop("seed", None))
-    seconds = parse_timeout(timeout)
-    check_outputs(csv, report)
+    chosen_seeds = _choose_seeds(seeds, values.pop("seed", None))
+    seconds = _parse_timeout(timeout)
+    _check_outputs(csv, report)
     planned = Sweep(vary(scenario_file, values), seeds=chosen_seeds, engine=engine, p4=p4)
 
     command = ["mrc", "sweep", str(scenario_file), "--engine", planned.engine]
     for flag, value in (*(("--set", s) for s in settings or ()), ("--seeds", seeds), ("--p4", p4)):
         command += [flag, str(value)] if value else []
-    outputs = Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
+    outputs = _Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
     try:
-        with watching(planned) as on_run:
+        with sweep_progress(planned) as on_run:
             planned.run(jobs=jobs, dask=dask, timeout=seconds, on_run=on_run)
     finally:
-        if any(run.ended for run in planned.runs):  # Even after Ctrl-C.
-            deliver(planned, outputs)
+        if any(run.ended for run in planned.runs):  # Results are kept even after Ctrl-C.
+            _write_outputs(planned, outputs)
     raise typer.Exit(0 if planned.ok else 1)
 
 
-def choose_seeds(option: str | None, set_values: Sequence[object] | None) -> int | list[int]:
-    """From `--seeds`, or from `--set seed=...`. A count, or the seeds themselves."""
+def _choose_seeds(option: str | None, set_values: Sequence[object] | None) -> int | list[int]:
+    """Reads `--seeds` or `--set seed=...`. Returns a count, or the seeds themselves."""
     from mrc_fabric import InputError
     from mrc_lab.scenario.overrides import show_value
 
@@ -94,7 +94,7 @@ def choose_seeds(option: str | None, set_values: Sequence[object] | None) -> int
     return int(option) if re.fullmatch(r"[0-9]{1,9}", option) else _parse_list(option, "--seeds")
 
 
-def parse_timeout(option: str | None) -> float | None:
+def _parse_timeout(option: str | None) -> float | None:
     from mrc_fabric import InputError, units
 
     try:
@@ -106,7 +106,7 @@ def parse_timeout(option: str | None) -> float | None:
     return seconds
 
 
-def check_outputs(csv: Path | None, report: Path | None) -> None:
+def _check_outputs(csv: Path | None, report: Path | None) -> None:
     from mrc_fabric import InputError
     from mrc_lab.pages import check_writable
 
@@ -142,7 +142,7 @@ def _parse_list(text: str, name: str) -> list[int]:
     return seeds
 
 
-class Outputs(NamedTuple):
+class _Outputs(NamedTuple):
     as_json: bool
     csv: Path | None
     report: Path | None
@@ -151,8 +151,8 @@ class Outputs(NamedTuple):
 
 
 @contextmanager
-def watching(sweep: "Sweep") -> "Iterator[Callable[[Run], None]]":
-    """Tells of a failure at once, so that nobody waits an hour to learn of it."""
+def sweep_progress(sweep: "Sweep") -> "Iterator[Callable[[Run], None]]":
+    """Shows progress, and reports a failed run at once rather than at the end."""
     from mrc_lab.studies.sweep_results import Run
 
     pace = "" if sweep.engine == "sim" else ", one at a time, since it runs in real time"
@@ -170,8 +170,8 @@ def watching(sweep: "Sweep") -> "Iterator[Callable[[Run], None]]":
         yield on_run
 
 
-def deliver(sweep: "Sweep", outputs: Outputs) -> None:
-    """Each output is tried, whatever became of the others: a full disk, or a closed pipe."""
+def _write_outputs(sweep: "Sweep", outputs: _Outputs) -> None:
+    """Tries every output, even if another fails on a full disk or a closed pipe."""
     with ExitStack() as steps:
         steps.callback(_print, sweep, outputs.as_json)
         if outputs.report:

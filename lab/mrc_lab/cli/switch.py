@@ -13,7 +13,7 @@ commands = typer.Typer()
 )
 def switch(context: typer.Context) -> None:
     """Run one embedded switch, with simple_switch_grpc's common flags."""
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would repeat our errors, less clearly.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC would repeat our errors.
     from mrc_bmv2.embedded import command
 
     command.main(context.args)

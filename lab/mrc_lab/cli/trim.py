@@ -61,7 +61,7 @@ def trim(
 ) -> None:
     """Show or change trimming and ECN, with traffic running."""
     lab = attach(name)
-    from mrc_lab.ops.trim import Tuned, changed, tune
+    from mrc_lab.ops.trim import TrimResult, tune, with_trimming
 
     changes = _given(
         enabled=enabled,
@@ -74,16 +74,18 @@ def trim(
         rewrite_length=rewrite_length,
         max_share=max_share,
     )
-    fabric = changed(lab.fabric, {"ports": [], "opt_out": []}, None, {}) if clear else lab.fabric
+    fabric = (
+        with_trimming(lab.fabric, {"ports": [], "opt_out": []}, None, {}) if clear else lab.fabric
+    )
     if opt_out:
         changes["opt_out"] = [
             *fabric.trimming.to_json()["opt_out"],
             *({"from": source} for source in opt_out),
         ]
     scope = _given(switch=switch, to=to, port=port)
-    tuned = Tuned(fabric, 0, {})
+    tuned = TrimResult(fabric, 0, {})
     if changes or scope or clear or ecn is not None:
-        tuned = tune(lab, changed(fabric, changes, _ramp(ecn), scope))
+        tuned = tune(lab, with_trimming(fabric, changes, _ramp(ecn), scope))
 
     if as_json:
         settings = {"trimming": tuned.fabric.trimming.to_json(), "ecn": tuned.fabric.ecn.to_json()}
@@ -92,7 +94,7 @@ def trim(
             settings | {"depths": in_force, "writes": tuned.writes, "problems": tuned.problems}
         )
     else:
-        print("\n".join(f"{label:<11}{text}" for label, text in trimming_in_full(tuned.fabric)))
+        print("\n".join(f"{label:<11}{text}" for label, text in _describe(tuned.fabric)))
         if tuned.writes:
             print(f"{'applied':<11}{tuned.writes} table writes")
     for problem in tuned.problems.values():
@@ -113,7 +115,7 @@ def _ramp(text: str | None) -> dict[str, Any] | None:
     return {"min_depth": low, "max_depth": high or low}
 
 
-def trimming_in_full(fabric: "Fabric") -> list[tuple[str, str]]:
+def _describe(fabric: "Fabric") -> list[tuple[str, str]]:
     trimming, dscp = fabric.trimming, fabric.dscp
     mark = f"{dscp.trimmed}, or {dscp.trimmed_lasthop} on the last hop"
     cap = f"at most {trimming.max_share * 100:g}% of a port" if trimming.max_share < 1 else "no cap"

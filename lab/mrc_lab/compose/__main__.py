@@ -26,7 +26,7 @@ from mrc_lab.engines.realtime.processes import Service, prepare_process
 from mrc_lab.waiting import wait_for
 
 _START_SECONDS = 60
-_RESTART_SECONDS = 5  # As in node.sh.
+_RESTART_SECONDS = 5  # node.sh waits as long.
 
 
 def _folder() -> LabFolder:
@@ -54,7 +54,7 @@ def _host(name: str) -> None:
 
 def _lab(*pieces: str) -> NoReturn:
     """Owns the links and the state folder, and knows whether all is well."""
-    from mrc_lab.engines.compose.node_control import Orders
+    from mrc_lab.engines.compose.node_control import NodeControl
     from mrc_lab.engines.program import open_pipeline
     from mrc_lab.engines.realtime.lab import Lab
     from mrc_lab.engines.realtime.wires import Wires
@@ -66,11 +66,11 @@ def _lab(*pieces: str) -> NoReturn:
     with folder.claim():
         with open_pipeline(_p4(), engine, fabric) as pipeline:
             folder.describe(spec, pipeline)
-        service, orders = Service(), Orders(folder)
-        wires = Wires(folder, service, orders.set_power)
-        orders.open_lines(spec.processes)
-        # In a thread, because one of the processes that it asks is this one.
-        checks = Lab(folder).problems, orders.should_work
+        service, control = Service(), NodeControl(folder)
+        wires = Wires(folder, service, control.set_power)
+        control.open_fifos(spec.processes)
+        # This needs a thread, because one of the processes that it asks is this one.
+        checks = Lab(folder).problems, control.should_work
         threading.Thread(target=_report_health, args=checks, daemon=True).start()
         service.serve(folder.socket("wires"), wires.operations)
 
@@ -103,7 +103,7 @@ def _console(port: str) -> None:
     from mrc_lab.console import server
 
     folder = _folder()
-    # Every address of the container: Docker publishes the port on the machine's 127.0.0.1 alone.
+    # Listen on every address: Docker publishes the port on the machine's 127.0.0.1 alone.
     listener, token = server.listen(int(port), ""), _lasting_token(server.new_token())
     print(server.address_of(listener, token), flush=True)
     threading.Thread(target=_end_with_lab, args=(folder,), daemon=True).start()
@@ -111,7 +111,7 @@ def _console(port: str) -> None:
 
 
 def _lasting_token(fresh: str) -> str:
-    """The container's files outlast its restarts, and so an open page keeps its right to act."""
+    """Keeps the first token in a file, so that an open page still works after a restart."""
     file = Path(tempfile.gettempdir(), "mrc-console-token")
     if not (file.exists() and file.read_text()):
         file.touch(0o600)
@@ -120,7 +120,7 @@ def _lasting_token(fresh: str) -> str:
 
 
 def _end_with_lab(folder: LabFolder) -> None:
-    """A lab that returns has a new /dev/shm, which only a restart of this container can join."""
+    """Exits when the lab does. Only a restart can join the /dev/shm of a lab that returns."""
     wait_for(folder.is_running, _START_SECONDS)
     while folder.is_running():
         time.sleep(1)

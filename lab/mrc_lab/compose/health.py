@@ -6,11 +6,11 @@ Usage: python -m mrc_lab.compose.health
 import socket
 import sys
 
-ADDRESS = "\0mrc-lab-health"  # Abstract, so it belongs to the lab's network namespace.
+ADDRESS = "\0mrc-lab-health"  # An abstract socket belongs to the lab's network namespace.
 
 
 def ask() -> str:
-    """`healthy`, or else what is wrong."""
+    """Returns `healthy`, or else what is wrong."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(ADDRESS)

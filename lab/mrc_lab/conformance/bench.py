@@ -39,7 +39,7 @@ def switch_command(engine: str, options: SwitchOptions) -> list[str]:
 
 
 def main(folder: Path, engine: str, program: str, ptf: list[str]) -> int:
-    if namespace.obstacle() is None:
+    if namespace.unavailable_reason() is None:
         namespace.isolate()
         namespace.end_with_parent()  # Again, since entering a user namespace may clear it.
         namespace.contain()

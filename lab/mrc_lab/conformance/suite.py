@@ -84,7 +84,7 @@ def run_suite(
             )
             on_verdict(verdicts[-1])
         if waiting:
-            said = last_words(folder)
+            said = log_tail(folder)
             if not verdicts:
                 raise MrcError(f"PTF ran no case: {said}")
             verdicts += [
@@ -203,6 +203,6 @@ def records(
             ptf.wait()
 
 
-def last_words(folder: Path) -> str:
+def log_tail(folder: Path) -> str:
     said = (folder / "output").read_text(errors="replace").strip().splitlines()
     return said[-1] if said else "no message"

@@ -16,7 +16,7 @@ from mrc_lab.console.transfers import Transfer, Transfers
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import Ends, ask_quickly
 from mrc_lab.engines.realtime.lab import Lab
-from mrc_lab.engines.realtime.load import CpuWatch
+from mrc_lab.engines.realtime.load import CpuMonitor
 from mrc_lab.pages import Mark
 from mrc_lab.pages.planes import Direction, trim_threshold
 from mrc_lab.scenario.faults import Fault
@@ -65,7 +65,7 @@ class Watch:
         self.transfers = Transfers(self.lab)
         self._traffic = Traffic(self.lab)
         self._pace = Pace()
-        self._cpu = CpuWatch(folder)
+        self._cpu = CpuMonitor(folder)
         self._history = History(WINDOW_SECONDS)
         self._trimming = describe_trimming(self.lab.fabric)
         self._recording = threading.Lock()  # Actions add to the history from other threads.

@@ -21,7 +21,7 @@ from mrc_lab.console import metrics, panels
 from mrc_lab.console.monitor import Monitor, Watch, describe_trimming
 from mrc_lab.console.readings import in_background
 from mrc_lab.engines.folder import LabFolder
-from mrc_lab.ops.trim import changed, tune
+from mrc_lab.ops.trim import tune, with_trimming
 from mrc_lab.scenario.faults import Fault
 
 _SLOW_SECONDS = 10  # Without news for so long, the page says that what it shows is old.
@@ -233,7 +233,7 @@ def _clear(watch: Watch, values: Values) -> str:
 def _trim(watch: Watch, values: Values) -> str:
     if not (changes := _Trim.from_values(values).to_json()):
         raise InputError("threshold: expected a size, such as 16KiB, or auto")
-    tuned = tune(watch.lab, changed(watch.fabric(), changes, None, {}))
+    tuned = tune(watch.lab, with_trimming(watch.fabric(), changes, None, {}))
     missed = "".join(f"; not applied yet: {problem}" for problem in tuned.problems.values())
     return f"{describe_trimming(tuned.fabric)}: {tuned.writes} table writes{missed}"
 

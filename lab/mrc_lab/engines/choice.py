@@ -42,25 +42,25 @@ def choose_engine(
     """`auto` takes the first engine that can run. Raises InputError if the one asked for cannot."""
     if requested not in ("auto", *ENGINES):
         raise InputError(f"no engine {requested!r}; choose from auto, {', '.join(ENGINES)}")
-    obstacles: dict[str, None] = {}
+    problems: dict[str, None] = {}
     for engine in ENGINES if requested == "auto" else [requested]:
-        problem = misfit(engine, fabric) if fabric else None
+        problem = unsupported_reason(engine, fabric) if fabric else None
         if needs_interfaces or engine != "embedded":
-            problem = problem or obstacle(engine)
+            problem = problem or unavailable_reason(engine)
         if engine == "sim" and real_time:
             problem = "sim has no interfaces or processes, and serves only `run` and `demo`"
         if problem is None:
             if fabric and fabric.external:
                 check_interfaces(fabric)
             return Choice(
-                engine, "; ".join(obstacles) or _reason(engine, requested), notes(engine, fabric)
+                engine, "; ".join(problems) or _reason(engine, requested), notes(engine, fabric)
             )
-        obstacles[problem] = None
+        problems[problem] = None
     subject = "no engine can" if requested == "auto" else f"the {requested} engine cannot"
-    raise InputError(f"{subject} run this: {'; '.join(obstacles)}. See `mrc doctor`.")
+    raise InputError(f"{subject} run this: {'; '.join(problems)}. See `mrc doctor`.")
 
 
-def obstacle(engine: str) -> str | None:
+def unavailable_reason(engine: str) -> str | None:
     """Why this machine cannot run the engine, if it cannot."""
     if engine == "sim":
         return None
@@ -68,10 +68,12 @@ def obstacle(engine: str) -> str | None:
         return "network namespaces need Linux"
     from mrc_lab.engines import namespace
 
-    return namespace.obstacle() or (_ask(bmv2_obstacle) if engine == "bmv2" else None)
+    return namespace.unavailable_reason() or (
+        _ask_bmv2(bmv2_obstacle) if engine == "bmv2" else None
+    )
 
 
-def misfit(engine: str, fabric: Fabric) -> str | None:
+def unsupported_reason(engine: str, fabric: Fabric) -> str | None:
     """Why no machine could run this fabric on the engine, if none could."""
     ports = max(fabric.hosts_per_t0 + fabric.t1_per_plane, fabric.t0_per_plane)
     if ports >= DROP_PORT:
@@ -100,27 +102,27 @@ def notes(engine: str, fabric: Fabric | None) -> list[str]:
     return [f"{key} is not applied: {reason}" for key, is_set in delays.items() if is_set]
 
 
-def _ask(question: Callable[[], str | None]) -> str | None:
-    """Each answer means starting BMv2, so it is kept for as long as PATH leads to the same one."""
-    return _answer(question, shutil.which(BMV2))
+def _ask_bmv2(question: Callable[[], str | None]) -> str | None:
+    """Asking starts BMv2, so the answer is cached for as long as PATH finds the same program."""
+    return _cached_answer(question, shutil.which(BMV2))
 
 
 @functools.cache
-def _answer(question: Callable[[], str | None], program: str | None) -> str | None:
+def _cached_answer(question: Callable[[], str | None], program: str | None) -> str | None:
     return question()
 
 
 def _reason(engine: str, requested: str) -> str:
     if requested == "auto":
-        return f"BMv2 {_ask(bmv2_version)} is on PATH"
-    return f"as asked; version {_ask(bmv2_version)}" if engine == "bmv2" else "as asked"
+        return f"BMv2 {_ask_bmv2(bmv2_version)} is on PATH"
+    return f"as asked; version {_ask_bmv2(bmv2_version)}" if engine == "bmv2" else "as asked"
 
 
 def check_interfaces(fabric: Fabric) -> None:
     """Raises InputError unless every interface named can carry the fabric's frames."""
     from mrc_fabric.interfaces import Interface
 
-    needed = fabric.data_frame + 4 - ETHERNET_HEADER  # With an immediate.
+    needed = fabric.data_frame + 4 - ETHERNET_HEADER  # An immediate adds 4 bytes.
     present = {name for _, name in socket.if_nameindex()}
     for switch, external in fabric.external.items():
         for port, name in external.ports.items():

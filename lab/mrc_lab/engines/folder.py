@@ -32,7 +32,7 @@ class LabSpec(BaseModel):
 
     @property
     def processes(self) -> list[str]:
-        """All but the owner of the links."""
+        """The names of the lab's processes, other than the owner of the links."""
         hosts = map(topology.host_name, range(self.fabric.host_count))
         return ["controller", *hosts, *(switch.name for switch in topology.switches(self.fabric))]
 
@@ -55,7 +55,7 @@ class LabFolder:
 
     @classmethod
     def unnamed(cls) -> "LabFolder":
-        """Also clears away such folders of crashed labs, which nobody would name to `mrc down`."""
+        """Picks a random name, and clears away the folders that crashed unnamed labs left."""
         for old in map(cls, state_root().glob("run-" + "[0-9a-f]" * 8)):
             old.remove_if_ended()
         return cls.named(f"run-{secrets.token_hex(4)}")
@@ -85,15 +85,15 @@ class LabFolder:
 
     @property
     def supervisor(self) -> int | None:
-        """Its process id. None unless the lab is running, since an old id may be another's now."""
-        with suppress(OSError, ValueError), self._turn():
+        """The supervisor's process id, or None if the lab is not running and the id is stale."""
+        with suppress(OSError, ValueError), self._root_lock():
             if self._is_locked() and (pid := int(self.pid_file.read_text())) > 1:
                 return pid
         return None
 
     @property
     def _lock_file(self) -> Path:
-        return self.path / "mrc-lab.lock"  # Also what shows that the folder is a lab's.
+        return self.path / "mrc-lab.lock"  # It also marks the folder as a lab's.
 
     def socket(self, process: str) -> Path:
         return self.path / f"{process}.sock"
@@ -101,8 +101,8 @@ class LabFolder:
     def log(self, process: str) -> Path:
         return self.path / f"{process}.log"
 
-    def last_words(self, process: str) -> str:
-        """The last line of its log, or why it could write none."""
+    def log_tail(self, process: str) -> str:
+        """Returns the last line of a process's log, or the reason why it could write none."""
         with suppress(OSError):
             disk = os.statvfs(self.path)
             if disk.f_bavail * disk.f_frsize < _NEARLY_FULL or disk.f_files > disk.f_favail == 0:
@@ -114,13 +114,13 @@ class LabFolder:
 
     def claim(self) -> IO[bytes]:
         """Locks the folder. The lab is running for as long as any process holds the result open."""
-        with self._turn():
+        with self._root_lock():
             if self._is_locked():
                 raise InputError(
                     f"a lab named {self.path.name} is up already; "
                     "end it with `mrc down`, or choose another --name"
                 )
-            if os.path.lexists(self.path) and not self._is_a_labs():
+            if os.path.lexists(self.path) and not self._is_lab_folder():
                 raise InputError(
                     f"{self.path} holds files that are not a lab's; choose another --name"
                 )
@@ -134,7 +134,7 @@ class LabFolder:
         return lock
 
     def is_claimed_by(self, lock: int) -> bool:
-        """False once the folder has been removed from under the holder of this descriptor."""
+        """Whether this descriptor is still the folder's lock. It is not if the folder is gone."""
         try:
             return os.path.samestat(os.fstat(lock), self._lock_file.stat())
         except (FileNotFoundError, NotADirectoryError):
@@ -145,7 +145,7 @@ class LabFolder:
         (self.path / "lab.json").write_text(spec.model_dump_json(by_alias=True))
 
     def is_running(self) -> bool:
-        with suppress(FileNotFoundError), self._turn():
+        with suppress(FileNotFoundError), self._root_lock():
             return self._is_locked()
         return False
 
@@ -160,18 +160,18 @@ class LabFolder:
             )
 
     def remove(self) -> None:
-        """For the holder of the claim."""
-        with suppress(FileNotFoundError), self._turn():
+        """Removes the folder. Only the holder of its claim may call this."""
+        with suppress(FileNotFoundError), self._root_lock():
             self._erase()
 
     def remove_if_ended(self) -> None:
-        with suppress(FileNotFoundError), self._turn():
+        with suppress(FileNotFoundError), self._root_lock():
             if not self._is_locked():
                 self._erase()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Commands take turns, or one could remove a folder that another has just claimed."""
+    def _root_lock(self) -> Iterator[None]:
+        """Serialises commands, so that none removes a folder that another has just claimed."""
         root = os.open(self.path.parent, os.O_RDONLY)
         try:
             fcntl.flock(root, fcntl.LOCK_EX)
@@ -189,13 +189,13 @@ class LabFolder:
             return True
         return False
 
-    def _is_a_labs(self) -> bool:
+    def _is_lab_folder(self) -> bool:
         return self.path.is_dir() and (self._lock_file.exists() or not any(self.path.iterdir()))
 
     def _erase(self) -> None:
-        """The lock file goes last, so that a folder left half erased is still known for a lab's."""
+        """Removes the lock file last, so that a half-erased folder is still known as a lab's."""
         with suppress(OSError):
-            if self._is_a_labs():
+            if self._is_lab_folder():
                 for entry in set(self.path.iterdir()) - {self._lock_file}:
                     if stat.S_ISDIR(entry.lstat().st_mode):
                         shutil.rmtree(entry)
@@ -218,7 +218,7 @@ def state_root() -> Path:
 
 
 def _temporary_folder() -> str:
-    """`tempfile` passes over a folder on a full disk, and would lose the labs that are in it."""
+    """Avoids `tempfile`, which skips a folder on a full disk and would lose the labs in it."""
     named = filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP")))
     usable = (place for place in (*named, "/tmp", "/var/tmp") if os.access(place, os.W_OK))
     return next(usable, ".")

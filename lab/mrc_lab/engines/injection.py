@@ -14,7 +14,7 @@ from mrc_lab.scenario.faults import Fault, links_of
 _SHORTEST_REAL_PERIOD = 0.02  # Changing a link takes the kernel a few milliseconds.
 
 
-class Plant(Protocol):
+class FaultBackend(Protocol):
     """What an engine must be able to do to its fabric."""
 
     def set_link(self, link: Link, loss: float, carrier: bool) -> None: ...
@@ -22,47 +22,47 @@ class Plant(Protocol):
     def set_power(self, switch: Switch, on: bool) -> None: ...
 
 
-class _Placed(NamedTuple):
+class _Injected(NamedTuple):
     fault: Fault
     links: list[Link]
     rebooted: list[Switch]
 
 
-class FaultBoard:
-    """Faults may overlap, so a link or switch is well again only when the last of its own ends."""
+class FaultInjector:
+    """Starts and ends faults. Where they overlap, a link or switch recovers when the last ends."""
 
     def __init__(
         self,
         fabric: Fabric,
-        plant: Plant,
+        backend: FaultBackend,
         call_after: Callable[[float, Callable[[], None]], object],
         shortest_period: float = _SHORTEST_REAL_PERIOD,
     ) -> None:
         self._shortest_period = shortest_period
         self._fabric = fabric
-        self._plant = plant
+        self._backend = backend
         self._call_after = call_after
         self._numbers = itertools.count(1)
-        self._placed: dict[int, _Placed] = {}
+        self._injected: dict[int, _Injected] = {}
         self._on_link: dict[Link, dict[int, Fault]] = {}
         self._on_switch: dict[Switch, set[int]] = {}
 
     @property
     def faults(self) -> dict[int, Fault]:
-        """Those in force or still to come."""
-        return {number: placed.fault for number, placed in self._placed.items()}
+        """The faults that are in force or still to come, by number."""
+        return {number: injected.fault for number, injected in self._injected.items()}
 
     def add(self, fault: Fault) -> int:
-        """Its `at` counts from now."""
+        """Schedules a fault, whose `at` counts from now, and returns its number."""
         links = links_of(fault, self._fabric)
         if fault.period is not None and fault.period < self._shortest_period:
             shortest = format_duration(self._shortest_period)
             raise InputError(f"period: expected {shortest} or more on this fabric and engine")
         number = next(self._numbers)
         if fault.action == "reboot":
-            self._placed[number] = _Placed(fault, [], fault.switches(self._fabric))
+            self._injected[number] = _Injected(fault, [], fault.switches(self._fabric))
         else:
-            self._placed[number] = _Placed(fault, links, [])
+            self._injected[number] = _Injected(fault, links, [])
         if fault.at:
             self._call_after(fault.at, lambda: self._begin(number))
         else:
@@ -70,40 +70,40 @@ class FaultBoard:
         return number
 
     def clear(self, number: int) -> None:
-        if placed := self._placed.pop(number, None):
-            self._apply(number, placed, active=False)
+        if injected := self._injected.pop(number, None):
+            self._apply(number, injected, active=False)
 
     def _begin(self, number: int) -> None:
-        if placed := self._placed.get(number):
-            self._turn(number, active=True)
-            if placed.fault.duration is not None or placed.rebooted:
-                self._call_after(placed.fault.duration or 0, lambda: self.clear(number))
+        if injected := self._injected.get(number):
+            self._toggle(number, active=True)
+            if injected.fault.duration is not None or injected.rebooted:
+                self._call_after(injected.fault.duration or 0, lambda: self.clear(number))
 
-    def _turn(self, number: int, *, active: bool) -> None:
-        if placed := self._placed.get(number):
-            self._apply(number, placed, active=active)
-            if placed.fault.period:
+    def _toggle(self, number: int, *, active: bool) -> None:
+        if injected := self._injected.get(number):
+            self._apply(number, injected, active=active)
+            if injected.fault.period:
                 self._call_after(
-                    placed.fault.period / 2, lambda: self._turn(number, active=not active)
+                    injected.fault.period / 2, lambda: self._toggle(number, active=not active)
                 )
 
-    def _apply(self, number: int, placed: _Placed, *, active: bool) -> None:
-        for link in placed.links:
+    def _apply(self, number: int, injected: _Injected, *, active: bool) -> None:
+        for link in injected.links:
             faults = self._on_link.setdefault(link, {})
             if active:
-                faults[number] = placed.fault
+                faults[number] = injected.fault
             elif faults.pop(number, None) is None:
                 continue
             survival = math.prod(0 if f.rate is None else 1 - f.rate for f in faults.values())
-            self._plant.set_link(
+            self._backend.set_link(
                 link, 1 - survival, all(f.action not in ("down", "flap") for f in faults.values())
             )
-        for switch in placed.rebooted:
+        for switch in injected.rebooted:
             reboots = self._on_switch.setdefault(switch, set())
             was_on = not reboots
             (reboots.add if active else reboots.discard)(number)
             if was_on != (not reboots):
-                self._plant.set_power(switch, not reboots)
+                self._backend.set_power(switch, not reboots)
 
 
 class Convergence:
@@ -116,12 +116,12 @@ class Convergence:
     def __init__(
         self,
         fabric: Fabric,
-        plant: Plant,
+        backend: FaultBackend,
         call_after: Callable[[float, Callable[[], None]], object],
         reroute: Callable[[frozenset[str]], None],
     ) -> None:
         self._fabric = fabric
-        self._plant = plant
+        self._backend = backend
         self._call_after = call_after
         self._reroute = reroute
         self._cut: set[str] = set()
@@ -130,14 +130,14 @@ class Convergence:
         self._gathering = False
 
     def set_link(self, link: Link, loss: float, carrier: bool) -> None:
-        self._plant.set_link(link, loss, carrier)
+        self._backend.set_link(link, loss, carrier)
         if not link.has_host:
             [name] = link_names((link.lower.node, link.upper.node))
             (self._cut.add if loss >= 1 else self._cut.discard)(name)
             self._on_change()
 
     def set_power(self, switch: Switch, on: bool) -> None:
-        self._plant.set_power(switch, on)
+        self._backend.set_power(switch, on)
         (self._off.discard if on else self._off.add)(switch)
         self._on_change()
 

@@ -47,7 +47,7 @@ def contain() -> None:
     inside = os.fork()
     if inside == 0:
         end_with_parent()
-        # The parent may have died before that was asked. If so, the pipe has no writer left.
+        # The parent may have died before that call. If so, the pipe has no writer left.
         os.close(parent_alive)
         if select.select([parent_watch], [], [], 0)[0]:
             os._exit(1)
@@ -75,8 +75,8 @@ def join(pid: int) -> None:
 
 
 @functools.cache
-def obstacle() -> str | None:
-    """Why no namespace can be had, if none can. Found by trying."""
+def unavailable_reason() -> str | None:
+    """Tries to make a namespace, and returns the reason if that fails."""
     if sys.platform != "linux":
         return "network namespaces need Linux"
     attempt = subprocess.run([sys.executable, "-IS", __file__], capture_output=True, text=True)

@@ -12,7 +12,7 @@ from mrc_fabric import Fabric, InputError, Switch, Timing
 
 @contextmanager
 def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
-    """Also checks that the program has what the controller will ask of it for this fabric."""
+    """Yields the compiled program, after checking that it has what this fabric's tables need."""
     if p4 is None:
         pipeline = Pipeline.bundled()
         if fabric.entries:

@@ -42,7 +42,7 @@ def run_scenario(
     on_progress: Callable[[int], None] = lambda delivered: None,
     timeline: bool = False,
 ) -> Result:
-    """One experiment, start to finish. `on_progress` is told the bytes delivered so far.
+    """Runs one experiment, start to finish. `on_progress` is told the bytes delivered so far.
 
     With `timeline`, the result also holds what happened over time, for a report to draw.
     """

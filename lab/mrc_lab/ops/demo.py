@@ -15,7 +15,7 @@ DEFAULT_FABRIC = Fabric(planes=4, t0_per_plane=2, t1_per_plane=4, hosts_per_t0=4
 _SPRAY_SECONDS = 1.5
 _INCAST_SECONDS = 2.0
 _SAMPLE_BYTES = 4 * 2**20
-_MOST_RIVALS = 7
+_MAX_INCAST_SENDERS = 7
 
 
 def spray(fabric: Fabric) -> Scenario:
@@ -24,18 +24,18 @@ def spray(fabric: Fabric) -> Scenario:
     return Scenario.model_validate({"fabric": fabric, "traffic": [traffic]})
 
 
-def ordeal(fabric: Fabric, file_size: int) -> Scenario:
+def incast_and_cut(fabric: Fabric, file_size: int) -> Scenario:
     """The file is the first flow. The other hosts join in, and a link on its way is cut."""
     source, target = _ends(fabric)
     hosts = map(topology.host_name, range(fabric.host_count))
-    rivals = [host for host in hosts if host not in (source, target)][:_MOST_RIVALS]
+    senders = [host for host in hosts if host not in (source, target)][:_MAX_INCAST_SENDERS]
     traffic: list[dict[str, object]] = [
         {"name": "file", "from": source, "to": target, "size": file_size}
     ]
-    if rivals:
-        size = _bytes_in(fabric, _INCAST_SECONDS / len(rivals))
-        traffic.append({"name": "incast", "from": rivals, "to": target, "size": size})
-    # Halfway through the time that the file would take alone, so that it is surely under way.
+    if senders:
+        size = _bytes_in(fabric, _INCAST_SECONDS / len(senders))
+        traffic.append({"name": "incast", "from": senders, "to": target, "size": size})
+    # Cut halfway through the time that the file would take alone, so that it is surely under way.
     cut_at = min(file_size / _bytes_in(fabric, 1), _INCAST_SECONDS) / 2
     t0 = Switch(0, 0, 0).name
     link = [t0, Switch(0, 1, 0).name] if fabric.t0_per_plane > 1 else [source, t0]
@@ -43,9 +43,9 @@ def ordeal(fabric: Fabric, file_size: int) -> Scenario:
     return Scenario.model_validate({"fabric": fabric, "traffic": traffic, "faults": [fault]})
 
 
-class Cargo:
+class DemoFile:
     def __init__(self, path: Path | None) -> None:
-        """The user's file, or else random bytes, which are never on disk to be left behind."""
+        """Reads the user's file, or else makes random bytes that are never written to disk."""
         self.name = repr(path.name) if path else "a sample file"
         self.content = _read(path) if path else Random().randbytes(_SAMPLE_BYTES)
         self.sha256 = hashlib.sha256(self.content).hexdigest()

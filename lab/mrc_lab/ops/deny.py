@@ -19,16 +19,16 @@ class Entry(NamedTuple):
     name: str
     by: str  # "hand" or "policy".
     links: list[str]
-    missing_at: list[str]  # Hosts that have restarted since it was made.
+    missing_at: list[str]  # Hosts that lost the entry by restarting.
 
 
 def deny(lab: Lab, target: Target) -> None:
-    """Returns once no data is on its way through the target."""
+    """Denies the target at every host, and returns once no data is on its way through it."""
     links = target.link_names(lab.fabric)
-    if lab.fabric.uses_ecmp and not _is_reached_only_by_hosts_choice(lab.fabric, target):
+    if lab.fabric.uses_ecmp and not _hosts_can_avoid(lab.fabric, target):
         raise InputError(f"over ECMP the T0s choose the T1, so hosts cannot keep off {target}")
     by_hand = (link for entry in denied(lab) if entry.by == "hand" for link in entry.links)
-    if pair := _cut_off(lab.fabric, {*links, *by_hand}):
+    if pair := _disconnected_pair(lab.fabric, {*links, *by_hand}):
         raise InputError(f"denying {target} would leave no path from {pair[0]} to {pair[1]}")
     _ask_all(lab, "deny", entry=str(target), links=links)
 
@@ -39,7 +39,7 @@ def deny(lab: Lab, target: Target) -> None:
         raise MrcError(f"{target} is denied, but did not drain in {_DRAIN_SECONDS} s")
 
 
-def _is_reached_only_by_hosts_choice(fabric: Fabric, target: Target) -> bool:
+def _hosts_can_avoid(fabric: Fabric, target: Target) -> bool:
     """Whether each T0 that loses an uplink loses all its hosts too."""
     links = target.links(fabric)
     hosts_lost = Counter(link.upper.node for link in links if link.has_host)
@@ -81,8 +81,8 @@ def _ask_all(lab: Lab, operation: str, **arguments: Any) -> dict[str, Any]:
     return {host: lab.request(host, operation, **arguments) for host in hosts}
 
 
-def _cut_off(fabric: Fabric, denied: set[str]) -> tuple[str, str] | None:
-    """Two hosts that these links would part."""
+def _disconnected_pair(fabric: Fabric, denied: set[str]) -> tuple[str, str] | None:
+    """Returns two hosts that would have no path between them if these links were denied."""
 
     def ways(source: int, target: int) -> Iterable[list[str]]:
         for plane in range(fabric.planes):

@@ -32,7 +32,10 @@ class Check(NamedTuple):
     name: str
     ok: bool
     finding: str
-    cure: str | None = None
+    hint: str | None = None  # What the user can do about it.
+
+    def to_json(self) -> dict[str, object]:
+        return {"name": self.name, "ok": self.ok, "finding": self.finding, "cure": self.hint}
 
 
 def examine() -> list[Check]:
@@ -41,24 +44,24 @@ def examine() -> list[Check]:
 
 
 def _namespaces() -> Check:
-    problem = choice.obstacle("embedded")
+    problem = choice.unavailable_reason("embedded")
     if problem is None:
         return Check("namespaces", True, "a private network namespace can be made")
-    cures = [
+    commands = [
         f"sudo sysctl -w {setting}={allowing}"
         for setting, (forbidding, allowing) in _NAMESPACE_SETTINGS.items()
         if _sysctl(setting) == forbidding
     ]
     if sys.platform != "linux":
-        cure = "Use a Linux machine, or the lab's docker-compose.yml."
-    elif cures:
-        cure = f"Allow user namespaces with `{' && '.join(cures)}`, or run as root."
+        hint = "Use a Linux machine, or the lab's docker-compose.yml."
+    elif commands:
+        hint = f"Allow user namespaces with `{' && '.join(commands)}`, or run as root."
     else:
-        cure = (
+        hint = (
             "User namespaces are forbidden here, as in Docker's default profile. Run as root "
             "outside a container, or use the lab's docker-compose.yml."
         )
-    return Check("namespaces", False, problem, f"{cure} The sim engine needs none.")
+    return Check("namespaces", False, problem, f"{hint} The sim engine needs none.")
 
 
 def _bmv2() -> Check:
@@ -80,9 +83,9 @@ def _socket_buffers() -> list[Check]:
     finding = f"net.core.rmem_max is {limit}"
     if int(limit) >= _WANTED_SOCKET_BUFFER:
         return [Check("socket buffers", True, finding)]
-    cure = f"Raise it with `sudo sysctl -w net.core.rmem_max={_WANTED_SOCKET_BUFFER}`."
+    hint = f"Raise it with `sudo sysctl -w net.core.rmem_max={_WANTED_SOCKET_BUFFER}`."
     consequence = "without root, bursts on fast links can be lost uncounted"
-    return [Check("socket buffers", False, f"{finding}: {consequence}", cure)]
+    return [Check("socket buffers", False, f"{finding}: {consequence}", hint)]
 
 
 def _sysctl(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Places faults from the hosts' probes alone. It knows nothing of what was injected."""
+"""Locates faults from the hosts' probes alone. It knows nothing of what was injected."""
 
 import math
 from collections import defaultdict
@@ -14,8 +14,8 @@ from mrc_host.prober import MOST_PROBES, Tally
 # Takes a host's name, an operation of its agent, and that operation's arguments.
 Ask = Callable[..., Any]
 
-_SECOND_LOOK = 3  # Times as many probes, where some were lost and some were not.
-_LOSSES_TO_BLAME = 2  # One alone may be the machine's.
+_RETEST_FACTOR = 3  # A link that lost only some probes is retested with this many times more.
+_MIN_LOSSES = 2  # A single lost probe may be due to a busy machine.
 _RECENT_PROBES = 4
 
 
@@ -26,11 +26,11 @@ class Finding:
     state: Literal["failed", "lossy"]
     sent: int
     lost: int
-    could_be: str | None = None  # A switch that no other probe crosses.
+    could_be: str | None = None  # A switch that the probes cannot tell apart from this link.
 
     @property
     def loss(self) -> float:
-        """On one link in one direction. A probe crosses it twice."""
+        """The loss on one link in one direction. A probe crosses the link twice."""
         return 1 - math.sqrt(1 - self.lost / self.sent)
 
 
@@ -39,7 +39,7 @@ class Health:
     findings: list[Finding]
     probes: int
     links: int
-    unchecked: list[str]  # Links that no probe could reach by a sound way.
+    unchecked: list[str]  # Links that probes could reach only through a bad link.
     silent_hosts: list[str]
 
     @property
@@ -52,10 +52,10 @@ class Health:
 
 
 def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: int | None) -> Health:
-    """Has each loop probed so many times now. With None, goes by the latest background probes."""
-    if probes is not None and not _LOSSES_TO_BLAME <= probes <= MOST_PROBES // (1 + _SECOND_LOOK):
-        most = MOST_PROBES // (1 + _SECOND_LOOK)
-        raise InputError(f"--probes: expected {_LOSSES_TO_BLAME} to {most}, found {probes}")
+    """Sends `probes` round each loop now. With None, it uses the latest background probes."""
+    if probes is not None and not _MIN_LOSSES <= probes <= MOST_PROBES // (1 + _RETEST_FACTOR):
+        most = MOST_PROBES // (1 + _RETEST_FACTOR)
+        raise InputError(f"--probes: expected {_MIN_LOSSES} to {most}, found {probes}")
     hosts = [topology.host_name(host) for host in range(fabric.host_count)]
     silent: set[str] = set()
 
@@ -83,7 +83,7 @@ def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: in
         tallies = gather("survey", probes=probes, planes=list(range(fabric.planes)))
         doubtful = {t.nodes[1] for t in tallies if 0 < t.lost < t.sent}
         if planes := [s.plane for s in topology.switches(fabric) if s.name in doubtful]:
-            tallies += gather("survey", probes=_SECOND_LOOK * probes, planes=planes)
+            tallies += gather("survey", probes=_RETEST_FACTOR * probes, planes=planes)
     return diagnose(fabric, tallies, [host for host in hosts if host in silent])
 
 
@@ -101,18 +101,18 @@ def read_paths(
 
 
 def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[str] = ()) -> Health:
-    """A loop speaks for its farthest link, if the way there is sound."""
+    """Judges each loop's farthest link by that loop's losses, if the links before it are good."""
     loops: dict[tuple[str, ...], tuple[int, int]] = defaultdict(lambda: (0, 0))
     for nodes, sent, lost in tallies:
         before = loops[tuple(nodes)]
         loops[tuple(nodes)] = before[0] + sent, before[1] + lost
     verdicts: dict[str, Finding | None] = {}
     for nodes, (sent, lost) in loops.items():
-        reached = len(nodes) == 2 or loops[nodes[:2]][1] < _LOSSES_TO_BLAME
+        reached = len(nodes) == 2 or loops[nodes[:2]][1] < _MIN_LOSSES
         if reached and sent:
             name = link_names(nodes)[-1]
             finding = Finding("link", name, "failed" if lost == sent else "lossy", sent, lost)
-            verdicts[name] = finding if lost >= _LOSSES_TO_BLAME else None
+            verdicts[name] = finding if lost >= _MIN_LOSSES else None
 
     # A T0 is judged by its hosts' links, and a T1 by its T0s'.
     below: dict[str, list[str]] = defaultdict(list)
@@ -121,7 +121,7 @@ def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[st
     findings = [
         finding
         for plane in range(fabric.planes)
-        for finding in _blame(fabric, plane, below, verdicts)
+        for finding in _localize(fabric, plane, below, verdicts)
     ]
     links = [name for names in below.values() for name in names]
     probes = sum(sent for sent, _ in loops.values())
@@ -129,13 +129,13 @@ def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[st
     return Health(findings, probes, len(links), unchecked, list(silent_hosts))
 
 
-def _blame(
+def _localize(
     fabric: Fabric,
     plane: int,
     below: Mapping[str, list[str]],
     verdicts: Mapping[str, Finding | None],
 ) -> list[Finding]:
-    """The fewest things that explain one plane's bad links."""
+    """Returns the fewest links, switches or planes that explain one plane's bad links."""
     tiers: tuple[list[Finding], list[Finding]] = [], []
     for switch in topology.switches(fabric):
         if switch.plane == plane:

@@ -16,7 +16,7 @@ _DEFAULT_DEPTH = 128
 
 
 class Limit(NamedTuple):
-    """When to stop posting: whichever comes first, but never before the first message."""
+    """Posting stops at whichever limit comes first, but never before the first message."""
 
     iterations: float = math.inf
     seconds: float = math.inf
@@ -135,7 +135,7 @@ def _regions(sender: Device, receiver: Device, size: int) -> tuple[Region, Regio
 
 
 def _peak_rate(posted_at: Sequence[float], completed_at: Sequence[float]) -> float:
-    """The best of any run of messages, from its first posting to its last completion."""
+    """The best rate of any run of messages, from its first posting to its last completion."""
     count = len(posted_at)
     return max(
         (last - first + 1) / (completed_at[last] - posted_at[first])
@@ -145,6 +145,6 @@ def _peak_rate(posted_at: Sequence[float], completed_at: Sequence[float]) -> flo
 
 
 def default_depth(fabric: Fabric, size: int, qps: int) -> int:
-    """No more than half a second's worth, which a timed test must still wait for at its end."""
+    """Posts at most half a second of traffic, since a timed test must wait for it at the end."""
     half_second = fabric.planes * fabric.link_rate / 16
     return max(2, min(_DEFAULT_DEPTH, int(half_second / qps / max(size, fabric.mtu))))

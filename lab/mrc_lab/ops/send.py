@@ -19,7 +19,7 @@ _SLOTS = 16
 
 
 @dataclass(frozen=True)
-class Sent:
+class SendResult:
     out: Path
     bytes: int
     seconds: float
@@ -29,7 +29,7 @@ class Sent:
 
 def send_file(
     sender: Device, receiver: Device, file: Path, out: Path, on_progress: Callable[[int], None]
-) -> Sent:
+) -> SendResult:
     """`out` appears only when all of it has arrived and matches what was read."""
     if out.is_dir():
         out /= file.name
@@ -40,13 +40,13 @@ def send_file(
     try:
         with source, _open_output(out) as target:
             started = time.monotonic()
-            size, digest, stats = _carry(sender, receiver, source, target, on_progress)
-            return Sent(out, size, time.monotonic() - started, digest, stats)
+            size, digest, stats = _transfer(sender, receiver, source, target, on_progress)
+            return SendResult(out, size, time.monotonic() - started, digest, stats)
     except OSError as error:
         raise MrcError(f"cannot copy {file} to {out}: {error.strerror}") from None
 
 
-def _carry(
+def _transfer(
     sender: Device,
     receiver: Device,
     source: BufferedReader,
@@ -87,7 +87,7 @@ def _carry(
 
 @contextmanager
 def _open_output(out: Path) -> Iterator[IO[bytes]]:
-    """A file that takes `out`'s place if the block ends well."""
+    """Yields a file that replaces `out` if the block ends without an error."""
     if out.exists() and not out.is_file():  # A device or a pipe must not be replaced.
         with _create(out, out) as stream:
             yield stream
@@ -101,7 +101,7 @@ def _open_output(out: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
             if unnamed:
-                # A descriptor, unused for a whole path, makes Python follow the link.
+                # Passing any `src_dir_fd` makes Python follow the link in /proc.
                 os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
         partial.replace(final)
     finally:
@@ -109,7 +109,7 @@ def _open_output(out: Path) -> Iterator[IO[bytes]]:
 
 
 def _create_unnamed(folder: Path) -> IO[bytes] | None:
-    """Not even `kill -9` leaves such a file behind. Some file systems cannot make one."""
+    """Opens a file that not even `kill -9` leaves behind, or returns None if unsupported."""
     try:
         return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
     except OSError:

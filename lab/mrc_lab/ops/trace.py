@@ -21,7 +21,7 @@ from mrc_lab.packets.views import address_text
 
 # A host picks each packet's path, and other traffic moves its rotation on. If the picks were
 # random, this many rounds with no new path would overlook a path in use once in 3,000 times.
-_ROUNDS_WITHOUT_NEWS = 8
+_MAX_IDLE_ROUNDS = 8
 _PAUSE = 0.02
 _STRAGGLER_SECONDS = 0.5
 
@@ -59,7 +59,7 @@ class Trace:
     target: str
     journeys: list[Journey]
     paths_wanted: int
-    frames_missed: int  # By the capture, which may then show a loss that did not happen.
+    frames_missed: int  # A frame that the capture missed can look like a loss.
 
     @property
     def ok(self) -> bool:
@@ -98,13 +98,13 @@ def _hop_json(hop: Hop) -> dict[str, Any]:
 def find_journeys(
     folder: Path, fabric: Fabric, source: str, address: bytes, qpn: int
 ) -> list[Journey]:
-    """Of each write packet for this QP at this address, in the order of sending."""
+    """Returns the journey of each write packet to this QP and address, in the order of sending."""
     journeys: list[Journey] = []
     copies: dict[tuple[int, int, int], list[Journey]] = {}
     sightings = sorted(_sightings(folder, fabric, address, qpn), key=lambda seen: seen[0].time)
     for hop, plane, packet in sightings:
         psn, rtx, ev = packet.bth["psn"], packet.bth["rtx"], _entropy(packet)
-        # Retransmissions on one path are alike, so a hop goes to the latest that it can continue.
+        # Retransmissions on one path look alike, so a hop joins the latest that it can continue.
         alike = copies.setdefault((psn, rtx, ev), [])
         if hop.sender == source or not alike:
             alike.append(Journey(psn, plane, bool(rtx), ev))
@@ -131,7 +131,7 @@ def _sightings(
         for sender, receiver in (ends, ends[::-1]):
             file = folder / f"{sender}--{receiver}.pcap"
             for frame in pcap.read_file(file) if file.exists() else ():
-                if qpn.to_bytes(3) not in frame.data:  # Spares decoding most other traffic.
+                if qpn.to_bytes(3) not in frame.data:  # Skip most other traffic undecoded.
                     continue
                 packet = decode(frame, (fabric.udp_port,), trimmed_dscps)
                 is_write = packet.bth.get("opcode") in (*WRITES, *ROCE_WRITES)
@@ -141,7 +141,7 @@ def _sightings(
 
 def _hop(sender: str, receiver: str, packet: Decoded) -> Hop:
     outer, frame = packet.envelope.ips[0], packet.frame
-    is_cut = packet.envelope.ips[-1].end > frame.length  # The marks may have changed since `up`.
+    is_cut = packet.envelope.ips[-1].end > frame.length  # Trim marks may have changed.
     return Hop(
         sender,
         receiver,
@@ -193,7 +193,7 @@ def trace(
     def is_enough(stats: QpStats) -> bool:
         if plane is None:
             return stats.paths_used >= wanted
-        if wanted == 1 or fabric.uses_ecmp:  # There EVs are many, and each packet takes another.
+        if wanted == 1 or fabric.uses_ecmp:  # Over ECMP each packet takes a new EV.
             return stats.packets_by_plane[plane] >= wanted or stats.paths_used == total
         return stats.paths_used == total
 
@@ -202,7 +202,7 @@ def trace(
         try:
             lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
             round_length = fabric.planes * min(per_plane, fabric.t1_per_plane)
-            writer.write_until(is_enough, _ROUNDS_WITHOUT_NEWS * round_length, timeout)
+            writer.write_until(is_enough, _MAX_IDLE_ROUNDS * round_length, timeout)
         finally:
             missed = lab.request("wires", "stop_capture", purpose="trace")
         seen = find_journeys(
@@ -213,7 +213,7 @@ def trace(
 
 
 class _Writer:
-    """Writes of one packet each, one at a time, on a connection that nothing else uses."""
+    """Sends one-packet writes, one at a time, on a connection that nothing else uses."""
 
     def __init__(self, sender: Device, receiver: Device, size: int) -> None:
         self._sender = sender
@@ -223,14 +223,14 @@ class _Writer:
         self.qpn = far.info.qpn
 
     def write_until(
-        self, is_enough: Callable[[QpStats], bool], patience: int, timeout: float
+        self, is_enough: Callable[[QpStats], bool], max_idle: int, timeout: float
     ) -> None:
-        """Gives up if a write fails, or `patience` writes and `timeout` bring no new path."""
+        """Gives up if a write fails, or `max_idle` writes and `timeout` bring no new path."""
         stats = self._qp.stats()
-        fruitless, news_at, slowest, completed = 0, time.monotonic(), 0.0, True
+        idle, new_path_at, slowest, completed = 0, time.monotonic(), 0.0, True
         while completed and not is_enough(stats):
-            if fruitless >= patience:
-                if time.monotonic() > news_at + timeout:
+            if idle >= max_idle:
+                if time.monotonic() > new_path_at + timeout:
                     break
                 time.sleep(_PAUSE)  # The host may yet take a path back into use.
             before, started = stats, time.monotonic()
@@ -238,11 +238,11 @@ class _Writer:
             slowest = max(slowest, time.monotonic() - started)
             stats = self._qp.stats()
             self._sent.append(_by_plane(stats) - _by_plane(before))
-            fruitless += 1
+            idle += 1
             if stats.paths_used > before.paths_used:
-                fruitless, news_at = 0, time.monotonic()
+                idle, new_path_at = 0, time.monotonic()
         self._qp.close()
-        if stats.retransmits or not completed:  # A copy that still waits in a queue is not lost.
+        if stats.retransmits or not completed:  # Wait for copies that are still queued.
             time.sleep(min(timeout, _STRAGGLER_SECONDS + slowest))
 
     def _write(self, timeout: float) -> bool:
@@ -253,7 +253,7 @@ class _Writer:
             return False
 
     def account_for(self, seen: list[Journey]) -> Iterator[Journey]:
-        """Every packet, by write. One that the host counted and no link carried has no hops."""
+        """Yields every packet, by write. One that was sent but that no link carried has no hops."""
         for number, sent in enumerate(self._sent):
             psn = (self._qp.info.first_psn + number) % 2**24
             carried = [journey for journey in seen if journey.psn == psn]
@@ -271,7 +271,7 @@ def _by_plane(stats: QpStats) -> Counter[int]:
 
 @contextmanager
 def _workspace(lab: Lab) -> Iterator[Path]:
-    """A folder that the links' owner can reach too. Traces take turns with it."""
+    """Yields a capture folder that the links' owner can reach. One trace uses it at a time."""
     home = LabFolder.named(lab.name).path
     folder = home / "trace"
     with (home / "trace.lock").open("ab") as lock:

@@ -9,18 +9,18 @@ from mrc_host.channel import Unreachable
 if TYPE_CHECKING:
     from mrc_lab.engines.realtime.lab import Lab
 
-DERIVED = "auto"  # As a value: go back to the one that the fabric derives.
+DERIVED = "auto"  # This value restores the setting that the fabric derives.
 
 _PER_PORT = ("enabled", "dscp", "classes")
 
 
-class Tuned(NamedTuple):
+class TrimResult(NamedTuple):
     fabric: Fabric
     writes: int
     problems: dict[str, str]  # Switches that were not reached. They take the change on returning.
 
 
-def changed(
+def with_trimming(
     fabric: Fabric, trimming: dict[str, Any], ecn: dict[str, Any] | None, scope: dict[str, Any]
 ) -> Fabric:
     """The fabric with these keys changed: on the ports that `scope` selects, if it is not empty."""
@@ -36,16 +36,16 @@ def changed(
     return Fabric.from_values(values if ecn is None else values | {"ecn": ecn})
 
 
-def tune(lab: "Lab", fabric: Fabric) -> Tuned:
+def tune(lab: "Lab", fabric: Fabric) -> TrimResult:
     if new_marks := fabric.trim_marks - lab.fabric.trim_marks:
         for host in range(fabric.host_count):
-            with suppress(Unreachable):  # It will read the new fabric when it starts.
+            with suppress(Unreachable):  # An absent agent reads the fabric when it starts.
                 lab.request(topology.host_name(host), "add_trim_marks", marks=sorted(new_marks))
     outcome = lab.request(
         "controller", "tune", trimming=fabric.trimming.to_json(), ecn=fabric.ecn.to_json()
     )
     lab.fabric = fabric
-    return Tuned(fabric, sum(outcome["results"].values()), outcome["problems"])
+    return TrimResult(fabric, sum(outcome["results"].values()), outcome["problems"])
 
 
 def _with_rule(

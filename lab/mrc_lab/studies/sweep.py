@@ -9,7 +9,7 @@ from typing import Self
 
 from mrc_fabric import InputError
 from mrc_fabric.errors import excerpt
-from mrc_lab.engines.choice import ENGINES, choose_engine, misfit, obstacle
+from mrc_lab.engines.choice import ENGINES, choose_engine, unavailable_reason, unsupported_reason
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.scenario.model import read_scenario
 from mrc_lab.scenario.overrides import change, show_settings, show_value
@@ -115,8 +115,10 @@ def _one_engine(variants: Sequence[Variant], requested: str) -> str:
     """The same for all, or their figures could not be compared."""
     fabrics = [variant.scenario.fabric for variant in variants]
     if requested == "auto":
-        fitting = (e for e in ENGINES if not any(misfit(e, fabric) for fabric in fabrics))
-        requested = next((engine for engine in fitting if not obstacle(engine)), "sim")
+        fitting = (
+            e for e in ENGINES if not any(unsupported_reason(e, fabric) for fabric in fabrics)
+        )
+        requested = next((engine for engine in fitting if not unavailable_reason(engine)), "sim")
     choose_engine(requested)
     for variant, fabric in zip(variants, fabrics, strict=True):
         try:

@@ -1,7 +1,7 @@
-"""Orders to the shell script that runs each node's container: node.sh, beside this file.
+"""Controls the shell script that runs each node's container: node.sh, beside this file.
 
-BMv2's image has nothing of ours in it, and no container may reach Docker's socket. So an order is
-a word in a FIFO, and an answer is a file.
+BMv2's image has nothing of ours in it, and no container may reach Docker's socket. So a command
+is a word in a FIFO, and an answer is a file.
 """
 
 import os
@@ -16,22 +16,22 @@ from mrc_lab.waiting import wait_for
 _ANSWER_TIMEOUT = 3
 
 
-class Orders:
+class NodeControl:
     def __init__(self, folder: LabFolder) -> None:
         self._folder = folder
 
-    def open_lines(self, nodes: Iterable[str]) -> None:
+    def open_fifos(self, nodes: Iterable[str]) -> None:
         """Lets the nodes start. They read end-of-file when this process ends, and stop."""
         for node in nodes:
             unopened = self._file(node, "new")
             os.mkfifo(unopened, 0o600)
-            reader = os.open(unopened, os.O_RDONLY | os.O_NONBLOCK)  # Or no writer could open it.
+            reader = os.open(unopened, os.O_RDONLY | os.O_NONBLOCK)  # A writer needs a reader.
             os.open(unopened, os.O_WRONLY)
             os.close(reader)
             unopened.rename(self._file(node, "orders"))
 
     def set_power(self, switch: Switch, on: bool) -> None:
-        # The file is for a container that is stopped now, and starts before the fault ends.
+        # The file keeps the switch off if its container starts while the fault still lasts.
         off = self._file(switch.name, "off")
         if on:
             off.unlink(missing_ok=True)
@@ -40,11 +40,11 @@ class Orders:
         self._send(switch.name, "on" if on else "off")
 
     def should_work(self, node: str) -> bool:
-        """Whether its container runs, and no fault keeps it off."""
+        """Whether the node's container is running, and no fault keeps it off."""
         return self._send(node, "") and not self._file(node, "off").exists()
 
     def read_times(self, nodes: Iterable[str]) -> dict[str, dict[str, str]]:
-        """For each node that answers, /proc/uptime and its threads' schedstat files, by path."""
+        """Returns /proc/uptime and the threads' schedstat files, by path, for each node."""
         answers = {}
         for node in nodes:
             answer = self._file(node, "times")
@@ -55,17 +55,17 @@ class Orders:
         times = {}
         for node, answer in answers.items():
             with suppress(FileNotFoundError):
-                times[node] = dict(line.split(":") for line in answer.read_text().splitlines())
+                times[node] = dict(fifo.split(":") for fifo in answer.read_text().splitlines())
         return times
 
-    def _send(self, node: str, order: str) -> bool:
+    def _send(self, node: str, command: str) -> bool:
         """Returns False if the node's container is not there to read it."""
         try:
-            line = os.open(self._file(node, "orders"), os.O_WRONLY | os.O_NONBLOCK)
+            fifo = os.open(self._file(node, "orders"), os.O_WRONLY | os.O_NONBLOCK)
             try:
-                os.write(line, f"{order}\n".encode())
+                os.write(fifo, f"{command}\n".encode())
             finally:
-                os.close(line)
+                os.close(fifo)
         except OSError:
             return False
         return True

@@ -14,7 +14,7 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import Fabric, InputError, Timing, topology
 from mrc_lab import bundled
-from mrc_lab.engines.choice import misfit
+from mrc_lab.engines.choice import unsupported_reason
 from mrc_lab.engines.compose import CONSOLE_PORT
 from mrc_lab.engines.folder import switch_options
 from mrc_lab.engines.program import open_pipeline
@@ -56,7 +56,7 @@ def _check(fabric: Fabric, directory: Path) -> None:
             "external: nothing outside the containers can be reached from a compose lab; "
             "use `mrc up` for this fabric"
         )
-    if problem := misfit("bmv2", fabric):
+    if problem := unsupported_reason("bmv2", fabric):
         raise InputError(f"a compose lab cannot run this: {problem}")
     for path in (directory / MAIN, directory / EMBEDDED):
         if path.is_file() and _SIGNATURE.encode() not in path.read_bytes():
@@ -64,7 +64,7 @@ def _check(fabric: Fabric, directory: Path) -> None:
 
 
 def _copy_pipeline(pipeline: Pipeline, folder: Path) -> str:
-    """Named by its content, so that `docker compose up` notices a changed program."""
+    """Names the copy by its content, so that `docker compose up` notices a changed program."""
     digest = hashlib.sha256(pipeline.device_config + pipeline.p4info.encode()).hexdigest()
     copy = folder / f"{digest[:12]}.json"
     folder.mkdir(exist_ok=True)
@@ -96,7 +96,7 @@ class _Template(string.Template):
 
 
 def render(fabric: Fabric, context: str, pipeline: str | None = None) -> dict[str, str]:
-    """Texts by file name. `pipeline` names the user's compiled program in PIPELINE_FOLDER."""
+    """Returns each file's text by name. `pipeline` is the user's program in PIPELINE_FOLDER."""
     switches = {s.name: switch_options(fabric, s) for s in topology.switches(fabric)}
     hosts = [topology.host_name(host) for host in range(fabric.host_count)]
     folders = [f"./{SHARED_FOLDER}:/files"]
@@ -151,7 +151,7 @@ def _in_pieces(fabric: Fabric) -> list[str]:
 
 
 def _literal(text: str) -> str:
-    """Keeps compose from reading a variable's name in it."""
+    """Escapes dollar signs, which compose would read as variables."""
     return text.replace("$", "$$")
 
 

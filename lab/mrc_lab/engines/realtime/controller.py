@@ -27,7 +27,7 @@ _TIMEOUT = 3
 _OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
-    ("SingleThreadedUnaryStream", 1),  # Or each call starts a thread.
+    ("SingleThreadedUnaryStream", 1),  # This avoids a new thread for each call.
 )
 _COUNTER_ENTRY = p4runtime_pb2.Entity.COUNTER_ENTRY_FIELD_NUMBER
 _COUNTER_ID = p4runtime_pb2.CounterEntry.COUNTER_ID_FIELD_NUMBER
@@ -42,8 +42,8 @@ class Controller:
         self._folder = folder
         self._fabric = fabric = folder.spec.fabric
         self._timing = Timing.of(fabric, real_time=True)
-        # Marks and queues outlive their use: packets in flight bear the one, and counts stay in
-        # the other. They are kept on disk so that a restarted controller knows them too.
+        # Old trim marks are still on packets in flight, and old queues still hold counts. Both are
+        # remembered on disk, so that a restarted controller knows them too.
         self._history = folder.path / "controller.json"
         past = json.loads(self._history.read_text()) if self._history.exists() else {}
         self._marks = {*past.get("marks", ()), *fabric.trim_marks}
@@ -80,7 +80,7 @@ class Controller:
             "reroute": self._reroute,
             "tune": self._tune,
         }
-        # A socket and a thread of their own, since a write to every switch can take seconds.
+        # These get their own socket and thread, since a write to every switch can take seconds.
         quick = self._folder.socket(QUICK_SOCKET), {"status": self._status, "links": self._links}
         threading.Thread(target=Service().serve, args=quick, daemon=True).start()
         Service().serve(self._folder.socket("controller"), operations)
@@ -143,11 +143,11 @@ class Controller:
         return self._on_each(own, read)
 
     def _links(self) -> dict[str, Any]:
-        """For those who are outside the lab's namespace, and cannot see its interfaces."""
+        """Reads the link counters for callers outside the lab's namespace, who cannot."""
         return {"time": time.monotonic(), "sent": read_links(self._fabric, "self")}
 
     def _data_queues(self, ports: dict[str, list[int]], counters: list[str]) -> dict[str, Any]:
-        """A small part of the counters, over connections that stay open, for frequent reading."""
+        """Reads only the data queues' counters, over connections that stay open between calls."""
 
         def read(keeper: Keeper) -> object:
             name = keeper.address.name
@@ -163,7 +163,7 @@ class Controller:
         return self._on_each(ports, read) | {"cpu_seconds": time.process_time() - began}
 
     def _on_each(self, switches: Iterable[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
-        """Results and problems by switch. One that is down does not hide the others."""
+        """Returns results and problems by switch. A switch that is down hides no other."""
         attempts = {name: self._pool.submit(work, self._keepers[name]) for name in switches}
         outcome: dict[str, Any] = {"results": {}, "problems": {}}
         for name, attempt in attempts.items():
@@ -209,7 +209,7 @@ class CounterReader:
                 cell for reply in call(request, _TIMEOUT) for cell in packet_counts(reply)
             )
         except grpc.RpcError as error:
-            self._channel.close()  # It would wait ever longer before it tried again.
+            self._channel.close()  # An old channel would back off before reconnecting.
             self._channel = None
             reason = f"cannot read counters: {error.code().name}"
             raise SwitchUnreachable(f"{self._address.name}: {reason}") from None
@@ -231,7 +231,7 @@ def _request_for(counter_id: int, index: int) -> bytes:
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    """Numbers and values. These messages hold only integers, and other messages as bytes."""
+    """Yields each field's number and value. Nested messages are left as bytes."""
     at = 0
     while at < len(message):
         key, at = _varint(message, at)

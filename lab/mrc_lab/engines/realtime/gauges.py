@@ -26,7 +26,7 @@ _EMBEDDED_CELL_SECONDS = 250e-6
 
 _HOST_SECONDS = 0.1
 _SWITCH_SECONDS = 0.25
-# Reading takes CPU from the switches and hosts, so a rest lasts this many times the reading.
+# Reading takes CPU from the lab, so the pause after a reading is this many times its length.
 _REST = 15
 
 
@@ -36,18 +36,18 @@ class Carried(NamedTuple):
 
 
 class LinkReading(NamedTuple):
-    time: float  # By `time.monotonic`.
-    carried: dict[Ends, Carried]  # Since the last reading, by the links that carried data.
+    time: float  # The clock is `time.monotonic`.
+    carried: dict[Ends, Carried]  # What each busy link carried since the last reading.
 
 
 class QueueReading(NamedTuple):
     time: float
     queues: Readings
-    cpu_seconds: float  # About what it cost the controller and the switches.
+    cpu_seconds: float  # An estimate of the cost to the controller and the switches.
 
 
 class Gauges:
-    """A reading raises MrcError if the controller does not answer. A later one makes up for it.
+    """Reads links and queues. A reading raises MrcError if the controller does not answer.
 
     Links and queues may be read from a thread each.
     """
@@ -62,8 +62,8 @@ class Gauges:
         self._lab = lab
         self._sent: dict[str, list[int]] = {}
         self._active: set[Ends] = set()
-        # A failed link counts nothing, though its queue may. Taking turns finds those too.
-        self._turns = itertools.cycle(self.ports)
+        # A failed link carries nothing, yet its queue may fill, so every port is read in turn.
+        self._round_robin = itertools.cycle(self.ports)
 
     def read_links(self) -> LinkReading:
         reply = ask_quickly(self._lab, "links")
@@ -77,8 +77,8 @@ class Gauges:
         return LinkReading(reply["time"], carried)
 
     def read_queues(self, *, every_port: bool = False) -> QueueReading:
-        """Of the ports that `read_links` has seen at work since the last time."""
-        chosen = {*self._active, *itertools.islice(self._turns, 1)}
+        """Reads the ports that `read_links` has seen carry data since the last call."""
+        chosen = {*self._active, *itertools.islice(self._round_robin, 1)}
         self._active -= chosen
         wanted = defaultdict(list)
         for ends, port in self.ports.items():
@@ -104,7 +104,7 @@ class Gauges:
 
 
 def ask_quickly(lab: Lab, operation: str) -> Any:
-    """The controller answers these even while it is busy with the switches."""
+    """Asks the controller on the socket that answers even while it is writing to switches."""
     try:
         return lab.request(QUICK_SOCKET, operation, timeout=_QUICK_TIMEOUT)
     except Unreachable:
@@ -116,7 +116,7 @@ def _port_reading(admitted: int, **counts: int) -> PortReading:
 
 
 class LabRecorder:
-    """Make it, `start` it as the traffic starts, `poll` it when `due`, and `finish` it.
+    """Records a run's timeline: `start` it with the traffic, `poll` it when `due`, `finish` it.
 
     A thread reads the switches, since one that is rebooting can be slow to answer. `delivered` is
     called only by `poll` and `finish`, so it may use the caller's devices.
@@ -165,7 +165,7 @@ class LabRecorder:
         while not self._stopping.wait(due - self._now()):
             asked = self._now()
             due = asked + _SWITCH_SECONDS
-            with suppress(MrcError):  # Counts are running totals, so the next reading makes it up.
+            with suppress(MrcError):  # The next reading makes up for a missed one.
                 self._gauges.read_links()
                 reading = self._gauges.read_queues()
                 track.add(

@@ -32,8 +32,8 @@ DEFAULT_NAME = "default"
 _START_TIMEOUT = 120
 
 
-class Lifeline:
-    """A supervisor that this process started, and that ends with it unless it is let go."""
+class SupervisorHandle:
+    """A supervisor that this process started. It ends with this process unless detached."""
 
     def __init__(self, folder: LabFolder, spec: LabSpec, pipeline: Pipeline) -> None:
         self._folder = folder
@@ -41,7 +41,7 @@ class Lifeline:
         try:
             self._start(spec, pipeline)
         except BaseException as error:
-            self.end()
+            self.stop()
             if isinstance(error, OSError):
                 raise InputError(
                     f"cannot set the lab up in {folder.path}: {error.strerror}; "
@@ -50,25 +50,25 @@ class Lifeline:
             raise
 
     @property
-    def ending(self) -> str | None:
+    def exit_reason(self) -> str | None:
         """Why the supervisor ended, if it has."""
         status = self._supervisor.poll() if self._supervisor else None
         if status is None:
             return None
         if status == 1:
-            return self._folder.last_words("wires")
+            return self._folder.log_tail("wires")
         return "its supervisor was ended, by `mrc down` or a signal"
 
-    def let_go(self) -> None:
+    def detach(self) -> None:
         if self._supervisor and self._supervisor.stdin:
             try:
-                with self._supervisor.stdin as line:
-                    line.write(b"\n")
+                with self._supervisor.stdin as pipe:
+                    pipe.write(b"\n")
             except BrokenPipeError:
                 raise MrcError("the lab has ended already") from None
 
-    def end(self) -> None:
-        """By now the name may be another lab's, and that one is left alone."""
+    def stop(self) -> None:
+        """Stops this supervisor. Another lab that has since taken the name is left alone."""
         if supervisor := self._supervisor:
             if supervisor.poll() is None:
                 _finish_capture(self._folder)
@@ -78,7 +78,7 @@ class Lifeline:
             except subprocess.TimeoutExpired:
                 supervisor.kill()
                 supervisor.wait()
-            # A supervisor that was killed is outlived, briefly, by the rest.
+            # The lab's other processes briefly outlive a supervisor that was killed.
             wait_for(lambda: self._folder.supervisor != supervisor.pid, _STOP_TIMEOUT)
         self._folder.remove_if_ended()
 
@@ -126,26 +126,26 @@ def _end_supervisor(folder: LabFolder) -> bool:
 
 
 def _finish_capture(folder: LabFolder) -> None:
-    """Its last frames are still in the supervisor's memory."""
+    """Stops any capture, since its last frames are still in the supervisor's memory."""
     with suppress(MrcError), closing(Channel.connect(folder.socket("wires"), "wires")) as wires:
         wires.call("stop_capture", timeout=_CAPTURE_TIMEOUT)
 
 
 class Counters(NamedTuple):
     switches: dict[str, "SwitchCounters"]
-    problems: dict[str, str]  # Of the switches that could not be read.
+    problems: dict[str, str]  # The reason for each switch that could not be read.
 
 
 class Lab:
     """Leaving a `with` block ends a lab that `start` made, and leaves one from `attach` running."""
 
-    def __init__(self, folder: LabFolder, lifeline: Lifeline | None = None) -> None:
+    def __init__(self, folder: LabFolder, handle: SupervisorHandle | None = None) -> None:
         spec = folder.spec
         self.name = folder.path.name
         self.fabric = spec.fabric
         self.engine = spec.engine
         self._folder = folder
-        self._lifeline = lifeline
+        self._handle = handle
 
     @classmethod
     def start(
@@ -160,12 +160,12 @@ class Lab:
         engine = choose_engine(engine, fabric, real_time=True).engine
         folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
         with open_pipeline(p4, engine, fabric) as pipeline:
-            lifeline = Lifeline(folder, LabSpec(fabric=fabric, engine=engine), pipeline)
+            handle = SupervisorHandle(folder, LabSpec(fabric=fabric, engine=engine), pipeline)
         try:
-            lab = cls(folder, lifeline)
-            lab._wait_until_ready(lifeline)
+            lab = cls(folder, handle)
+            lab._wait_until_ready(handle)
         except BaseException:
-            lifeline.end()
+            handle.stop()
             raise
         return lab
 
@@ -185,19 +185,19 @@ class Lab:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        if self._lifeline:
+        if self._handle:
             self.stop()
 
     def detach(self) -> None:
         """Lets the lab outlive this process."""
-        if self._lifeline:
-            self._lifeline.let_go()
-            self._lifeline = None
+        if self._handle:
+            self._handle.detach()
+            self._handle = None
 
     def stop(self) -> None:
-        if self._lifeline:
-            self._lifeline.end()
-            self._lifeline = None
+        if self._handle:
+            self._handle.stop()
+            self._handle = None
         else:
             stop_lab(self._folder)
 
@@ -228,7 +228,7 @@ class Lab:
         }
 
     def problems(self) -> dict[str, str]:
-        """Each process or switch that is not working, with the reason."""
+        """Returns each process or switch that is not working, with the reason."""
         found = {}
         for process in (
             "wires",
@@ -247,21 +247,21 @@ class Lab:
                     name: state["problem"] for name, state in reply.items() if state["problem"]
                 }
         if found and "wires" not in found:
-            for process, ending in self._endings().items():
+            for process, exit_reason in self._exit_reasons().items():
                 known = found.get(process, process)
-                found[process] = f"{known}; it {ending}; {_cure(process)}"
+                found[process] = f"{known}; it {exit_reason}; {_restart_hint(process)}"
         return found
 
     def load(self) -> Load:
-        """What limits the traffic now. Takes half a second. Not public."""
+        """Measures what limits the traffic now, which takes half a second. It is not public."""
         return measure_load(self._folder)
 
     def add_faults(self, faults: Iterable[Fault]) -> list[int]:
-        """Each fault's `at` counts from now. Returns their numbers."""
+        """Injects faults, each with `at` counted from now, and returns their numbers."""
         return list(self.request("wires", "add_faults", faults=[f.to_json() for f in faults]))
 
     def clear_faults(self, numbers: Iterable[int] = ()) -> list[int]:
-        """These faults, or all of them."""
+        """Ends these faults, or all of them if none is named, and returns their numbers."""
         return list(self.request("wires", "clear_faults", numbers=list(numbers)))
 
     def faults(self) -> dict[int, Fault]:
@@ -281,9 +281,9 @@ class Lab:
         with closing(Channel.connect(self._folder.socket(process), name)) as channel:
             return channel.call(operation, timeout=timeout, **arguments)
 
-    def _wait_until_ready(self, lifeline: Lifeline) -> None:
+    def _wait_until_ready(self, handle: SupervisorHandle) -> None:
         def is_ready() -> bool:
-            if failure := lifeline.ending or self._start_failure():
+            if failure := handle.exit_reason or self._start_failure():
                 raise MrcError(f"the lab did not start: {failure}")
             return not self.problems()
 
@@ -292,28 +292,28 @@ class Lab:
             raise MrcError(f"the lab did not start in {_START_TIMEOUT} s: {reason}")
 
     def _start_failure(self) -> str | None:
-        """What waiting will not cure."""
-        for process, ending in self._endings().items():
-            return f"{process} {ending}"
+        """Returns the reason if the start has failed in a way that waiting will not fix."""
+        for process, exit_reason in self._exit_reasons().items():
+            return f"{process} {exit_reason}"
         with suppress(Unreachable):
             for state in self.request("controller", "status", timeout=5).values():
                 if state["refused"]:
                     return str(state["problem"])
         return None
 
-    def _endings(self) -> dict[str, str]:
-        """How each process ended that should be running. Under Compose, Docker knows instead."""
+    def _exit_reasons(self) -> dict[str, str]:
+        """Says how each crashed process ended. Under Compose only Docker knows, so it is empty."""
         with suppress(MrcError):
             return {
                 process: f"was killed by {signal}"
                 if signal
-                else f"ended: {self._folder.last_words(process)}"
+                else f"ended: {self._folder.log_tail(process)}"
                 for process, signal in self.request("wires", "endings", timeout=5).items()
             }
         return {}
 
 
-def _cure(process: str) -> str:
+def _restart_hint(process: str) -> str:
     if process.startswith("p"):
         return f"`mrc fault add reboot --switch {process}` starts it again"
     return "`mrc down` and `mrc up` start the lab afresh"

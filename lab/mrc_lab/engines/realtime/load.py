@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 
 from mrc_fabric import Fabric, topology
 from mrc_fabric.fabric import CONTROL_FRAME
-from mrc_lab.engines.compose.node_control import Orders
+from mrc_lab.engines.compose.node_control import NodeControl
 from mrc_lab.engines.folder import LabFolder, LabSpec, interface_name
 
-QUICK_SOCKET = "controller-quick"  # Where the controller answers what needs no switch.
+QUICK_SOCKET = "controller-quick"  # Its requests never wait for a switch.
 
 _SECONDS = 0.5
 _WATCH_SECONDS = 5
@@ -25,9 +25,9 @@ _UPTIME = "/proc/uptime"
 
 class Load(NamedTuple):
     link: str  # The busiest direction of any link, as SENDER--RECEIVER.
-    link_share: float  # Of the link rate.
-    process: str | None  # The one with the busiest thread. None if the kernel keeps no such times.
-    cpu_share: float  # Of the time, that this thread ran or waited for a core.
+    link_share: float  # That link's load, as a share of its rate.
+    process: str | None  # It has the busiest thread. None if the kernel keeps no such times.
+    cpu_share: float  # The share of the time that this thread ran or waited for a core.
 
     @property
     def limit(self) -> Literal["links", "cpu"] | None:
@@ -50,8 +50,8 @@ def measure_load(folder: LabFolder) -> Load:
     return Load(link, links[link], *_busiest_process(times_before, times))
 
 
-class CpuWatch:
-    """The same verdict for one who reads the links anyway, and cannot wait half a second."""
+class CpuMonitor:
+    """Finds a CPU limit without blocking, for a caller that reads the links itself."""
 
     def __init__(self, folder: LabFolder) -> None:
         self._folder = folder
@@ -60,7 +60,7 @@ class CpuWatch:
         self._starved: str | None = None
 
     def starved(self, link_share: float) -> str | None:
-        """The process that holds traffic back for want of CPU, given the busiest link's load."""
+        """Returns the process whose lack of CPU limits traffic, given the busiest link's load."""
         if not 0 < link_share < _FULL_LINK:
             self._times, self._starved = {}, None
         elif time.monotonic() >= self._due:
@@ -102,7 +102,7 @@ def read_links(fabric: Fabric, member: str) -> dict[str, list[int]]:
 
 
 def data_bytes(before: list[int], after: list[int]) -> int:
-    """Hosts probe their paths all the time, so control frames alone do not count as traffic."""
+    """The bytes between two readings, or 0 if they were only the hosts' constant probes."""
     size, frames = after[0] - before[0], after[1] - before[1]
     return size if size > frames * CONTROL_FRAME else 0
 
@@ -110,10 +110,10 @@ def data_bytes(before: list[int], after: list[int]) -> int:
 def _read_times(folder: LabFolder, spec: LabSpec) -> dict[str, dict[str, str]]:
     """For each process, /proc/uptime and its threads' schedstat files, by path."""
     if spec.composed:
-        return Orders(folder).read_times(spec.processes)
+        return NodeControl(folder).read_times(spec.processes)
     times = {}
     for process in spec.processes:
-        with suppress(OSError):  # It is off, or one of its threads has just ended.
+        with suppress(OSError):  # The process is off, or one of its threads has just ended.
             threads = Path("/proc", folder.log(process).with_suffix(".pid").read_text(), "task")
             files = [Path(_UPTIME), *threads.glob("*/schedstat")]
             times[process] = {str(file): file.read_text() for file in files}

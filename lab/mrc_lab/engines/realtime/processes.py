@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class Processes:
-    """Forks a parent that has one thread.
+    """Starts a lab's processes by forking this one, which must have one thread.
 
     That saves each Python process its imports, which are most of its start-up time and memory.
     """
@@ -41,7 +41,7 @@ class Processes:
         self._pids: dict[str, int] = {}
         # What was imported stays shared with the children only if no collection touches it.
         gc.freeze()
-        gc.collect()  # Finds nothing, but sets the size by which the next full one is timed.
+        gc.collect()  # This frees nothing, but resets the threshold for the next full collection.
 
     def start(self, name: str, main: Callable[[], object]) -> None:
         # The child must not finalise objects whose descriptors it has closed, so it freezes them.
@@ -53,7 +53,7 @@ class Processes:
         finally:
             gc.enable()
         if pid == 0:
-            _become(main, self._log_of(name))
+            _run_child(main, self._log_of(name))
         self._pids[name] = pid
 
     def stop(self, name: str) -> None:
@@ -65,8 +65,8 @@ class Processes:
         for name in list(self._pids):
             self.stop(name)
 
-    def endings(self) -> dict[str, str | None]:
-        """Those that ended without being stopped, each with the signal that killed it, if any."""
+    def exits(self) -> dict[str, str | None]:
+        """The processes that ended unasked, each with the signal that killed it, if any."""
         look_only = os.WEXITED | os.WNOHANG | os.WNOWAIT
         return {
             name: None if end.si_code == os.CLD_EXITED else f"signal {end.si_status}"
@@ -82,12 +82,12 @@ def prepare_process() -> None:
 
 
 def allow_many_files() -> None:
-    """Each region and each captured link takes a descriptor, and the usual allowance is 1,024."""
+    """Raises the usual limit of 1,024 descriptors: each region and captured link takes one."""
     now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, _MOST_FILES)), most))
 
 
-def _become(main: Callable[[], object], log: Path) -> NoReturn:
+def _run_child(main: Callable[[], object], log: Path) -> NoReturn:
     try:
         output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -130,7 +130,7 @@ class Service:
             wait = max(self._timers[0][0] - time.monotonic(), 0) if self._timers else None
             for key, _ in self._selector.select(wait):
                 _attempt(key.data)
-            # Only those due by now: timers that fall behind must not shut requests out.
+            # Run only the timers due by now, so that late ones cannot shut requests out.
             now = time.monotonic()
             while self._timers and self._timers[0][0] <= now:
                 _attempt(heapq.heappop(self._timers)[2])
@@ -150,7 +150,7 @@ class Service:
 
 
 def _attempt(action: Callable[[], None]) -> None:
-    """The whole lab ends with its supervisor, so one failed action must not end that."""
+    """Logs a failed action and carries on, since the whole lab ends if its supervisor does."""
     try:
         action()
     except (MrcError, OSError) as error:

@@ -47,7 +47,7 @@ class LabCluster(Cluster):
     """A running lab's hosts, as a workload sees them."""
 
     def __init__(self, lab: Lab, stack: ExitStack) -> None:
-        """Its devices close with the stack."""
+        """The devices that it opens are closed with the stack."""
         super().__init__()
         self.started = time.monotonic()
         self._lab = lab
@@ -101,7 +101,7 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
 
         faults = lab.add_faults(scenario.all_faults)
         try:
-            _carry(cluster, experiment, options, recorder)
+            _run_traffic(cluster, experiment, options, recorder)
             seconds = cluster.now
             timeline = recorder.finish(seconds) if recorder else None
             counters = _settled_counters(lab)
@@ -129,13 +129,13 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         )
 
 
-def _carry(
+def _run_traffic(
     cluster: LabCluster, experiment: Experiment, options: RunOptions, recorder: LabRecorder | None
 ) -> None:
     def report() -> None:
         asked = cluster.now
         options.on_progress(experiment.bytes_delivered())
-        # With many flows the asking takes time, which must stay a small part of the whole.
+        # Asking many flows takes time, so report rarely enough to keep that a small share.
         cluster.call_at(asked + max(_REPORT_SECONDS, 20 * (cluster.now - asked)), report)
 
     def record() -> None:

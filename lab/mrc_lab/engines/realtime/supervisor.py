@@ -2,7 +2,7 @@
 
 Usage: python -m mrc_lab.engines.realtime.supervisor FOLDER LOCK_DESCRIPTOR
 
-Standard input is a lifeline: when it closes the lab ends, unless something was written first.
+Standard input is a pipe from the parent. The lab ends when it closes, unless it was written to.
 It also ends if its folder is removed, since nothing could reach it or stop it then.
 """
 
@@ -20,36 +20,36 @@ from mrc_lab.engines import namespace
 from mrc_lab.engines.folder import LabFolder, host_interfaces, switch_options
 from mrc_lab.engines.realtime.controller import Controller
 from mrc_lab.engines.realtime.processes import Processes, Service, prepare_process
-from mrc_lab.engines.realtime.wires import Patch, Wires, open_patches
+from mrc_lab.engines.realtime.wires import ExternalPort, Wires, open_external_ports
 
 _FOLDER_CHECK_SECONDS = 1
 
 
 class Supervisor:
-    def __init__(self, folder: LabFolder, lock: int, patches: list[Patch]) -> None:
+    def __init__(self, folder: LabFolder, lock: int, external: list[ExternalPort]) -> None:
         self._folder = folder
         self._lock = lock
         self._spec = folder.spec
-        self._patches = patches
+        self._external = external
         self._service = Service()
         self._processes = Processes(folder.log)
 
     def run(self) -> NoReturn:
         fabric = self._spec.fabric
         wires = Wires(self._folder, self._service, self._set_power)
-        for patch in self._patches:
-            patch.connect(self._service)
+        for port in self._external:
+            port.connect(self._service)
         if self._spec.engine == "embedded":
-            Program(self._folder.pipeline.device_config)  # Compiled once, for all that are forked.
+            Program(self._folder.pipeline.device_config)  # The forked switches share this compile.
         for switch in topology.switches(fabric):
             if switch.name not in fabric.external:
                 self._set_power(switch, True)
         for host in range(fabric.host_count):
             self._processes.start(topology.host_name(host), partial(self._run_agent, host))
         self._processes.start("controller", lambda: Controller(self._folder).run())
-        self._service.watch(sys.stdin, self._on_lifeline)
+        self._service.watch(sys.stdin, self._on_parent_pipe)
         self._check_folder()
-        operations = wires.operations | {"endings": self._processes.endings}
+        operations = wires.operations | {"endings": self._processes.exits}
         self._service.serve(self._folder.socket("wires"), operations)
 
     def _run_switch(self, switch: Switch) -> NoReturn:
@@ -69,11 +69,11 @@ class Supervisor:
         else:
             self._processes.stop(switch.name)
 
-    def _on_lifeline(self) -> None:
+    def _on_parent_pipe(self) -> None:
         if os.read(0, 1):
             self._service.unwatch(sys.stdin)
             return
-        self._processes.stop_all()  # First, or one might still write into the folder.
+        self._processes.stop_all()  # A live process might still write into the folder.
         if self._folder.is_claimed_by(self._lock):
             self._folder.remove()
         os._exit(0)
@@ -87,10 +87,10 @@ class Supervisor:
 if __name__ == "__main__":
     try:
         folder = LabFolder(Path(sys.argv[1]))
-        patches = open_patches(folder.spec.fabric)
+        external = open_external_ports(folder.spec.fabric)
         namespace.isolate()
         namespace.contain()
         prepare_process()
-        Supervisor(folder, int(sys.argv[2]), patches).run()
+        Supervisor(folder, int(sys.argv[2]), external).run()
     except (MrcError, OSError) as error:
         sys.exit(str(error))

@@ -32,7 +32,7 @@ class _ClassicFilter(nlmsg):  # type: ignore[misc]
 
 class Veths:
     def __init__(self) -> None:
-        # Before any link is up, or the kernel's neighbour discovery would cross the lab.
+        # Turn IPv6 off before any link is up, or neighbour discovery would cross the lab.
         with suppress(OSError):
             Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
         self._netlink = IPRoute()
@@ -55,7 +55,7 @@ class Veths:
         self._netlink.link("del", index=socket.if_nametoindex(name))
 
     def set_up(self, name: str, up: bool) -> None:
-        """Never take BMv2's own end down: that stalls the whole switch."""
+        """Sets the link state. Taking BMv2's own end down stalls the whole switch, so never do."""
         self._netlink.link("set", index=socket.if_nametoindex(name), state="up" if up else "down")
 
     def set_loss(self, name: str, share: float) -> None:

@@ -16,13 +16,13 @@ from mrc_fabric.topology import End, Link
 from mrc_host.channel import Channel
 from mrc_lab.engines.capture import Capture
 from mrc_lab.engines.folder import LabFolder, interface_name
-from mrc_lab.engines.injection import Convergence, FaultBoard
+from mrc_lab.engines.injection import Convergence, FaultInjector
 from mrc_lab.engines.realtime.processes import Service
 from mrc_lab.engines.realtime.veth import Veths
 from mrc_lab.replacing import replacing
 from mrc_lab.scenario.faults import Fault
 
-_HEADROOM = 128  # For an SRH, a timestamp and an immediate.
+_HEADROOM = 128  # This leaves room for an SRH, a timestamp and an immediate.
 
 _FRAMES_PER_READ = 4096
 
@@ -39,10 +39,10 @@ class Wires:
         self._fabric = fabric = folder.spec.fabric
         self._service = service
         self._veths = Veths()
-        plant = Convergence(fabric, self, service.call_after, Announcer(folder).announce)
-        self._board = FaultBoard(fabric, plant, service.call_after)
+        backend = Convergence(fabric, self, service.call_after, RerouteNotifier(folder).notify)
+        self._injector = FaultInjector(fabric, backend, service.call_after)
         self._recorders: dict[str, Recorder] = {}
-        # No larger than needed: BMv2's receive ring holds fewer frames as the MTU grows.
+        # Keep the MTU small, because BMv2's receive ring holds fewer frames as it grows.
         mtu = fabric.data_frame + _HEADROOM
         for link in topology.links(fabric):
             self._veths.add(interface_name(link.lower), interface_name(link.upper), mtu)
@@ -72,18 +72,18 @@ class Wires:
             names = {switch.name for switch in fault.switches(self._fabric)}
             if fault.action == "reboot" and (external := names & set(self._fabric.external)):
                 raise InputError(f"{min(external)} is external, so the lab cannot reboot it")
-        return [self._board.add(fault) for fault in parsed]
+        return [self._injector.add(fault) for fault in parsed]
 
     def _clear_faults(self, numbers: list[int]) -> list[int]:
-        present = self._board.faults
+        present = self._injector.faults
         if unknown := set(numbers) - set(present):
             raise InputError(f"no fault {min(unknown)}; `mrc fault list` shows those in force")
         for number in numbers or present:
-            self._board.clear(number)
+            self._injector.clear(number)
         return numbers or list(present)
 
     def _faults(self) -> dict[int, dict[str, Any]]:
-        return {number: fault.to_json() for number, fault in self._board.faults.items()}
+        return {number: fault.to_json() for number, fault in self._injector.faults.items()}
 
     def _start_capture(self, directory: str, purpose: str = "") -> None:
         """Replaces the capture that has the same purpose, and leaves any other running."""
@@ -136,15 +136,15 @@ class Recorder:
             self._problem = problem
 
 
-class Announcer:
+class RerouteNotifier:
     """Tells the controller which links ECMP must avoid."""
 
     def __init__(self, folder: LabFolder) -> None:
         self._folder = folder
-        self._caller = ThreadPoolExecutor(1)  # Faults keep their times while switches are written.
+        self._caller = ThreadPoolExecutor(1)  # A slow controller must not delay the next fault.
         folder.failed_links_file.unlink(missing_ok=True)
 
-    def announce(self, failed: frozenset[str]) -> None:
+    def notify(self, failed: frozenset[str]) -> None:
         with replacing(self._folder.failed_links_file) as file:
             json.dump(sorted(failed), file)
         self._caller.submit(self._call)
@@ -159,7 +159,7 @@ class Announcer:
 
 
 @dataclass(frozen=True)
-class Patch:
+class ExternalPort:
     """Joins one port of an external switch to the lab.
 
     The user's interface is opened before the lab leaves their network namespace, and frames are
@@ -176,9 +176,9 @@ class Patch:
         service.watch(self.outside, partial(_copy, self.outside, inside))
 
 
-def open_patches(fabric: Fabric) -> list[Patch]:
+def open_external_ports(fabric: Fabric) -> list[ExternalPort]:
     return [
-        Patch(Interface(name), End(switch, port))
+        ExternalPort(Interface(name), End(switch, port))
         for switch, external in fabric.external.items()
         for port, name in external.ports.items()
     ]

@@ -30,7 +30,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0.0
-        self._times: list[float] = []  # A heap. Bare numbers keep a large one quick.
+        self._times: list[float] = []  # This heap holds bare numbers, which compare quickly.
         self._first: dict[float, Event] = {}
         self._others: defaultdict[float, deque[Event]] = defaultdict(deque)
 

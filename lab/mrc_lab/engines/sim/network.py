@@ -70,7 +70,7 @@ class Network:
         return all(switch.idle for switch in self._switches.values())
 
     def request(self, host: str, operation: str, **arguments: Any) -> Any:
-        """What an operator would ask of a host's agent."""
+        """Performs an operation that an operator would ask of a host's agent."""
         node = self.hosts[topology.find_host(self._fabric, host)]
         reply = node.endpoint.operations(lambda: self.clock.now)[operation](**arguments)
         node.poll()
@@ -101,7 +101,7 @@ class Network:
                     write_entry(datapath, entry, kind)
 
     def counters(self) -> dict[str, SwitchCounters]:
-        """Of the switches that have seen a frame since they last started."""
+        """Reads the counters of each switch that has seen a frame since it last started."""
         return {
             switch.name: read_counters(
                 partial(self._read_cells, node.datapath),
@@ -121,7 +121,8 @@ class Network:
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
         entries = map(self._bind, self._entries(switch, self._failed))
-        for entry in {entry.key: entry for entry in entries}.values():  # The later one stands.
+        # The last entry for a key wins.
+        for entry in {entry.key: entry for entry in entries}.values():
             write_entry(datapath, entry)
         return datapath
 
@@ -134,7 +135,7 @@ class Network:
         return build_entries(self._fabric, self.timing, switch, failed)
 
     def _wire(self, node: str, port: int) -> Wire:
-        """A user's program may send to a port that has no cable."""
+        """Returns a port's wire, even if it has no cable: a user's program may send there."""
         end = End(node, port)
         if end not in self._wires:
             far = self._far_ends.get(end)
@@ -146,13 +147,13 @@ class Network:
         return self._wires[end]
 
 
-@lru_cache(1)  # For a sweep, whose runs may be shorter than loading is.
+@lru_cache(1)  # A sweep's runs can be shorter than loading the program is.
 def _load(device_config: bytes, p4info: str) -> tuple[Program, Schema]:
     return Program(device_config), Schema(p4info)
 
 
 def write_entry(datapath: Datapath, entry: Entry, kind: str = "insert") -> None:
-    """The entry must be bound already. `kind` is insert, modify or delete."""
+    """Inserts, modifies or deletes an entry that is already bound, without P4Runtime."""
     table = datapath.tables[entry.table]
     if entry.is_default:
         table.set_default(entry.action, entry.params)

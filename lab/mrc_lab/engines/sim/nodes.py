@@ -22,7 +22,7 @@ class Wire:
     byte_time: float
     delay: float
     random: Callable[[], float]
-    receive: Callable[[int, bytes], None] = lambda port, frame: None  # At the far end.
+    receive: Callable[[int, bytes], None] = lambda port, frame: None  # The far end's handler.
     far_port: int = 0
     record: Callable[[float, bytes], None] | None = None
     loss: float = 0.0
@@ -39,7 +39,7 @@ class Wire:
         clock.add(end + self.delay, (self.receive, self.far_port, frame))
 
     def pause(self) -> None:
-        """For the gap between two frames."""
+        """Keeps the wire busy for the gap between two frames."""
         self.free_at = max(self.free_at, self.clock.now) + WIRE_OVERHEAD * self.byte_time
 
 
@@ -67,7 +67,7 @@ class SimSwitch:
     def __init__(
         self, clock: Clock, boot: Callable[[], Datapath], wire_at: Callable[[int], Wire]
     ) -> None:
-        self.datapath: Datapath | None = None  # Booted by its first frame: many see none.
+        self.datapath: Datapath | None = None  # It boots on its first frame, as many see none.
         self._on = True
         self._clock = clock
         self._boot = boot
@@ -116,7 +116,7 @@ class SimSwitch:
         port.depths[-rank] = depth = port.depths[-rank] - 1
         frame, more = self.datapath.egress(state, port.number, enqueued_at, depth_in, depth, now)
         if frame is None:
-            wire.pause()  # So that time passes even if a program recirculates for ever.
+            wire.pause()  # Time must pass even if a program recirculates for ever.
         else:
             wire.send(frame)
         if waiting:

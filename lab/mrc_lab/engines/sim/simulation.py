@@ -11,7 +11,7 @@ from mrc_fabric import Fabric, topology
 from mrc_host.send_log import Departure
 from mrc_host.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
-from mrc_lab.engines.injection import Convergence, FaultBoard
+from mrc_lab.engines.injection import Convergence, FaultInjector
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.engines.sim.nodes import SimHost
@@ -23,7 +23,7 @@ from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
 
 _EVENTS_PER_REPORT = 20_000
-_EVENTS_PER_QP_ASKED = 200  # So that with many QPs, reporting stays a small part of the work.
+_EVENTS_PER_QP_ASKED = 200  # This keeps reporting cheap when there are many QPs.
 _MAX_DRAIN_EVENTS = 100_000
 
 # A reading costs in proportion to the ports, so a larger fabric than this is read less often.
@@ -37,10 +37,10 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
     cluster = SimCluster()
     network = Network(fabric, pipeline, scenario.seed, cluster.on_completion, capture)
     cluster.network, clock, base_rtt = network, network.clock, network.timing.base_rtt
-    plant = Convergence(fabric, network, clock.call_after, network.reroute)
-    board = FaultBoard(fabric, plant, clock.call_after, base_rtt)
+    backend = Convergence(fabric, network, clock.call_after, network.reroute)
+    injector = FaultInjector(fabric, backend, clock.call_after, base_rtt)
     for fault in scenario.all_faults:
-        board.add(fault)
+        injector.add(fault)
     experiment = Experiment(cluster, scenario, options.fill)
     experiment.cut_logs(0)
     recorder = None
@@ -55,7 +55,7 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
     while clock.run(unfinished, max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(cluster.qps))):
         options.on_progress(experiment.bytes_delivered())
     seconds = clock.now
-    clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So that the counters add up.
+    clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # Drain, so the counters add up.
     if capture:
         capture.flush()
     return Result(
@@ -90,7 +90,7 @@ class _Qp(NamedTuple):
         self, source: _Buffer, span: range, target: RemoteRegion, at: int, immediate: int | None
     ) -> int:
         data, now = source.memory[span.start : span.stop], self.clock.now
-        # Not at once: it could complete this write before its caller has the work id.
+        # Poll later, or the write could complete before its caller has the work id.
         self.clock.call_at(now, self.host.poll)
         return self.host.endpoint.write(
             self.qpns[0], data, target.address + at, target.key, now, immediate
@@ -109,7 +109,7 @@ class _Qp(NamedTuple):
 class SimCluster(Cluster):
     """Simulated hosts, as a workload sees them."""
 
-    network: Network  # Set once it is built, since that needs `on_completion`.
+    network: Network  # It is set later, because building it needs `on_completion`.
 
     @property
     def now(self) -> float:
@@ -148,13 +148,13 @@ class SimRecorder:
         self._due = base_rtt
 
     def poll(self, now: float) -> None:
-        """Call it between any two events."""
+        """Takes any samples that are due. Call it between every two events."""
         if now < self._due:
             return
         hosts, switches = self._recording.hosts, self._recording.switches
         for track, read in ((hosts, self._read_hosts), (switches, self._read_switches)):
             if track.due <= now:
-                # Just one event has passed since it was due, however long the fabric lay idle.
+                # Only one event has run since the sample was due, so it holds for the whole gap.
                 sample = read(now)
                 while track.due <= now:
                     track.add(sample._replace(time=track.due))

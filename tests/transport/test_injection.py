@@ -1,7 +1,7 @@
 import pytest
 
 from mrc_fabric import Fabric
-from mrc_lab.engines.injection import FaultBoard
+from mrc_lab.engines.injection import FaultInjector
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.scenario.faults import Fault
 
@@ -12,8 +12,8 @@ LINK = {"link": ["h0", "*"]}
 class Recorder:
     def __init__(self, *faults):
         self.clock, self.events = Clock(), []
-        self.board = FaultBoard(FABRIC, self, self.clock.call_after)
-        self.numbers = [self.board.add(Fault.from_values(fault)) for fault in faults]
+        self.injector = FaultInjector(FABRIC, self, self.clock.call_after)
+        self.numbers = [self.injector.add(Fault.from_values(fault)) for fault in faults]
         self.clock.advance(10.5)
 
     def set_link(self, link, loss, carrier):
@@ -46,11 +46,11 @@ def test_overlapping_reboots_are_one():
 def test_a_flap_is_down_for_half_of_each_period_and_ends_up():
     recorder = Recorder(LINK | {"action": "flap", "period": "2s", "at": "1s", "for": "2.5s"})
     assert recorder.events == [(1, 1, False), (2, 0, True), (3, 1, False), (3.5, 0, True)]
-    assert not recorder.board.faults
+    assert not recorder.injector.faults
 
 
 def test_clearing_ends_a_flap():
     recorder = Recorder(LINK | {"action": "flap", "period": "2s"})
-    recorder.board.clear(*recorder.numbers)
+    recorder.injector.clear(*recorder.numbers)
     recorder.clock.advance(10)
     assert recorder.events[-2:] == [(10, 1, False), (10.5, 0, True)]
