@@ -13,7 +13,7 @@ from mrc_lab.console import monitor
 from mrc_lab.console.monitor import History
 from mrc_lab.console.readings import Traffic
 from mrc_lab.engines.realtime.runner import run_on_lab
-from mrc_lab.timeline.recording import Sample, Window
+from mrc_lab.timeline.recording import Sample, SlidingWindow
 from mrc_lab.waiting import wait_for
 from mrc_lab.workloads import payloads
 from mrc_lab.workloads.experiment import RunOptions
@@ -125,11 +125,11 @@ def test_a_change_from_the_command_line_shows(mrc, console, lab):
 )
 def test_it_slows_only_for_traffic_that_lacks_cpu(monkeypatch, idle, busiest_link, seconds):
     monkeypatch.setattr(monitor, "_machine_times", iter([(900, 1000), (900 + idle, 1200)]).__next__)
-    assert monitor.Pace().period(busiest_link) == seconds
+    assert monitor.RefreshPolicy().period(busiest_link) == seconds
 
 
 def test_a_day_of_history_keeps_only_its_last_minute():
-    window, history = Window(60, 0), History(60)
+    window, history = SlidingWindow(60, 0), History(60)
     fault = Fault.from_values(CUT)
     for second in range(1, 86_400, 5):
         window.add(Sample(second, {"n": second}, {}))

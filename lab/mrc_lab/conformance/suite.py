@@ -52,7 +52,7 @@ def run_suite(
         scratch = tempfile.TemporaryDirectory(prefix="mrc-ptf-", ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(scratch))
         if request.target:
-            target = _foreign_target(request, request.target)
+            target = _external_target(request, request.target)
             target_file, tolerances = request.target.absolute(), target.tolerances
             expected_failures = target.expected_failures
             wrapper, ports = [], port_options(target.ports, target.device_socket)
@@ -71,8 +71,8 @@ def run_suite(
         about = {"mrc_lab": version("mrc-lab"), "ptf": version("ptf")}
         waiting, verdicts = {case.name: case for case in request.chosen}, []
         ptf = ptf_command(request.chosen, request.shuffle, folder, tolerances.case_timeout)
-        patience = tolerances.case_timeout + _GRACE_SECONDS
-        for record in records([*wrapper, *ptf, *ports], folder, target_file, patience):
+        max_silence = tolerances.case_timeout + _GRACE_SECONDS
+        for record in records([*wrapper, *ptf, *ports], folder, target_file, max_silence):
             if "fatal" in record:
                 raise (InputError if record["bad_input"] else MrcError)(record["fatal"])
             if "about" in record:
@@ -84,11 +84,11 @@ def run_suite(
             )
             on_verdict(verdicts[-1])
         if waiting:
-            said = log_tail(folder)
+            tail = log_tail(folder)
             if not verdicts:
-                raise MrcError(f"PTF ran no case: {said}")
+                raise MrcError(f"PTF ran no case: {tail}")
             verdicts += [
-                Verdict(case, "error", detail=f"not run, because PTF ended: {said}")
+                Verdict(case, "error", detail=f"not run, because PTF ended: {tail}")
                 for case in waiting.values()
             ]
     report = Report(about, verdicts)
@@ -106,7 +106,7 @@ def _prepare_output(path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _foreign_target(request: Request, path: Path) -> Target:
+def _external_target(request: Request, path: Path) -> Target:
     from mrc_fabric.interfaces import Interface
 
     if request.p4 or request.engine != "auto":
@@ -166,7 +166,7 @@ def port_options(ports: Mapping[int, str], device_socket: str | None) -> list[st
 
 
 def records(
-    command: list[str], folder: Path, target: Path, patience: float
+    command: list[str], folder: Path, target: Path, max_silence: float
 ) -> Iterator[dict[str, Any]]:
     """What the cases report, as they end. PTF is stopped if it stays silent too long."""
     from mrc_lab.engines.namespace import end_with_parent
@@ -190,11 +190,11 @@ def records(
                 *whole, partial = (partial + lines.read()).split("\n")
                 yield from map(json.loads, whole)
                 silence = 0 if whole else silence + _TICK_SECONDS
-                if silence > patience:
+                if silence > max_silence:
                     output.write(
-                        f"\nit was stopped after {patience:g} s without a verdict\n".encode()
+                        f"\nit was stopped after {max_silence:g} s without a verdict\n".encode()
                     )
-                if ended or silence > patience:
+                if ended or silence > max_silence:
                     return
                 with suppress(subprocess.TimeoutExpired):
                     ptf.wait(_TICK_SECONDS)
@@ -204,5 +204,5 @@ def records(
 
 
 def log_tail(folder: Path) -> str:
-    said = (folder / "output").read_text(errors="replace").strip().splitlines()
-    return said[-1] if said else "no message"
+    tail = (folder / "output").read_text(errors="replace").strip().splitlines()
+    return tail[-1] if tail else "no message"

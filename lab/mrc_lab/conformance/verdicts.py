@@ -47,14 +47,14 @@ class Report:
 
 def judge(seen: Verdict, required: Sequence[str], expected_failures: Mapping[str, str]) -> Verdict:
     """An expected failure that passes is a failure, so that the list cannot go stale."""
-    excuse = next(
+    reason = next(
         (why for name, why in expected_failures.items() if seen.case.answers_to(name)), None
     )
     if seen.outcome == "skipped" and any(map(seen.case.answers_to, required)):
         return replace(seen, outcome="failed", detail=f"required, but skipped: {seen.detail}")
-    if excuse is not None and seen.outcome == "failed":
-        return replace(seen, outcome="xfailed", detail=f"{excuse or 'as expected'}\n{seen.detail}")
-    if excuse is not None and seen.outcome == "passed":
+    if reason is not None and seen.outcome == "failed":
+        return replace(seen, outcome="xfailed", detail=f"{reason or 'as expected'}\n{seen.detail}")
+    if reason is not None and seen.outcome == "passed":
         return replace(
             seen,
             outcome="failed",

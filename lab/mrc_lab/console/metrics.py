@@ -129,14 +129,14 @@ def _links(lab: Lab) -> Iterator[Metric]:
 
 
 def _hosts(lab: Lab) -> Iterator[Metric]:
-    news = ask_hosts(lab)
+    hosts = ask_hosts(lab)
     paths = GaugeMetricFamily("mrc_paths", "Paths in each state.", labels=["from", "to", "state"])
-    for pair in news.pairs:
+    for pair in hosts.pairs:
         for state, number in Counter(path["state"] for path in pair.paths).items():
             paths.add_metric([pair.source, pair.target, state], number)
     findings = GaugeMetricFamily(
         "mrc_prober_finding", "What the latest probes blame.", labels=["kind", "name", "state"]
     )
-    for finding in news.health.findings if news.health else ():
+    for finding in hosts.health.findings if hosts.health else ():
         findings.add_metric([finding.kind, finding.name, finding.state], 1)
     yield from (paths, findings)

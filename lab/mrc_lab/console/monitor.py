@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from mrc_fabric import Fabric, MrcError
 from mrc_fabric.units import format_size
-from mrc_lab.console.readings import WINDOW_SECONDS, HostNews, Traffic, ask_hosts
+from mrc_lab.console.readings import WINDOW_SECONDS, HostState, Traffic, ask_hosts
 from mrc_lab.console.transfers import Transfer, Transfers
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import Ends, ask_quickly
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 _MOST_MARKS = 100
 
 USUAL_SECONDS = 1.0
-SPARING_SECONDS = 4.0
+SLOW_SECONDS = 4.0
 
 _FULL_LINK = 0.95
 _LEAST_IDLE = 0.1
@@ -50,21 +50,21 @@ class Snapshot:
     starved: str | None  # The process that is short of CPU, if that is what limits the traffic.
     faults: dict[int, Fault]  # In force.
     problems: dict[str, str]  # By switch, or "controller".
-    hosts: HostNews
+    hosts: HostState
     transfers: list[Transfer]
 
 
-class Watch:
+class LabSession:
     """One lab, from when the console finds it until it goes away."""
 
     def __init__(self, folder: LabFolder) -> None:
         """Raises MrcError or OSError while the lab is still starting."""
         self._folder = folder
-        self._born = self._birth()
+        self._started_at = self._start_time()
         self.lab = Lab(folder)
         self.transfers = Transfers(self.lab)
         self._traffic = Traffic(self.lab)
-        self._pace = Pace()
+        self._refresh = RefreshPolicy()
         self._cpu = CpuMonitor(folder)
         self._history = History(WINDOW_SECONDS)
         self._trimming = describe_trimming(self.lab.fabric)
@@ -73,7 +73,7 @@ class Watch:
     def is_current(self) -> bool:
         """False for a lab that has ended, even if another has taken its name."""
         try:
-            return self._folder.is_running() and self._birth() == self._born
+            return self._folder.is_running() and self._start_time() == self._started_at
         except OSError:
             return False
 
@@ -98,7 +98,7 @@ class Watch:
             problems = {"controller": f"{error}, so links and queues cannot be read"}
         with self._recording:
             faults, now = self.lab.faults(), time.monotonic()
-            self._history.see(now, faults)
+            self._history.update(now, faults)
             if (trimming := describe_trimming(fabric)) != self._trimming:
                 self._history.note(now, trimming)
                 self._trimming = trimming
@@ -112,16 +112,16 @@ class Watch:
             timeline=self._traffic.timeline(now),
             marks=marks,
             directions=directions,
-            period=self._pace.period(busiest),
+            period=self._refresh.period(busiest),
             queue_age=now - self._traffic.queues_read_at,
             starved=self._cpu.starved(busiest) if watched else None,
             faults=in_force,
             problems=problems,
-            hosts=ask_hosts(self.lab) if watched else HostNews([], None, "Asking the hosts…"),
+            hosts=ask_hosts(self.lab) if watched else HostState([], None, "Asking the hosts…"),
             transfers=self.transfers.latest(),
         )
 
-    def _birth(self) -> int:
+    def _start_time(self) -> int:
         return self._folder.socket("wires").stat().st_ctime_ns
 
 
@@ -136,53 +136,53 @@ def describe_trimming(fabric: Fabric) -> str:
 class Monitor:
     def __init__(self, folder: LabFolder) -> None:
         self.folder = folder
-        self.news: Snapshot | str = "Looking for the lab…"  # Text says why there is no snapshot.
-        self._watch: Watch | None = None
-        self._looked_at = -math.inf
-        self._hurried = threading.Event()
+        self.latest: Snapshot | str = "Looking for the lab…"  # Text says why there is no snapshot.
+        self._session: LabSession | None = None
+        self._viewed_at = -math.inf
+        self._refresh_asked = threading.Event()
 
-    def start(self, on_news: Callable[[], object]) -> None:
+    def start(self, on_update: Callable[[], object]) -> None:
         """`on_news` is called from another thread, after each reading."""
-        threading.Thread(target=self._run, args=(on_news,), daemon=True).start()
+        threading.Thread(target=self._run, args=(on_update,), daemon=True).start()
 
-    def look(self) -> None:
+    def note_viewer(self) -> None:
         """Says that a page is open. Until one is, the hosts are left alone."""
-        self._looked_at = time.monotonic()
+        self._viewed_at = time.monotonic()
 
-    def hurry(self) -> None:
+    def refresh_soon(self) -> None:
         """Has an action's effect shown soon, even at the slow pace."""
-        self._hurried.set()
+        self._refresh_asked.set()
 
-    def watch(self) -> Watch:
-        if (watch := self._watch) is None or not watch.is_current():
+    def session(self) -> LabSession:
+        if (session := self._session) is None or not session.is_current():
             raise MrcError(f"the lab named {self.folder.path.name} is not up")
-        return watch
+        return session
 
-    def _run(self, on_news: Callable[[], object]) -> NoReturn:
+    def _run(self, on_update: Callable[[], object]) -> NoReturn:
         while True:
             began = time.monotonic()
             try:
-                self.news = self._read()
+                self.latest = self._read()
             except (MrcError, OSError) as error:
-                self.news = f"The lab is not ready: {error}."
+                self.latest = f"The lab is not ready: {error}."
             except Exception as error:  # Or the page would stand still, and not say why.
                 _log.exception("cannot read the lab")
-                self.news = f"The console cannot read the lab: {error!r}"
-            on_news()
-            period = self.news.period if isinstance(self.news, Snapshot) else USUAL_SECONDS
+                self.latest = f"The console cannot read the lab: {error!r}"
+            on_update()
+            period = self.latest.period if isinstance(self.latest, Snapshot) else USUAL_SECONDS
             time.sleep(max(began + USUAL_SECONDS - time.monotonic(), _LEAST_REST))
-            self._hurried.wait(began + period - time.monotonic())
-            self._hurried.clear()
+            self._refresh_asked.wait(began + period - time.monotonic())
+            self._refresh_asked.clear()
 
     def _read(self) -> Snapshot | str:
-        if self._watch and not self._watch.is_current():
-            self._watch = None
+        if self._session and not self._session.is_current():
+            self._session = None
         if not self.folder.is_running():
             return (
                 f"No lab named {self.folder.path.name} is up. This page will carry on when it is."
             )
-        self._watch = self._watch or Watch(self.folder)
-        return self._watch.read(watched=time.monotonic() - self._looked_at < _UNWATCHED_AFTER)
+        self._session = self._session or LabSession(self.folder)
+        return self._session.read(watched=time.monotonic() - self._viewed_at < _UNWATCHED_AFTER)
 
 
 class History:
@@ -193,7 +193,7 @@ class History:
         self._open: dict[int, Mark] = {}
         self._closed: list[Mark] = []
 
-    def see(self, now: float, faults: Mapping[int, Fault]) -> None:
+    def update(self, now: float, faults: Mapping[int, Fault]) -> None:
         """Takes the lab's whole list. A fault's `at` counts from when it is first seen."""
         for number in self._open.keys() - faults.keys():
             if (mark := self._open.pop(number)).start <= now:
@@ -223,7 +223,7 @@ class History:
         ]
 
 
-class Pace:
+class RefreshPolicy:
     """How often to read the lab. With no core to spare, the console's CPU is the lab's loss."""
 
     def __init__(self) -> None:
@@ -234,7 +234,7 @@ class Pace:
         idle, total = _machine_times()
         is_busy = idle - self._idle < _LEAST_IDLE * (total - self._total)
         self._idle, self._total = idle, total
-        return SPARING_SECONDS if is_busy and 0 < busiest_link < _FULL_LINK else USUAL_SECONDS
+        return SLOW_SECONDS if is_busy and 0 < busiest_link < _FULL_LINK else USUAL_SECONDS
 
 
 def _machine_times() -> tuple[int, int]:

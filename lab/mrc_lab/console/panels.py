@@ -12,7 +12,7 @@ from typing import Any
 from mrc_fabric import Fabric, topology
 from mrc_lab import pages
 from mrc_lab.console.monitor import USUAL_SECONDS, Snapshot, describe_trimming
-from mrc_lab.console.readings import WINDOW_SECONDS, HostNews, Pair
+from mrc_lab.console.readings import WINDOW_SECONDS, HostState, Pair
 from mrc_lab.console.transfers import Transfer
 from mrc_lab.ops.health import Finding
 from mrc_lab.pages import Axis, Chart, Figure, Markup, count, percent, rate, tag
@@ -168,9 +168,9 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
 
 
 def _planes(now: Snapshot) -> Markup:
-    ailing = dict.fromkeys(now.problems, "not answering")
-    ailing |= faulty_parts(now.fabric, now.faults.values())
-    view = FabricView(now.directions, ailing, _trim_depth(now), "/s")
+    faulty = dict.fromkeys(now.problems, "not answering")
+    faulty |= faulty_parts(now.fabric, now.faults.values())
+    view = FabricView(now.directions, faulty, _trim_depth(now), "/s")
     carried = _latest(now.timeline.plane_load)
     busy = sum(carried.values()) if any(way.load for way in now.directions.values()) else 0
     captions = [percent(round(n / busy, 2)) if busy else "idle" for n in carried.values()]
@@ -207,14 +207,14 @@ def _latest(series: Series) -> dict[str, float]:
     return {name: values[-1] if values else 0 for name, values in series.values.items()}
 
 
-def path_counts(news: HostNews) -> Counter[str]:
-    return Counter(_STATES[path["state"]] for pair in news.pairs for path in pair.paths)
+def path_counts(hosts: HostState) -> Counter[str]:
+    return Counter(_STATES[path["state"]] for pair in hosts.pairs for path in pair.paths)
 
 
-def paths_panel(news: HostNews) -> Markup:
-    if not news.pairs:
-        return tag("p", news.refusal or "Nothing has been sent yet.", class_="quiet")
-    pairs, more = news.pairs, []
+def paths_panel(hosts: HostState) -> Markup:
+    if not hosts.pairs:
+        return tag("p", hosts.refusal or "Nothing has been sent yet.", class_="quiet")
+    pairs, more = hosts.pairs, []
     if len(pairs) > _MOST_PAIRS:
         pairs = sorted(pairs, key=lambda pair: all(p["state"] == "GOOD" for p in pair.paths))
         more = [tag("li", f"{len(pairs) - _MOST_PAIRS} more pairs are in `mrc paths`")]
@@ -223,9 +223,9 @@ def paths_panel(news: HostNews) -> Markup:
     return rows + tag("ul", *keys, *more, class_="legend")
 
 
-def prober_panel(news: HostNews) -> Markup:
-    if (health := news.health) is None:
-        return tag("p", news.refusal, class_="quiet")
+def prober_panel(hosts: HostState) -> Markup:
+    if (health := hosts.health) is None:
+        return tag("p", hosts.refusal, class_="quiet")
     rows = [_finding(finding) for finding in health.findings[:_MOST_FINDINGS]]
     rows += [tag("li", host, pages.badge("silent", "bad")) for host in health.silent_hosts]
     checked = f"{health.links - len(health.unchecked)} of {health.links} links checked"

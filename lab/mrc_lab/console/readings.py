@@ -19,13 +19,23 @@ from mrc_lab.ops.health import Health, check_health
 from mrc_lab.pages.planes import Direction
 from mrc_lab.timeline import Series, Timeline
 from mrc_lab.timeline.data import MAX_NAMES
-from mrc_lab.timeline.recording import CONGESTION, DEPTHS, OTHERS, Ledger, Readings, Sample, Window
+from mrc_lab.timeline.recording import (
+    CONGESTION,
+    DEPTHS,
+    OTHERS,
+    CounterTotals,
+    Readings,
+    Sample,
+    SlidingWindow,
+)
 
 WINDOW_SECONDS = 60
 
 # Queues are read as often as links, unless that would cost the lab more than this share of a core.
 _CPU_SHARE = 0.015
-_QUEUE_PATIENCE = 0.25  # After so long, the page goes out with the queues of the reading before.
+_QUEUE_WAIT_SECONDS = (
+    0.25  # After so long, the page goes out with the queues of the reading before.
+)
 _IPV6_HEADER = 40
 _ROCE_OVERHEAD = 78  # Ethernet, IPv6, UDP, BTH and ICRC.
 
@@ -41,13 +51,13 @@ class Traffic:
         self._fabric = lab.fabric
         self._gauges = Gauges(lab)
         before = self._gauges.read_queues(every_port=True)
-        self._ledger = Ledger(lab.fabric, before.queues)
+        self._totals = CounterTotals(lab.fabric, before.queues)
         self.queues_read_at = self._queues_due = before.time
         self._links_read_at = self._gauges.read_links().time
-        self._hosts = Window(WINDOW_SECONDS, self._links_read_at)
-        self._switches = Window(WINDOW_SECONDS, before.time)
+        self._hosts = SlidingWindow(WINDOW_SECONDS, self._links_read_at)
+        self._switches = SlidingWindow(WINDOW_SECONDS, before.time)
         self._payload_bits: Counter[str] = Counter()  # By host, and again by plane.
-        planes = self._ledger.planes
+        planes = self._totals.planes
         self._plane_of = {s.name: planes[s.plane] for s in topology.switches(lab.fabric)}
         self._reading: Future[QueueReading] | None = None
         self._loads: dict[Ends, float] = {}
@@ -59,9 +69,9 @@ class Traffic:
         self._read_links()
         if self._reading is None and self._links_read_at >= self._queues_due:
             self._reading = in_background(self._gauges.read_queues)
-        if self._reading and wait([self._reading], _QUEUE_PATIENCE).done:
+        if self._reading and wait([self._reading], _QUEUE_WAIT_SECONDS).done:
             reading, self._reading = self._reading, None
-            queues = self._enter_queues(*reading.result())
+            queues = self._add_queues(*reading.result())
         self._queues = queues
 
     def directions(self) -> dict[Ends, Direction]:
@@ -77,7 +87,7 @@ class Traffic:
         hosts = map(topology.host_name, range(self._fabric.host_count))
         return Timeline(
             goodput=_busiest(self._hosts.rates(h for h in hosts if h in self._payload_bits)),
-            plane_load=self._hosts.rates(self._ledger.planes),
+            plane_load=self._hosts.rates(self._totals.planes),
             queue_depth=self._switches.peaks(DEPTHS),
             congestion=self._switches.rates(CONGESTION),
             ports=[],
@@ -94,20 +104,20 @@ class Traffic:
                     self._payload_bits[name] += 8 * (octets - frames * _headers(self._fabric))
         self._hosts.add(Sample(now, dict(self._payload_bits), {}))
 
-    def _enter_queues(
+    def _add_queues(
         self, now: float, readings: Readings, cpu_seconds: float
     ) -> dict[Ends, Direction]:
         seconds, self.queues_read_at = now - self.queues_read_at, now
         self._queues_due = now + cpu_seconds / _CPU_SHARE
         earlier = {
-            ends: self._ledger.port(ends[0], port)
+            ends: self._totals.port(ends[0], port)
             for ends, port in self._gauges.ports.items()
             if port in readings.get(ends[0], ())
         }
-        self._switches.add(self._ledger.enter(now, readings))
+        self._switches.add(self._totals.add_readings(now, readings))
         queues = {}
         for ends, before in earlier.items():
-            after = self._ledger.port(ends[0], self._gauges.ports[ends])
+            after = self._totals.port(ends[0], self._gauges.ports[ends])
             queues[ends] = Direction(
                 depth=after.depth,
                 trimmed=(after.trimmed - before.trimmed) / seconds,
@@ -140,13 +150,13 @@ class Pair(NamedTuple):
     paths: list[dict[str, Any]]  # As `mrc paths --json` gives them.
 
 
-class HostNews(NamedTuple):
+class HostState(NamedTuple):
     pairs: list[Pair]  # Those that have carried data.
     health: Health | None
     refusal: str = ""  # Why there is none, such as a transport without paths or probes.
 
 
-def ask_hosts(lab: Lab) -> HostNews:
+def ask_hosts(lab: Lab) -> HostState:
     """It goes by the background probes, so nothing is sent for it."""
     ask = partial(lab.request, timeout=_TIMEOUT)
     try:
@@ -159,8 +169,8 @@ def ask_hosts(lab: Lab) -> HostNews:
                 continue  # The next reading names it as silent.
             pairs += [Pair(host, peer, state["paths"]) for peer, state in peers.items()]
     except MrcError as error:
-        return HostNews([], None, str(error))
-    return HostNews([pair for pair in pairs if any(p["sent"] for p in pair.paths)], health)
+        return HostState([], None, str(error))
+    return HostState([pair for pair in pairs if any(p["sent"] for p in pair.paths)], health)
 
 
 def in_background(work: Callable[[], _Outcome]) -> Future[_Outcome]:

@@ -18,7 +18,7 @@ from mrc_fabric import Fabric, InputError, MrcError, topology
 from mrc_fabric.schema import Name, Section, Size
 from mrc_fabric.units import format_size
 from mrc_lab.console import metrics, panels
-from mrc_lab.console.monitor import Monitor, Watch, describe_trimming
+from mrc_lab.console.monitor import LabSession, Monitor, describe_trimming
 from mrc_lab.console.readings import in_background
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.ops.trim import tune, with_trimming
@@ -78,14 +78,14 @@ class _Server:
     def __init__(self, folder: LabFolder) -> None:
         self._folder = folder
         self._frame = panels.frame(folder.path.name)
-        self._edition = time.time_ns()  # Unlike any of an earlier console's that a page may hold.
-        self._news_at = time.monotonic()
+        self._version = time.time_ns()  # Unlike any of an earlier console's that a page may hold.
+        self._updated_at = time.monotonic()
         self._fresh = asyncio.Event()
         self._rendered: bytes | None = None
         self._acting, self._scraping = asyncio.Lock(), asyncio.Lock()
         self._loop = asyncio.get_running_loop()
         self._monitor = Monitor(folder)
-        self._monitor.start(self._on_news)
+        self._monitor.start(self._on_update)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -95,12 +95,12 @@ class _Server:
             web.post("/actions/{action}", self._act),
         ]
 
-    def _on_news(self) -> None:
+    def _on_update(self) -> None:
         with suppress(RuntimeError):  # The loop has closed, and the process is ending.
             self._loop.call_soon_threadsafe(self._publish)
 
     def _publish(self) -> None:
-        self._edition, self._rendered, self._news_at = self._edition + 1, None, time.monotonic()
+        self._version, self._rendered, self._updated_at = self._version + 1, None, time.monotonic()
         self._fresh.set()
         self._fresh = asyncio.Event()
 
@@ -109,17 +109,17 @@ class _Server:
 
     async def _news(self, request: web.Request) -> web.Response:
         """Answers when there is something newer than the edition that the page has."""
-        self._monitor.look()
-        if request.query.get("after") == str(self._edition):
+        self._monitor.note_viewer()
+        if request.query.get("after") == str(self._version):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._fresh.wait(), _SLOW_SECONDS)
-        edition, news = {"edition": str(self._edition)}, self._monitor.news
-        if time.monotonic() - self._news_at >= _SLOW_SECONDS:
-            news = "The lab is not answering. This page will carry on when it does."
-        if isinstance(news, str):
-            return web.json_response(edition | {"problem": news})
+        version, latest = {"edition": str(self._version)}, self._monitor.latest
+        if time.monotonic() - self._updated_at >= _SLOW_SECONDS:
+            latest = "The lab is not answering. This page will carry on when it does."
+        if isinstance(latest, str):
+            return web.json_response(version | {"problem": latest})
         if self._rendered is None:  # Once, however many pages are open.
-            self._rendered = json.dumps(edition | {"panels": panels.render(news)}).encode()
+            self._rendered = json.dumps(version | {"panels": panels.render(latest)}).encode()
         return web.Response(body=self._rendered, content_type="application/json")
 
     async def _metrics(self, request: web.Request) -> web.Response:
@@ -138,13 +138,13 @@ class _Server:
             raise web.HTTPBadRequest(text="expected a JSON object")
         try:
             async with self._acting:
-                acting = in_background(lambda: action(self._monitor.watch(), values))
+                acting = in_background(lambda: action(self._monitor.session(), values))
                 outcome = await asyncio.wrap_future(acting)
         except InputError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except (MrcError, OSError) as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
-        self._monitor.hurry()
+        self._monitor.refresh_soon()
         return web.Response(text=outcome)
 
 
@@ -197,43 +197,43 @@ class _Trim(Section):
     enabled: bool | None = None
 
 
-def _transfer(watch: Watch, values: Values) -> str:
-    asked, fabric = _Transfer.from_values(values), watch.fabric()
+def _transfer(session: LabSession, values: Values) -> str:
+    asked, fabric = _Transfer.from_values(values), session.fabric()
     sender, receiver = _host(fabric, asked.sender), _host(fabric, asked.to)
-    watch.transfers.start([sender], receiver, asked.size)
+    session.transfers.start([sender], receiver, asked.size)
     return f"sending {format_size(asked.size)} from {sender} to {receiver}"
 
 
-def _incast(watch: Watch, values: Values) -> str:
+def _incast(session: LabSession, values: Values) -> str:
     """Every other host sends an equal part."""
-    asked, fabric = _Incast.from_values(values), watch.fabric()
+    asked, fabric = _Incast.from_values(values), session.fabric()
     receiver = _host(fabric, asked.to)
     hosts = map(topology.host_name, range(fabric.host_count))
     if not (senders := [host for host in hosts if host != receiver]):
         raise InputError("an incast needs a second host")
-    each = watch.transfers.start(senders, receiver, asked.size // len(senders)).each
+    each = session.transfers.start(senders, receiver, asked.size // len(senders)).each
     return f"sending {format_size(each)} from each other host to {receiver}"
 
 
-def _stop(watch: Watch, values: Values) -> str:
-    return "stopping the traffic" if watch.transfers.stop() else "nothing was being sent"
+def _stop(session: LabSession, values: Values) -> str:
+    return "stopping the traffic" if session.transfers.stop() else "nothing was being sent"
 
 
-def _fault(watch: Watch, values: Values) -> str:
-    watch.add_fault(fault := Fault.from_values(values))
+def _fault(session: LabSession, values: Values) -> str:
+    session.add_fault(fault := Fault.from_values(values))
     return str(fault)
 
 
-def _clear(watch: Watch, values: Values) -> str:
+def _clear(session: LabSession, values: Values) -> str:
     number = _Clear.from_values(values).number
-    cleared = watch.lab.clear_faults([] if number is None else [number])
+    cleared = session.lab.clear_faults([] if number is None else [number])
     return f"cleared fault {', '.join(map(str, cleared))}" if cleared else "no faults"
 
 
-def _trim(watch: Watch, values: Values) -> str:
+def _trim(session: LabSession, values: Values) -> str:
     if not (changes := _Trim.from_values(values).to_json()):
         raise InputError("threshold: expected a size, such as 16KiB, or auto")
-    tuned = tune(watch.lab, with_trimming(watch.fabric(), changes, None, {}))
+    tuned = tune(session.lab, with_trimming(session.fabric(), changes, None, {}))
     missed = "".join(f"; not applied yet: {problem}" for problem in tuned.problems.values())
     return f"{describe_trimming(tuned.fabric)}: {tuned.writes} table writes{missed}"
 
@@ -242,7 +242,7 @@ def _host(fabric: Fabric, name: str) -> str:
     return topology.host_name(topology.find_host(fabric, name))
 
 
-ACTIONS: dict[str, Callable[[Watch, Values], str]] = {
+ACTIONS: dict[str, Callable[[LabSession, Values], str]] = {
     "transfer": _transfer,
     "incast": _incast,
     "stop": _stop,

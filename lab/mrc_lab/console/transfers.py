@@ -65,11 +65,11 @@ class Transfers:
     def _run(self, transfer: Transfer) -> None:
         try:
             with ExitStack() as devices:  # Closing a device ends its writes and frees its memory.
-                transfer.state = self._carry(transfer, devices)
+                transfer.state = self._transfer(transfer, devices)
         except (MrcError, OSError) as error:
             transfer.error, transfer.state = str(error), "failed"
 
-    def _carry(self, transfer: Transfer, devices: ExitStack) -> Literal["intact", "stopped"]:
+    def _transfer(self, transfer: Transfer, devices: ExitStack) -> Literal["intact", "stopped"]:
         receiver = devices.enter_context(self._lab.device(transfer.receiver))
         senders = [devices.enter_context(self._lab.device(name)) for name in transfer.senders]
         qps = [connect(sender, receiver)[0] for sender in senders]

@@ -47,7 +47,7 @@ class Decoded:
         """RoCEv2 shares the port, and has other opcodes."""
         return self.bth["opcode"] in OPCODES if self.headers else self.is_on_port
 
-    def complain(self, problem: str) -> None:
+    def note_problem(self, problem: str) -> None:
         self.problem = self.problem or problem  # The first is the cause of the rest.
 
 
@@ -62,7 +62,7 @@ def decode(frame: Frame, ports: Collection[int], trimmed_dscps: Collection[int])
     if envelope.ips and (packet.is_on_port or envelope.ends_in):
         packet.trimmed = envelope.ips[0].dscp in trimmed_dscps
     if envelope.ends_in and len(frame.data) == frame.length:
-        packet.complain(f"the frame ends inside its {envelope.ends_in} header")
+        packet.note_problem(f"the frame ends inside its {envelope.ends_in} header")
     if envelope.udp and packet.is_on_port:
         _decode_transport(packet, envelope.udp)
     return packet
@@ -78,23 +78,25 @@ def _decode_transport(packet: Decoded, udp: Udp) -> None:
 
     if wire_end < whole_end and not packet.trimmed:
         packet.icrc_ok = False
-        packet.complain(
+        packet.note_problem(
             f"it is {whole_end - wire_end} bytes shorter than its headers say, "
             f"and DSCP {ips[0].dscp} does not mean trimmed"
         )
     elif udp.start + udp.length < inner.end and not borrows_length:
-        packet.complain(f"its UDP length is {udp.length}, but IP has {inner.end - udp.start} bytes")
+        packet.note_problem(
+            f"its UDP length is {udp.length}, but IP has {inner.end - udp.start} bytes"
+        )
 
     # The pad and the ICRC are no part of any header, however much of them was cut off.
     pad = data[start + 1] >> 4 & 3 if len(data) > start + 1 else 0
     body_end = whole_end - ICRC_SIZE - pad
     lacking = _read_headers(packet, data[start : max(start, min(body_end, captured_end))])
     if lacking and body_end <= captured_end:
-        packet.complain(f"it is too short for its {lacking.name}")
+        packet.note_problem(f"it is too short for its {lacking.name}")
     elif lacking is BTH and captured_end == wire_end:
-        packet.complain("it was trimmed inside its BTH, so its PSN is lost")
+        packet.note_problem("it was trimmed inside its BTH, so its PSN is lost")
     elif packet.payload_length and packet.is_mrc and packet.bth["opcode"] not in WRITES:
-        packet.complain(f"{packet.payload_length} bytes follow its last header")
+        packet.note_problem(f"{packet.payload_length} bytes follow its last header")
 
     if captured_end == whole_end:
         packet.icrc_ok = False
@@ -128,4 +130,4 @@ def _check_icrc(packet: Decoded, ip_packet: bytes, udp_start: int) -> None:
     found, right = ip_packet[-ICRC_SIZE:], compute_icrc(ip_packet[:-ICRC_SIZE], udp_start)
     packet.icrc, packet.icrc_ok = int.from_bytes(found), found == right
     if not packet.icrc_ok:
-        packet.complain(f"its ICRC should be 0x{right.hex()}")
+        packet.note_problem(f"its ICRC should be 0x{right.hex()}")

@@ -99,12 +99,12 @@ def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: Fabric
         (x1, y1), (x2, y2) = places[sender], places[receiver]
         return _across(x1 + share * (x2 - x1)), y1 + share * (y2 - y1)
 
-    told, queues, load = [name + (f": {fault}" if fault else "")], [], 0.0
+    tooltip, queues, load = [name + (f": {fault}" if fault else "")], [], 0.0
     for ends in ((lower, upper), (upper, lower)):
         if (way := view.directions.get(ends)) is None:
             continue
         load = max(load, way.load)
-        told.append(_describe(*ends, way, view.per))
+        tooltip.append(_describe(*ends, way, view.per))
         tone = "bad" if way.trimmed or way.dropped else "warn" if way.ecn_marked else "muted"
         if way.depth > 1 or tone != "muted":
             x, y = along(*ends, 0.5 if link.has_host else 0.33)
@@ -114,7 +114,7 @@ def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: Fabric
     ends_at = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
     return tag(
         "g",
-        tag("title", "\n".join(told)),
+        tag("title", "\n".join(tooltip)),
         tag("line", class_="reach", **ends_at),
         tag("line", class_=f"wire load-{sum(load >= least for least in _LOADS)}", **ends_at),
         *queues,
@@ -130,18 +130,18 @@ def _describe(sender: str, receiver: str, way: Direction, per: str) -> str:
     return f"{sender} to {receiver}: {', '.join(parts)}"
 
 
-def _draw_node(name: str, place: tuple[float, int], abreast: int, fault: str | None) -> Markup:
+def _draw_node(name: str, place: tuple[float, int], row_length: int, fault: str | None) -> Markup:
     x, y = _across(place[0]), place[1]
     title = tag("title", name + (f": {fault}" if fault else ""))
     if y == _HOST:
-        roomy = abreast <= _LABELS_IN_A_ROW
-        labelled = int(name[1:]) % -(-abreast // 8) == 0 or roomy
+        roomy = row_length <= _LABELS_IN_A_ROW
+        labelled = int(name[1:]) % -(-row_length // 8) == 0 or roomy
         label = tag("text", name, x=x, y=y + 17) if labelled else None
         return tag(
             "g", title, tag("circle", cx=x, cy=y, r=4 if roomy else 2.5), label, class_="host"
         )
-    width, text = (34, name.partition("-")[2]) if abreast <= 5 else (12, "")
-    if 5 < abreast <= _LABELS_IN_A_ROW:
+    width, text = (34, name.partition("-")[2]) if row_length <= 5 else (12, "")
+    if 5 < row_length <= _LABELS_IN_A_ROW:
         width, text = 17, name.rpartition("-")[2]
     box = tag(
         "rect", x=x, y=y - 9, width=width, height=18, rx=4, transform=f"translate({-width / 2})"

@@ -40,7 +40,7 @@ MAX_FAULTS = 1_000
 MAX_TOTAL_BYTES = 4 * 2**30  # Held in memory twice: at the senders and at the receivers.
 
 
-def _one_spelling(kind: object) -> object:
+def _normalize_kind(kind: object) -> object:
     if not isinstance(kind, str):
         return kind
     bare = "".join(filter(str.isalpha, kind.lower()))
@@ -50,7 +50,7 @@ def _one_spelling(kind: object) -> object:
 class Workload(Section):
     kind: Annotated[
         Literal["permutation", "all_to_all", "all_reduce", "training"],
-        BeforeValidator(_one_spelling),
+        BeforeValidator(_normalize_kind),
     ]
     name: str | None = None
     hosts: Annotated[tuple[Name, ...], Field(min_length=2)] | None = None
@@ -234,17 +234,17 @@ class Scenario(Section):
             raise KeyProblem(f"{problem}; a scenario needs traffic, workloads or both", "traffic")
         for number, traffic in enumerate(self.traffic):
             for key, host in [*(("from", name) for name in traffic.senders), ("to", traffic.to)]:
-                with _blaming("traffic", number, key):
+                with _located_at("traffic", number, key):
                     topology.find_host(self.fabric, host)
         for number, workload in enumerate(self.workloads):
-            with _blaming("workloads", number):
+            with _located_at("workloads", number):
                 workload.check(self.fabric)
         self._check_totals()
         for number, fault in enumerate(self.faults):
-            with _blaming("faults", number):
+            with _located_at("faults", number):
                 fault.check(self.fabric)
         if self.flaps:
-            with _blaming("flaps"):
+            with _located_at("flaps"):
                 Target(link=self.flaps.link).check(self.fabric)
         return self
 
@@ -264,7 +264,7 @@ class Scenario(Section):
 
 
 @contextmanager
-def _blaming(*location: str | int) -> Iterator[None]:
+def _located_at(*location: str | int) -> Iterator[None]:
     try:
         yield
     except (InputError, KeyProblem) as error:

@@ -15,7 +15,7 @@ from mrc_lab.studies.paper_catalog import EXPERIMENTS, Experiment
 from mrc_lab.studies.sweep import Sweep
 from mrc_lab.studies.sweep_results import Run, Spread, Variant
 
-_ABREAST = 2  # Narrower cards have no room for a fault's name.
+_CARDS_PER_ROW = 2  # Narrower cards have no room for a fault's name.
 
 
 def choose_experiments(names: Sequence[str]) -> list[Experiment]:
@@ -143,11 +143,13 @@ def render_paper(outcomes: Sequence[Outcome], seeds: int) -> str:
                 pages.table(*outcome.table()),
                 pages.notes(outcome.notes),
                 note=f"mrc paper {experiment.name}",
-                wide=len(experiment.contenders) > _ABREAST,
+                wide=len(experiment.contenders) > _CARDS_PER_ROW,
             )
         )
     about = f"on sim; the mean and range of {seeds} seed{'s' * (seeds > 1)}"
-    rows = (pages.grid(*cards[at : at + _ABREAST]) for at in range(0, len(cards), _ABREAST))
+    rows = (
+        pages.grid(*cards[at : at + _CARDS_PER_ROW]) for at in range(0, len(cards), _CARDS_PER_ROW)
+    )
     return pages.page("The MRC paper's experiments", *rows, subtitle=about)
 
 

@@ -10,8 +10,8 @@ from mrc_lab.report import scenario_text
 from mrc_lab.studies.sweep_results import (
     SweepResults,
     name_columns,
+    nonzero_figures,
     summary_table,
-    telling_figures,
     title_of,
     unit_of,
 )
@@ -60,7 +60,7 @@ def lay_out(sweep: SweepResults) -> Layout:
 
 def figure_cards(sweep: SweepResults, layout: Layout) -> Iterator[Markup]:
     summaries = {variant.label: sweep.summary(variant.label) for variant in sweep.variants}
-    for figure in telling_figures(sweep):
+    for figure in nonzero_figures(sweep):
         means = {label: one[figure].mean for label, one in summaries.items() if figure in one}
         series = {
             name: [means.get(labels.get(category, "")) for category in layout.categories]
@@ -117,7 +117,7 @@ def _summary_card(sweep: SweepResults, *, numbered: bool) -> Markup:
 
 
 def _runs_card(sweep: SweepResults) -> Markup:
-    figures, (names, cells) = telling_figures(sweep), name_columns(sweep)
+    figures, (names, cells) = nonzero_figures(sweep), name_columns(sweep)
     rows = (
         (
             *cells(run.variant),

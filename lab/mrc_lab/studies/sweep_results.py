@@ -206,7 +206,7 @@ def title_of(figure: str) -> str:
     return " ".join(words).replace("ecn marked", "ECN-marked") or "time"
 
 
-def telling_figures(sweep: SweepResults) -> list[str]:
+def nonzero_figures(sweep: SweepResults) -> list[str]:
     """Those that are not zero in every run."""
     return [name for name in sweep.figure_names if any(r.figures.get(name) for r in sweep.runs)]
 
@@ -224,7 +224,7 @@ def name_columns(sweep: SweepResults) -> tuple[list[str], Callable[[Variant], li
 
 
 def summary_table(sweep: SweepResults) -> Table:
-    figures, (names, cells) = telling_figures(sweep), name_columns(sweep)
+    figures, (names, cells) = nonzero_figures(sweep), name_columns(sweep)
     rows = []
     for variant in sweep.variants:
         runs, summary = sweep.runs_of(variant.label), sweep.summary(variant.label)

@@ -54,7 +54,7 @@ class Worker:
 
     def run(self, job: Job) -> Outcome:
         try:
-            process = self._living_process()
+            process = self._running_process()
         except (OSError, MrcError) as error:
             return f"its process could not start: {error}"
         assert process.stdin and process.stdout
@@ -75,7 +75,7 @@ class Worker:
         except (OSError, ValueError, EOFError, pickle.UnpicklingError):  # Its pipes have closed.
             _end(process)
             late = f"it was stopped after {format_duration(job.timeout or 0)}"
-            outcome = late if overdue.is_set() else _cause_of_death(process.returncode)
+            outcome = late if overdue.is_set() else _exit_reason(process.returncode)
         alarm.cancel()
         alarm.join()
         return outcome
@@ -87,7 +87,7 @@ class Worker:
             if self._process:
                 _end(self._process)
 
-    def _living_process(self) -> "subprocess.Popen[bytes]":
+    def _running_process(self) -> "subprocess.Popen[bytes]":
         with self._lock:
             if self._closed:
                 raise MrcError("the sweep has ended")
@@ -103,7 +103,7 @@ class Worker:
 
 def serve() -> None:
     """The worker's own side. It ends, even in mid-run, when its parent does."""
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A stray print must not land among the replies.
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
@@ -122,7 +122,7 @@ def serve() -> None:
         replies.flush()
 
 
-def _leave(*_: object) -> None:
+def _exit_on_signal(*_: object) -> None:
     """Runs the clean-ups, which a second signal must not cut short."""
     signal.signal(signal.SIGTERM, lambda *_: None)
     sys.exit(128 + signal.SIGTERM)
@@ -154,7 +154,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
             pipe.close()
 
 
-def _cause_of_death(status: int) -> str:
+def _exit_reason(status: int) -> str:
     if status >= 0:
         return f"its process ended with status {status}"
     hint = ", as happens when memory runs out" if status == -9 else ""

@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     totals: Mapping[str, float]  # Running counts. One that is absent is still zero.
     peaks: Mapping[str, float]  # The most seen since the sample before.
 
-    def absorb(self, earlier: "Sample") -> "Sample":
+    def merged_with(self, earlier: "Sample") -> "Sample":
         peaks = {name: max(peak, earlier.peaks.get(name, 0)) for name, peak in self.peaks.items()}
         return self._replace(peaks=peaks)
 
@@ -46,7 +46,7 @@ class Track:
         samples.append(sample)
         if len(samples) > self._capacity:
             pairs = zip(samples[1::2], samples[2::2], strict=True)
-            samples[1:] = [later.absorb(earlier) for earlier, later in pairs]
+            samples[1:] = [later.merged_with(earlier) for earlier, later in pairs]
             self._interval = (sample.time - samples[0].time) / (len(samples) - 1)
         self.due = sample.time + self._interval
 
@@ -54,7 +54,7 @@ class Track:
         """A sliver of time would show one packet as a huge rate, so it joins the one before."""
         samples = self._samples
         while len(samples) > 1 and sample.time - samples[-1].time < self._interval / 2:
-            sample = sample.absorb(samples.pop())
+            sample = sample.merged_with(samples.pop())
         if sample.time > samples[-1].time:
             samples.append(sample)
 
@@ -73,7 +73,7 @@ class Track:
         return [sample.time for sample in self._samples]
 
 
-class Window(Track):
+class SlidingWindow(Track):
     """The latest `seconds` alone, timed back from now. For what never ends."""
 
     def __init__(self, seconds: float, start: float) -> None:
@@ -125,7 +125,7 @@ def data_queues(switches: Mapping[str, SwitchCounters]) -> Readings:
     }
 
 
-class Ledger:
+class CounterTotals:
     """Turns readings of the switches' counters into totals that outlast a switch's reboot."""
 
     def __init__(self, fabric: Fabric, before: Readings) -> None:
@@ -134,10 +134,10 @@ class Ledger:
         self._fabric = fabric
         self._switches = {switch.name: switch for switch in topology.switches(fabric)}
         self._last = {name: dict(ports) for name, ports in before.items()}
-        self._totals: Counter[str] = Counter()
+        self._sums: Counter[str] = Counter()
         self._by_port: dict[tuple[str, int], PortReading] = {}
 
-    def enter(self, time: float, readings: Readings) -> Sample:
+    def add_readings(self, time: float, readings: Readings) -> Sample:
         """Ports that are left out of the readings count as idle, and lose nothing by it."""
         depths = dict.fromkeys(DEPTHS, 0)
         for name, ports in readings.items():
@@ -148,10 +148,10 @@ class Ledger:
                 depths[place] = max(depths[place], now.depth)
                 if now != (before := last.get(port, _NOTHING)):
                     rebooted = now.sent < before.sent
-                    sent = self._book(name, port, _NOTHING if rebooted else before, now)
-                    self._totals[self.planes[switch.plane]] += sent if faces_host else 0
+                    sent = self._accumulate(name, port, _NOTHING if rebooted else before, now)
+                    self._sums[self.planes[switch.plane]] += sent if faces_host else 0
             last.update(ports)
-        return Sample(time, dict(self._totals), depths)
+        return Sample(time, dict(self._sums), depths)
 
     def port(self, switch: str, port: int) -> PortReading:
         """Its totals so far, and its latest depth."""
@@ -170,9 +170,9 @@ class Ledger:
         }
         return [PortTotals(key[0], neighbors[key], *self._by_port[key][:-1]) for key in chosen]
 
-    def _book(self, switch: str, port: int, before: PortReading, now: PortReading) -> int:
+    def _accumulate(self, switch: str, port: int, before: PortReading, now: PortReading) -> int:
         sent, *congestion = gains = [max(0, now[n] - before[n]) for n in range(_COUNTS)]
-        self._totals.update(dict(zip(CONGESTION, congestion, strict=True)))
+        self._sums.update(dict(zip(CONGESTION, congestion, strict=True)))
         so_far = self.port(switch, port)
         self._by_port[switch, port] = PortReading._make(
             [so_far[n] + gain for n, gain in enumerate(gains)]
@@ -184,8 +184,8 @@ class Ledger:
 class Recording:
     """Hosts and switches have a track each, because switches cost much more to read."""
 
-    def __init__(self, ledger: Ledger, hosts: Track, switches: Track) -> None:
-        self.ledger = ledger
+    def __init__(self, totals: CounterTotals, hosts: Track, switches: Track) -> None:
+        self.totals = totals
         self.hosts = hosts
         self.switches = switches
         self._names: dict[str, None] = {}
@@ -202,8 +202,8 @@ class Recording:
     def timeline(self) -> Timeline:
         return Timeline(
             goodput=self.hosts.rates(self._names),
-            plane_load=self.switches.rates(self.ledger.planes),
+            plane_load=self.switches.rates(self.totals.planes),
             queue_depth=self.switches.peaks(DEPTHS),
             congestion=self.switches.rates(CONGESTION),
-            ports=self.ledger.busiest_ports(),
+            ports=self.totals.busiest_ports(),
         )

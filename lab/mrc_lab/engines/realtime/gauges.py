@@ -16,7 +16,14 @@ from mrc_host.channel import Unreachable
 from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, data_bytes
 from mrc_lab.timeline.data import Timeline
-from mrc_lab.timeline.recording import Delivered, Ledger, PortReading, Readings, Recording, Track
+from mrc_lab.timeline.recording import (
+    CounterTotals,
+    Delivered,
+    PortReading,
+    Readings,
+    Recording,
+    Track,
+)
 
 Ends = tuple[str, str]  # A sender and a receiver.
 
@@ -127,7 +134,7 @@ class LabRecorder:
         self._gauges = Gauges(lab)
         self._delivered = delivered
         self._recording = Recording(
-            Ledger(lab.fabric, self._read_every_port()),
+            CounterTotals(lab.fabric, self._read_every_port()),
             Track(_HOST_SECONDS),
             Track(_SWITCH_SECONDS),
         )
@@ -157,7 +164,7 @@ class LabRecorder:
         self._thread.join()
         recording = self._recording
         recording.hosts.close(recording.goodput_sample(seconds, self._delivered()))
-        recording.switches.close(recording.ledger.enter(seconds, self._read_every_port()))
+        recording.switches.close(recording.totals.add_readings(seconds, self._read_every_port()))
         return recording.timeline()
 
     def _follow_switches(self) -> None:
@@ -169,7 +176,9 @@ class LabRecorder:
                 self._gauges.read_links()
                 reading = self._gauges.read_queues()
                 track.add(
-                    self._recording.ledger.enter(reading.time - self._started, reading.queues)
+                    self._recording.totals.add_readings(
+                        reading.time - self._started, reading.queues
+                    )
                 )
                 due = max(track.due, asked + _REST * reading.cpu_seconds)
 

@@ -18,7 +18,14 @@ from mrc_lab.engines.sim.nodes import SimHost
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result, sum_counters
 from mrc_lab.timeline.data import MAX_INTERVALS, Timeline
-from mrc_lab.timeline.recording import Delivered, Ledger, Recording, Sample, Track, data_queues
+from mrc_lab.timeline.recording import (
+    CounterTotals,
+    Delivered,
+    Recording,
+    Sample,
+    Track,
+    data_queues,
+)
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
 
@@ -142,7 +149,7 @@ class SimRecorder:
         ports = 2 * topology.link_count(fabric)
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
-        self._recording = Recording(Ledger(fabric, {}), Track(base_rtt), switches)
+        self._recording = Recording(CounterTotals(fabric, {}), Track(base_rtt), switches)
         self._delivered = delivered
         self._counters = counters
         self._due = base_rtt
@@ -169,4 +176,4 @@ class SimRecorder:
         return self._recording.goodput_sample(now, self._delivered())
 
     def _read_switches(self, now: float) -> Sample:
-        return self._recording.ledger.enter(now, data_queues(self._counters()))
+        return self._recording.totals.add_readings(now, data_queues(self._counters()))
