@@ -13,7 +13,7 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_controller import Schema, build_entries
-from mrc_fabric import Fabric, Timing, paths
+from mrc_fabric import Fabric, Timing
 
 FABRIC = Fabric(planes=4, t0_per_plane=2, t1_per_plane=4, hosts_per_t0=4)
 HOPS, REPEATS = 5_000, 40
@@ -26,7 +26,7 @@ def ipv6(next_header: int, destination: int, payload: bytes) -> bytes:
 
 
 def main() -> None:
-    pipeline, route = Pipeline.bundled(), paths.route(FABRIC, 0, 4, plane=0, uplink=0)
+    pipeline, route = Pipeline.bundled(), FABRIC.topology.path(0, 4, 0)
     started = time.process_time()
     program = Program(pipeline.device_config)
     print(f"compiling the program: {(time.process_time() - started) * 1e3:.0f} ms")

@@ -34,10 +34,10 @@ class Subject(NamedTuple):
 def random_fault(random: Random) -> tuple[Fault, tuple[str, str, str]]:
     """With the kind, name and state that should be reported."""
     kind = random.choices(["link", "switch", "plane"], [6, 3, 1])[0]
-    link = random.choice(list(topology.links(FABRIC)))
+    link = random.choice(list(FABRIC.topology.links()))
     target = {
         "link": (link.lower.node, link.upper.node),
-        "switch": random.choice(topology.switches(FABRIC)).name,
+        "switch": random.choice(FABRIC.topology.switches).name,
         "plane": link.plane,
     }[kind]
     action = random.choice(["down", "blackhole", "loss"])

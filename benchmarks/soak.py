@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
-from mrc_fabric import Fabric, topology
+from mrc_fabric import Fabric
 from mrc_host import connect
 from mrc_lab import Fault, Lab
 
@@ -26,7 +26,7 @@ LARGEST = 2**20
 
 def random_fault(random: Random, at: float) -> Fault:
     action = random.choice(["down", "blackhole", "loss", "flap", "reboot"])
-    link = random.choice([x for x in topology.links(FABRIC) if x.plane or action == "loss"])
+    link = random.choice([x for x in FABRIC.topology.links() if x.plane or action == "loss"])
     values: dict[str, object] = {
         "at": f"{at}s",
         "action": action,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mrc_bmv2.embedded.ports import PacketSocket
 from mrc_fabric import Fabric
-from mrc_host.agent import Agent
+from mrc_host.agent.process import Agent
 from mrc_lab.engines.namespace import end_with_parent
 
 # Slow links make every timer long, so that a slow tester is not taken for a lossy fabric.

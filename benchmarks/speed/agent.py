@@ -13,8 +13,8 @@ from pathlib import Path
 
 from mrc_fabric import Fabric
 from mrc_host import Device, connect
-from mrc_host.agent import Agent
-from mrc_host.channel import Unreachable
+from mrc_host.agent.channel import Unreachable
+from mrc_host.agent.process import Agent
 from mrc_lab.engines.realtime.veth import Veths
 from mrc_lab.waiting import wait_for
 

@@ -14,10 +14,10 @@ from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Schema, SwitchAddress, SwitchClient, apply, build_entries
-from mrc_fabric import Fabric, Timing, paths
+from mrc_fabric import Fabric, Timing
 from mrc_fabric.interfaces import Interface
-from mrc_host import wire
-from mrc_host.headers import Opcode, Write
+from mrc_host.core import wire
+from mrc_host.mrc.headers import Opcode, Write
 from mrc_lab.engines.realtime.veth import Veths
 from mrc_lab.waiting import wait_for
 
@@ -80,7 +80,7 @@ def _frames(flow_labels: int) -> list[bytes]:
     frames = []
     for psn in range(max(flow_labels, 64) * FABRIC.t1_per_plane):
         turn, uplink = divmod(psn, FABRIC.t1_per_plane)
-        route = paths.route(FABRIC, 0, 1, 0, uplink)
+        route = FABRIC.topology.path(0, 1, uplink)
         route = route._replace(ev=route.ev + (turn % flow_labels << 16))
         headers = Write(0, 1, psn * FABRIC.mtu, 0, 2**30).pack()
         frames.append(
@@ -113,7 +113,7 @@ def _fill(engine: str, options: SwitchOptions) -> None:
 
     if not wait_for(is_listening, 60):
         raise RuntimeError(f"the {engine} switch did not start")
-    pipeline, t0 = Pipeline.bundled(), paths.route(FABRIC, 0, 1, 0, 0).switches[0]
+    pipeline, t0 = Pipeline.bundled(), FABRIC.topology.path(0, 1, 0).switches[0]
     address = SwitchAddress(engine, options.grpc_address, options.device_id)
     with SwitchClient(address, Schema(pipeline.p4info)) as client:
         entries = build_entries(FABRIC, Timing.of(FABRIC, real_time=True), t0)

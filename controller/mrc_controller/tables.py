@@ -7,13 +7,9 @@ from ipaddress import IPv6Network
 
 from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry, MatchValue
-from mrc_fabric import Fabric, Switch, Timing, addresses, topology
-from mrc_fabric.cables import cable
-from mrc_fabric.checks import network_of
-from mrc_fabric.depths import Depths
+from mrc_fabric import Fabric, Switch, Timing, addresses
 from mrc_fabric.extensions import Masked, Prefix, parse_match, parse_number
-from mrc_fabric.fabric import CONTROL_FRAME
-from mrc_fabric.timing import WIRE_OVERHEAD
+from mrc_fabric.timing import WIRE_OVERHEAD, Depths
 from mrc_fabric.topology import Port
 
 # The controller removes what it did not ask for from these tables, and from any that a fabric's
@@ -51,7 +47,7 @@ def build_entries(
 
     ECMP routes avoid the `failed` links, named like `p0-t0-0--p0-t1-1`. SRv6 routes never change.
     """
-    ports = list(topology.ports(fabric, switch))
+    ports = list(fabric.topology.ports(switch))
     entries = [*class_entries(fabric), *opt_out_entries(fabric)]
     for port in ports:
         entries += queue_entries(fabric, timing, switch.name, port)
@@ -66,7 +62,7 @@ def build_entries(
 def queue_rates(fabric: Fabric, link_rate: float | None = None) -> dict[int, int]:
     """Packets per second at which each queue's usual frame fills a link, for BMv2's scheduler."""
     frames = {DATA_QUEUE: fabric.data_frame, fabric.trimming.queue: fabric.trimming.size}
-    frames[CONTROL_QUEUE] = CONTROL_FRAME
+    frames[CONTROL_QUEUE] = fabric.transport_spec.control_frame
     # Rounded up: a queue slower than the hosts' pacing would fill under a single flow.
     return {
         queue: int((link_rate or fabric.link_rate) / 8 / (frame + WIRE_OVERHEAD)) + 1
@@ -76,8 +72,8 @@ def queue_rates(fabric: Fabric, link_rate: float | None = None) -> dict[int, int
 
 def ports_by_rate(fabric: Fabric, switch: Switch) -> dict[float, list[int]]:
     ports: dict[float, list[int]] = {}
-    for port in topology.ports(fabric, switch):
-        rate = cable(fabric, switch.name, port.neighbor.node).rate
+    for port in fabric.topology.ports(switch):
+        rate = fabric.cables.between(switch.name, port.neighbor.node).rate
         ports.setdefault(rate, []).append(port.number)
     return ports
 
@@ -128,14 +124,15 @@ def opt_out_entries(fabric: Fabric) -> Iterator[Entry]:
         match: dict[str, MatchValue] = {} if rule.dscp is None else {"dscp": Masked(rule.dscp, 63)}
         for key, name in (("source", rule.source), ("inner_destination", rule.to)):
             if name is not None:
-                network = network_of(fabric, name)
+                network = fabric.network_of(name)
                 match[key] = Masked(int(network.network_address), int(network.netmask))
         yield Entry("trim_opt_outs", match, "never_trim", priority=1)
 
 
 def queue_entries(fabric: Fabric, timing: Timing, switch: str, port: Port) -> Iterator[Entry]:
     """All that one port needs for admission, trimming and ECN."""
-    depths = Depths.of(fabric, timing)
+    cable = fabric.cables.between(switch, port.neighbor.node)
+    depths = Depths.of(fabric, timing, cable)
     trimming = fabric.trimming.on_port(switch, port.number, port.neighbor.node)
     mark = fabric.dscp.trimmed_lasthop if port.faces_host else fabric.dscp.trimmed
     trim = {
@@ -165,9 +162,8 @@ def queue_entries(fabric: Fabric, timing: Timing, switch: str, port: Port) -> It
     shares = 2 if trimming.queue == CONTROL_QUEUE else 1
     yield admit(TrafficClass.CONTROL, CONTROL_QUEUE, shares * depths.high_priority)
 
-    rate = cable(fabric, switch, port.neighbor.node).rate
     if trimming.max_share < 1:
-        byte_time = round(8 / rate * 1e12 / trimming.max_share)
+        byte_time = round(8 / cable.rate * 1e12 / trimming.max_share)
         cap = {"byte_picoseconds": byte_time, "burst": trim["limit"]}
         yield Entry("trim_caps", {"port": port.number}, "cap", cap)
     if depths.ecn_ramp and (depths.marks_last_hop or not port.faces_host):

@@ -3,10 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from mrc_fabric.cables import LinkRule
 from mrc_fabric.errors import InputError, MrcError
-from mrc_fabric.fabric import Fabric, load_fabric
+from mrc_fabric.fabric import Fabric, load_fabric, switches
+from mrc_fabric.plugins import PluginError
+from mrc_fabric.queueing import Ecn, Trimming
+from mrc_fabric.schema import Duration, Rate, Section, Share, Size
 from mrc_fabric.timing import Timing
-from mrc_fabric.topology import Switch, switches
+from mrc_fabric.topology import Switch
+from mrc_fabric.transports.spec import TransportSpec
 
 if TYPE_CHECKING:
     from mrc_fabric.plan.design import Design
@@ -14,12 +19,22 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Design",
+    "Duration",
+    "Ecn",
     "Fabric",
     "InputError",
+    "LinkRule",
     "MrcError",
     "Plan",
+    "PluginError",
+    "Rate",
+    "Section",
+    "Share",
+    "Size",
     "Switch",
     "Timing",
+    "TransportSpec",
+    "Trimming",
     "load_fabric",
     "plan_network",
     "switches",

@@ -1,64 +1,142 @@
 """Each link's rate and delay: the fabric's, but for oversubscription and its `links` rules."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, NamedTuple, Self
 
-from mrc_fabric import selection, topology
-from mrc_fabric.fabric import Fabric
-from mrc_fabric.schema import KeyProblem
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from mrc_fabric.schema import Duration, KeyProblem, Name, Rate, Section
+from mrc_fabric.topology import Topology, host_name, is_host
 
 DEFAULT_LINK_DELAY = 1e-6
+MAX_LINK_RULES = 64
 
 _MOST_LINKS_WITH_RULES = 2**17  # Each link is matched against each rule.
+
+
+def check_rate(rate: float) -> float:
+    if not 1e5 <= rate <= 1e13:
+        raise ValueError("expected a rate from 100kb/s to 10Tb/s")
+    return rate
+
+
+def _check_delay(delay: float) -> float:
+    if delay > 0.1:
+        raise ValueError("expected 100ms or less")
+    return delay
+
+
+def _check_two_ends(ends: object) -> object:
+    if not (isinstance(ends, list | tuple) and len(ends) == 2):
+        raise ValueError("expected the link's two ends, such as [p0-t0-0, p0-t1-1]")
+    return ends
+
+
+def _parse_ratio(text: object) -> float:
+    down, _, up = str(text).partition(":")
+    try:
+        ratio = float(down) / float(up or 1)
+    except (ValueError, ZeroDivisionError):
+        ratio = 0
+    if not 1 <= ratio <= 1000:
+        raise ValueError(f"expected a ratio from 1 to 1000, such as 2 or 3:1, found {text!r}")
+    return ratio
+
+
+LinkRate = Annotated[Rate, AfterValidator(check_rate)]
+LinkDelay = Annotated[Duration, AfterValidator(_check_delay)]
+Ends = Annotated[tuple[Name, Name], BeforeValidator(_check_two_ends)]  # Names or globs.
+Ratio = Annotated[float, BeforeValidator(_parse_ratio)]
+
+
+class LinkRule(Section):
+    """Another rate or delay for the links that it selects. A later rule wins."""
+
+    link: Ends
+    rate: LinkRate | None = None
+    delay: LinkDelay | None = None
+
+    def joins(self, one: str, other: str) -> bool:
+        return any(all(map(fnmatchcase, ends, self.link)) for ends in ((one, other), (other, one)))
+
+    @model_validator(mode="after")
+    def _check_not_empty(self) -> Self:
+        if self.rate is None and self.delay is None:
+            raise ValueError("expected a rate, a delay or both")
+        return self
 
 
 class Cable(NamedTuple):
     rate: float
     delay: float
 
-
-def cable(fabric: Fabric, one: str, other: str) -> Cable:
-    """The one that joins these two nodes."""
-    rate, delay = _usual(fabric, to_host=one.startswith("h") or other.startswith("h"))
-    for rule in fabric.links or ():
-        if rule.joins(one, other):
-            rate, delay = rule.rate or rate, delay if rule.delay is None else rule.delay
-    return Cable(rate, delay)
+    def round_trip(self, bits: int) -> float:
+        """The time that it adds to an exchange of so many bits, out and back."""
+        return 2 * self.delay + bits / self.rate
 
 
-def host_rates(fabric: Fabric, host: int) -> list[float]:
-    """Of its port on each plane."""
-    t0s = (topology.Switch(plane, 0, host // fabric.hosts_per_t0) for plane in range(fabric.planes))
-    return [cable(fabric, topology.host_name(host), t0.name).rate for t0 in t0s]
+@dataclass(frozen=True)
+class Cables:
+    topology: Topology
+    access: Cable  # From a host to its switch, where no rule applies.
+    trunk: Cable  # From one switch to another.
+    rules: tuple[LinkRule, ...]
+    _known: dict[tuple[str, str], Cable] = field(default_factory=dict, compare=False)
+
+    def between(self, one: str, other: str) -> Cable:
+        cable = self.access if is_host(one) or is_host(other) else self.trunk
+        if not self.rules:
+            return cable
+        if (one, other) not in self._known:
+            for rule in self.rules:
+                if rule.joins(one, other):
+                    delay = cable.delay if rule.delay is None else rule.delay
+                    cable = Cable(rule.rate or cable.rate, delay)
+            self._known[one, other] = cable
+        return self._known[one, other]
+
+    def along(self, nodes: Sequence[str]) -> list[Cable]:
+        return [self.between(*ends) for ends in pairwise(nodes)]
+
+    def host_rates(self, host: int) -> list[float]:
+        """The rate of a host's port on each plane."""
+        topology = self.topology
+        switches = (topology.access(host, plane)[0] for plane in range(topology.planes))
+        return [self.between(host_name(host), switch.name).rate for switch in switches]
+
+    @cached_property
+    def usual_path(self) -> list[Cable]:
+        """A longest path made of median cables, so that a few odd links do not set it."""
+        access, trunk = self.access, self.trunk
+        if self.rules:
+            found: tuple[list[Cable], list[Cable]] = [], []
+            for link in self.topology.links():
+                found[link.has_host].append(self.between(*link.nodes))
+            trunk, access = map(_median, found)
+        return [access, *[trunk] * (self.topology.longest_path - 2), access]
+
+    def check_rules(self) -> None:
+        """A rule that selects nothing is a mistake, and would otherwise pass in silence."""
+        topology = self.topology
+        if (count := topology.link_count) > _MOST_LINKS_WITH_RULES:
+            problem = f"for fabrics of up to {_MOST_LINKS_WITH_RULES} links, not {count}"
+            raise KeyProblem(problem, "links")
+        for number, rule in enumerate(self.rules):
+            ends = [topology.select(end) for end in rule.link]
+            if not any(topology.links_between(*ends)):
+                raise KeyProblem(topology.no_link(*rule.link), "links", number, "link")
+            is_faster = (rule.rate or 0) > self.access.rate
+            if is_faster and any(link.has_host for link in topology.links_between(*ends)):
+                problem = "a host's link cannot be faster than link_rate, which is its NIC's"
+                raise KeyProblem(problem, "links", number, "rate")
 
 
-def slowest_path(fabric: Fabric, bits: int) -> Iterator[Cable]:
-    """Four cables that take at least as long as any path's to carry these bits and answer."""
-    for to_host in (True, False):
-        cables = [_usual(fabric, to_host=to_host)]
-        if fabric.links:
-            links = (link for link in topology.links(fabric) if link.has_host == to_host)
-            cables = [cable(fabric, link.lower.node, link.upper.node) for link in links]
-        cables.sort(key=lambda one: 2 * one.delay + bits / one.rate)
-        yield from (cables * 2)[-2:]
-
-
-def check_rules(fabric: Fabric) -> None:
-    """A rule that selects nothing is a mistake, and would otherwise pass in silence."""
-    if (count := topology.link_count(fabric)) > _MOST_LINKS_WITH_RULES:
-        raise KeyProblem(
-            f"for fabrics of up to {_MOST_LINKS_WITH_RULES} links, not {count}", "links"
-        )
-    for number, rule in enumerate(fabric.links or ()):
-        ends = [selection.nodes(fabric, end) for end in rule.link]
-        if not any(selection.links(fabric, *ends)):
-            raise KeyProblem(topology.no_link(fabric, *rule.link), "links", number, "link")
-        is_faster = (rule.rate or 0) > fabric.link_rate
-        if is_faster and any(link.has_host for link in selection.links(fabric, *ends)):
-            problem = "a host's link cannot be faster than link_rate, which is its NIC's"
-            raise KeyProblem(problem, "links", number, "rate")
-
-
-def _usual(fabric: Fabric, *, to_host: bool) -> Cable:
-    delay = DEFAULT_LINK_DELAY if fabric.link_delay is None else fabric.link_delay
-    return Cable(fabric.link_rate if to_host else fabric.uplink_rate, delay)
+def _median(cables: list[Cable]) -> Cable:
+    """Of two middle values it takes the quicker, because the usual round trip is a floor."""
+    middle = (len(cables) - 1) // 2
+    rate = sorted((cable.rate for cable in cables), reverse=True)[middle]
+    return Cable(rate, sorted(cable.delay for cable in cables)[middle])

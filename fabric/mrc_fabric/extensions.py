@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from mrc_fabric import addresses
 from mrc_fabric.errors import quoted
 from mrc_fabric.schema import KeyProblem, Name, Section
+from mrc_fabric.topology import Host
 
 
 class Prefix(NamedTuple):
@@ -29,8 +30,8 @@ def parse_number(text: str) -> int:
     """Decimal, 0x or 0b; an IP or MAC address; or a host's name, for its address."""
     word = text.strip().lower()
     try:
-        if word.startswith("h"):
-            return int(addresses.host_address(int(word[1:])))
+        if (host := Host.parse(word)) is not None:
+            return int(addresses.host_address(host))
         if word.count(":") == 5 and len(word) == 17:
             return int(word.replace(":", ""), 16)
         if ":" in word or "." in word:

@@ -1,27 +1,71 @@
 """The fabric file: the shape of the network and the settings that hosts and switches share."""
 
+import functools
+from collections.abc import Mapping
+from ipaddress import IPv6Network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from mrc_fabric import addresses
 from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES
+from mrc_fabric.cables import (
+    DEFAULT_LINK_DELAY,
+    MAX_LINK_RULES,
+    Cable,
+    Cables,
+    LinkDelay,
+    LinkRate,
+    LinkRule,
+    Ratio,
+    check_rate,
+)
 from mrc_fabric.documents import Document
+from mrc_fabric.errors import InputError, excerpt, quoted
 from mrc_fabric.extensions import ExternalSwitch, UserEntry
-from mrc_fabric.link_rules import MAX_LINK_RULES, LinkDelay, LinkRate, LinkRule, Ratio, check_rate
-from mrc_fabric.queueing import Dscps, Ecn, Trimming
-from mrc_fabric.roce import Roce
-from mrc_fabric.schema import Duration, FormatVersion, KeyProblem, Name, Section, Size, lower_case
+from mrc_fabric.plugins import Choice, Kind, Plugin, PluginName
+from mrc_fabric.queueing import Dscps, Ecn, PortRule, Trimming
+from mrc_fabric.schema import (
+    Duration,
+    FormatVersion,
+    KeyProblem,
+    Name,
+    Section,
+    Size,
+    explain,
+    lower_case,
+)
+from mrc_fabric.topology import Switch, Topology, TwoTier
+from mrc_fabric.transports import (
+    CONGESTION,
+    DEFAULT_TRANSPORT,
+    ENDPOINTS,
+    LOAD_BALANCER,
+    TRANSPORT,
+    TRANSPORTS,
+)
+from mrc_fabric.transports.roce import Roce
+from mrc_fabric.transports.spec import SRV6_ENCAPSULATION, TransportSettings, TransportSpec
 
 MTUS = (256, 512, 1024, 2048, 4096, 8192)
-DATA_OVERHEAD = 138  # Ethernet, two IPv6 headers, UDP, BTH, METH, RETH and ICRC.
-CONTROL_FRAME = 154  # A SACK, the longest control packet.
 MIN_TRIM_SIZE = 122  # Every header up to TSETH, which MRC asks a trim to keep.
 DEFAULT_CONVERGENCE = 0.1
 
-TransportName = Annotated[Literal["mrc", "roce"], BeforeValidator(lower_case)]
 _Routing = Annotated[Literal["srv6", "ecmp"], BeforeValidator(lower_case)]
 _Count = Annotated[int, Field(ge=1, le=MAX_INDEXES)]
+
+# A fabric's own cache would go stale in a copy that has other values, so these go by value.
+_topology = functools.lru_cache(16)(TwoTier)
+_cables = functools.lru_cache(16)(Cables)
 
 
 class Fabric(Section):
@@ -36,9 +80,11 @@ class Fabric(Section):
     link_delay: LinkDelay | None = None
     oversubscription: Ratio | None = None
     links: Annotated[tuple[LinkRule, ...], Field(max_length=MAX_LINK_RULES)] | None = None
-    transport: TransportName | None = None
+    transport: PluginName | None = None
+    congestion: Choice | None = None
+    load_balancer: Choice | None = None
     routing: _Routing | None = None  # By default, the transport's own.
-    convergence: Duration | None = None  # Of ECMP routes.
+    convergence: Duration | None = None  # How long ECMP takes to route round a failed link.
     roce: Roce | None = None
     mtu: Size = 4096
     trimming: Trimming = Trimming()
@@ -48,24 +94,51 @@ class Fabric(Section):
     entries: tuple[UserEntry, ...] = ()
     external: dict[Name, ExternalSwitch] = Field(default_factory=dict)
 
+    _sources: dict[str, str] = PrivateAttr(default_factory=dict)  # Of plug-ins, by their paths.
+
+    @property
+    def topology(self) -> Topology:
+        shape = self.t0_per_plane, self.t1_per_plane, self.hosts_per_t0
+        return _topology(self.planes, not self.uses_ecmp, *shape)
+
+    @property
+    def cables(self) -> Cables:
+        delay = DEFAULT_LINK_DELAY if self.link_delay is None else self.link_delay
+        access, trunk = Cable(self.link_rate, delay), Cable(self.uplink_rate, delay)
+        return _cables(self.topology, access, trunk, self.links or ())
+
     @property
     def host_count(self) -> int:
-        return self.t0_per_plane * self.hosts_per_t0
+        return self.topology.host_count
 
     @property
     def switch_count(self) -> int:
-        return self.planes * (self.t0_per_plane + self.t1_per_plane)
+        return self.topology.switch_count
 
     @property
     def uplink_rate(self) -> float:
-        """Of a link from a T0 to a T1."""
+        """The rate of a link from a T0 to a T1."""
         if self.oversubscription is None:
             return self.link_rate
         return self.link_rate * self.hosts_per_t0 / self.t1_per_plane / self.oversubscription
 
     @property
+    def transport_name(self) -> str:
+        return self.transport or DEFAULT_TRANSPORT
+
+    @property
+    def transport_spec(self) -> TransportSpec:
+        """What the transport needs and can do."""
+        return TRANSPORTS.get(self.transport_name) or self.plugin(TRANSPORT).cls.spec
+
+    @property
+    def transport_settings(self) -> TransportSettings:
+        spec = self.transport_spec
+        return (getattr(self, spec.settings_key) if spec.settings_key else None) or spec.settings()
+
+    @property
     def uses_ecmp(self) -> bool:
-        return self.routing == "ecmp" or self.transport == "roce"
+        return (self.routing or self.transport_spec.routings[0]) == "ecmp"
 
     @property
     def convergence_time(self) -> float:
@@ -77,8 +150,13 @@ class Fabric(Section):
 
     @property
     def data_frame(self) -> int:
-        """The bytes in a frame with a full payload."""
-        return self.mtu + DATA_OVERHEAD
+        """The bytes that queues and timers allow for a frame with a full payload."""
+        return self.mtu + self.transport_spec.data_overhead
+
+    @property
+    def header_bytes(self) -> int:
+        """The bytes on the wire around a usual payload."""
+        return self.transport_spec.header_bytes + (0 if self.uses_ecmp else SRV6_ENCAPSULATION)
 
     @property
     def trim_marks(self) -> frozenset[int]:
@@ -86,6 +164,38 @@ class Fabric(Section):
         chosen = (self.trimming.dscp, *(rule.dscp for rule in self.trimming.ports))
         usual = self.dscp.trimmed, self.dscp.trimmed_lasthop
         return frozenset(mark for mark in (*usual, *chosen) if mark is not None)
+
+    @property
+    def plugins(self) -> dict[str, Plugin]:
+        """Those in force, by their keys in a file."""
+        kinds = [TRANSPORT, CONGESTION] + [LOAD_BALANCER] * self.transport_spec.sprays
+        return {kind.key: self.plugin(kind) for kind in kinds}
+
+    def plugin(self, kind: Kind) -> Plugin:
+        if kind is TRANSPORT:
+            return kind.load(self.transport_name, ENDPOINTS, self._sources)
+        spec, choice = self.transport_spec, getattr(self, kind.key) or Choice()
+        built_in = spec.congestion if kind is CONGESTION else spec.load_balancers
+        plugin = kind.load(choice.name or next(iter(built_in)), built_in, self._sources)
+        return plugin._replace(settings=plugin.cls.Settings.model_validate(choice.settings))
+
+    def network_of(self, name: str) -> IPv6Network:
+        """From a host's name, or an IPv6 address or prefix."""
+        if ":" in name:
+            return IPv6Network(name)
+        return IPv6Network(addresses.host_address(self.topology.find_host(name)))
+
+    def pack(self) -> dict[str, Any]:
+        """As JSON for another process of the lab, with the text of each plug-in."""
+        return self.to_json() | ({"sources": self._sources} if self._sources else {})
+
+    @classmethod
+    def unpack(cls, packed: Mapping[str, Any]) -> Self:
+        values = dict(packed)
+        return cls.model_validate(values, context={"sources": values.pop("sources", {})})
+
+    def _context(self) -> dict[str, Any]:
+        return {"sources": self._sources}
 
     def __hash__(self) -> int:
         return hash((self.planes, self.t0_per_plane, self.t1_per_plane, self.hosts_per_t0))
@@ -96,6 +206,27 @@ class Fabric(Section):
         if mtu not in MTUS:
             raise ValueError(f"expected one of {', '.join(map(str, MTUS))}, found {mtu}")
         return mtu
+
+    @model_validator(mode="after")
+    def _load_plugins(self, info: ValidationInfo) -> Self:
+        """It comes before the other checks, which ask the transport for its needs."""
+        self._sources = (info.context or {}).get("sources", {}) | self._sources
+        for kind in TRANSPORT, CONGESTION, LOAD_BALANCER:
+            if getattr(self, kind.key) is None:
+                continue
+            if kind is LOAD_BALANCER and not (spec := self.transport_spec).sprays:
+                problem = (
+                    f"{spec.title} does not spray; leave this key out, or in a sweep write null"
+                )
+                raise KeyProblem(problem, kind.key)
+            try:
+                self.plugin(kind)
+            except ValidationError as error:
+                location, problem = explain(error)
+                raise KeyProblem(problem, kind.key, *location) from None
+            except InputError as error:
+                raise KeyProblem(str(error), kind.key) from None
+        return self
 
     @model_validator(mode="after")
     def _check_trim_size(self) -> Self:
@@ -133,8 +264,12 @@ class Fabric(Section):
 
     @model_validator(mode="after")
     def _check_routing(self) -> Self:
-        if self.transport == "roce" and self.routing == "srv6":
-            problem = "roce runs over ecmp only; leave this key out, or in a sweep write null,ecmp"
+        spec = self.transport_spec
+        if self.routing not in (None, *spec.routings):
+            problem = (
+                f"{spec.title.lower()} runs over {' or '.join(spec.routings)} only; leave this key "
+                f"out, or in a sweep write null,{spec.routings[0]}"
+            )
             raise KeyProblem(problem, "routing")
         for number, rule in enumerate(self.trimming.opt_out if self.uses_ecmp else ()):
             if rule.to is not None:
@@ -149,18 +284,59 @@ class Fabric(Section):
         except ValueError as error:
             raise KeyProblem(f"for the uplinks, {error}", "oversubscription") from None
         if self.links:
-            from mrc_fabric.cables import check_rules  # It needs this module.
-
-            check_rules(self)
+            self.cables.check_rules()
         return self
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        if self.trimming.ports or self.trimming.opt_out or self.entries or self.external:
-            from mrc_fabric.checks import check_names  # It needs this module.
-
-            check_names(self)
+        """A name or glob that selects nothing is a mistake, and would otherwise pass in silence."""
+        topology = self.topology
+        known = f"this fabric has {topology.switch_span}"
+        for number, rule in enumerate(self.trimming.ports):
+            if not _selects_a_port(topology, rule):
+                raise KeyProblem(f"this selects no port; {known}", "trimming", "ports", number)
+        for number, opt_out in enumerate(self.trimming.opt_out):
+            for key, name in (("from", opt_out.source), ("to", opt_out.to)):
+                try:
+                    self.network_of("::/0" if name is None else name)
+                except (InputError, ValueError) as error:
+                    problem = f"expected a host or an IPv6 prefix: {excerpt(str(error), 120)}"
+                    raise KeyProblem(problem, "trimming", "opt_out", number, key) from None
+        for number, entry in enumerate(self.entries):
+            if not topology.select(entry.switch, hosts=False).switches:
+                problem = f"no switch matches {quoted(entry.switch)}; {known}"
+                raise KeyProblem(problem, "entries", number, "switch")
         return self
+
+    @model_validator(mode="after")
+    def _check_external(self) -> Self:
+        for name, external in self.external.items():
+            try:
+                ports = self.topology.ports(self.topology.find_switch(name))
+            except InputError as error:
+                raise KeyProblem(str(error), "external", name) from None
+            # Two external switches are cabled to each other, with nothing of the lab between.
+            needed = {
+                p.number: p.neighbor.node for p in ports if p.neighbor.node not in self.external
+            }
+            if set(external.ports) != set(needed):
+                wanted = ", ".join(f"{port} (to {neighbor})" for port, neighbor in needed.items())
+                problem = f"expected an interface for each of these ports: {wanted}"
+                raise KeyProblem(problem, "external", name, "ports")
+        cabled = [name for switch in self.external.values() for name in switch.ports.values()]
+        if len(set(cabled)) < len(cabled):
+            raise KeyProblem("an interface can serve only one port", "external")
+        return self
+
+
+def _selects_a_port(topology: Topology, rule: PortRule) -> bool:
+    switches = topology.select(rule.switch, hosts=False).switches
+    ports = map(topology.select(rule.to).ports_from, switches)
+    return any(numbers if rule.port is None else rule.port in numbers for numbers in ports)
+
+
+def switches(fabric: Fabric) -> list[Switch]:
+    return fabric.topology.switches
 
 
 def load_fabric(path: Path | str) -> Fabric:

@@ -3,8 +3,11 @@
 import difflib
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from numbers import Real
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BaseModel,
@@ -12,24 +15,45 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails
 
 from mrc_fabric import units
 from mrc_fabric.documents import Document, Location
 from mrc_fabric.errors import InputError, quoted
 
-Rate = Annotated[
-    float, BeforeValidator(units.parse_rate), PlainSerializer(lambda rate: f"{rate:.15g}b/s")
-]
+
+def _quantity(parse: Callable[[object], float], spell: Callable[[float], str]) -> BeforeValidator:
+    """Takes a program's plain numbers too. A file's values are all text, and so need a unit."""
+
+    def validate(value: object) -> float:
+        if isinstance(value, timedelta):
+            value = f"{value.total_seconds()!r}s"
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        return parse(spell(float(cast(Real, value))) if is_number else value)
+
+    return BeforeValidator(validate)
+
+
+def _spell_rate(rate: float) -> str:
+    return f"{rate:.15g}b/s"
+
+
+def _spell_duration(seconds: float) -> str:
+    return f"{seconds!r}s"
+
+
+def _spell_share(share: float) -> str:
+    return f"{share * 100:.15g}%"
+
+
+Rate = Annotated[float, _quantity(units.parse_rate, _spell_rate), PlainSerializer(_spell_rate)]
 Duration = Annotated[
-    float, BeforeValidator(units.parse_duration), PlainSerializer(lambda time: f"{time!r}s")
+    float, _quantity(units.parse_duration, _spell_duration), PlainSerializer(_spell_duration)
 ]
-Share = Annotated[
-    float, BeforeValidator(units.parse_share), PlainSerializer(lambda share: f"{share * 100:.15g}%")
-]
+Share = Annotated[float, _quantity(units.parse_share, _spell_share), PlainSerializer(_spell_share)]
 Size = Annotated[int, BeforeValidator(units.parse_size)]
 
 
@@ -55,6 +79,9 @@ FormatVersion = Annotated[Literal[1], BeforeValidator(_known_format)]
 _EXPECTED = {
     "int_parsing": "a whole number",
     "int_parsing_size": "a smaller whole number",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "finite_number": "a number",
     "int_type": "a whole number",
     "int_from_float": "a whole number",
     "bool_parsing": "true or false",
@@ -81,38 +108,67 @@ class KeyProblem(ValueError):
         self.location = location
 
 
-class Section(BaseModel):
-    """A mapping in a user's file."""
+class InvalidValue(InputError, ValueError):
+    """What a constructor raises. It is a ValueError too, as Python programs expect."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+class Section(BaseModel):
+    """A mapping in a user's file, or the same made in Python.
+
+    A constructor takes each value by its attribute's name or by its key in a file. Quantities are
+    text with a unit, or plain numbers: bits a second, seconds, bytes, and fractions of one.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        with _explained():
+            self.__pydantic_validator__.validate_python(values, self_instance=self)
+
+    # Without this mark pydantic would call the constructor for each section of a file too, and
+    # errors would lose their place in the file.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
         try:
-            return cls.model_validate(document.data)
+            return cls.model_validate(document.data, context={"folder": document.path.parent})
         except ValidationError as error:
-            raise document.error(*_explain(error.errors()[0])) from None
+            raise document.error(*explain(error)) from None
 
     @classmethod
     def from_values(cls, values: Mapping[str, object]) -> Self:
         """From a command line or a program. A value of None is as good as left out."""
-        try:
+        with _explained():
             return cls.model_validate({k: v for k, v in values.items() if v is not None})
-        except ValidationError as error:
-            location, problem = _explain(error.errors()[0])
-            raise InputError(": ".join((*map(str, location), problem))) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these values changed, and checked as a new one is."""
+        with _explained():
+            values = self.given() | _by_key(type(self), changes)
+            return self.model_validate(values, context=self._context())
+
+    def given(self) -> dict[str, Any]:
+        """The values that it was made from, by their keys in a file."""
+        return _by_key(type(self), {k: v for k, v in self if k in self.model_fields_set})
 
     def to_json(self) -> dict[str, Any]:
         """As it would stand in a file."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
+    def _context(self) -> dict[str, Any]:
+        """What validators need, beside the values, to make this section again."""
+        return {}
+
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, data: Any) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, cls):
             return data
+        if isinstance(data, dict) and "folder" not in (info.context or {}):  # It is not a file's.
+            data = _by_key(cls, data)
         fields = _fields(cls)
-        allowed = ", ".join(fields)
+        allowed = ", ".join(fields) or "none"
         if not isinstance(data, dict):
             raise ValueError(f"expected a mapping with keys from: {allowed}")
         for key in data:
@@ -130,6 +186,26 @@ class Section(BaseModel):
 def _fields(section: type[Section]) -> dict[str, FieldInfo]:
     """By their keys in a file."""
     return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
+def _by_key(section: type[Section], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Renames each attribute, such as `duration`, to its key in a file, such as `for`."""
+    keys = {name: field.alias for name, field in section.model_fields.items() if field.alias}
+    for name, key in keys.items():
+        if name != key and name in values and key in values:
+            raise KeyProblem(f"{key} means the same; give one of the two", name)
+    return {keys.get(name, name): value for name, value in values.items()}
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        location, problem = explain(error)
+        raise InvalidValue(": ".join((*map(str, location), problem))) from None
+    except KeyProblem as problem:
+        raise InvalidValue(f"{problem.location[0]}: {problem}") from None
 
 
 def _is_heading(field: FieldInfo) -> bool:
@@ -150,15 +226,17 @@ def _hint(section: type[Section], key: str) -> str:
         inner = field.annotation
         if isinstance(inner, type) and issubclass(inner, Section) and key in _fields(inner):
             return f" (it belongs under {heading}, indented)"
-    return _nearest(key, _fields(section))
+    return nearest(key, _fields(section))
 
 
-def _nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word[:100], list(known), n=1)
     return f" (did you mean {close[0]}?)" if close else ""
 
 
-def _explain(error: ErrorDetails) -> tuple[Location, str]:
+def explain(failure: ValidationError) -> tuple[Location, str]:
+    """The place of the first thing that is wrong, and what is wrong with it."""
+    error = failure.errors()[0]
     location = tuple(part for part in error["loc"] if part != "[key]")
     context, found = error.get("ctx", {}), error["input"]
     if cause := context.get("error"):
@@ -167,7 +245,7 @@ def _explain(error: ErrorDetails) -> tuple[Location, str]:
         return location, error["msg"]
     problem = f"expected {_EXPECTED[error['type']].format(**context)}, found {quoted(found)}"
     if error["type"] == "literal_error":
-        problem += _nearest(str(found), re.findall(r"'(\w+)'", context["expected"]))
+        problem += nearest(str(found), re.findall(r"'(\w+)'", context["expected"]))
     elif error["type"] == "tuple_type" and isinstance(found, dict):
         problem += " (start each item with a dash)"
     return location, problem

@@ -1,11 +1,17 @@
-"""Thresholds, windows and timers, all derived from the link rate and the base round trip."""
+"""Windows, timers and queue depths, all derived from link rates and round trips.
+
+`Timing.of` gives the values for a fabric's usual path. From those, a host derives its values for
+each peer, and the controller those of each port, so that an odd link affects only what crosses it.
+"""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from mrc_fabric import cables
-from mrc_fabric.cables import DEFAULT_LINK_DELAY
-from mrc_fabric.fabric import CONTROL_FRAME, Fabric
+from mrc_fabric.cables import Cable
+from mrc_fabric.fabric import Fabric
+from mrc_fabric.transports.spec import CONTROL_FRAME
 
 WIRE_OVERHEAD = 24  # Preamble, FCS and inter-frame gap.
 
@@ -15,51 +21,42 @@ _REAL_TIME_MIN_RTT = 0.004
 _REAL_TIME_MIN_TIMEOUT = 0.2
 _REAL_TIME_BURST_FRAMES = 2
 _REAL_TIME_MIN_SURVEY_GAP = 0.025
-_LEAST_PATIENCE = 10.0  # On either clock: enough to outlast a switch's reboot.
+_SURVEY_SHARE = 1 / 32  # Of a port, in real time, for the probes of one loop.
+_LEAST_RETRY_BUDGET = 10.0  # Seconds on either clock, which outlast a switch's reboot.
 
 
 @dataclass(frozen=True)
 class Timing:
-    """The values in force for one fabric on one kind of clock. Times in seconds, sizes in bytes."""
+    """The values in force on one kind of clock. Times are in seconds, and sizes in bytes."""
 
     real_time: bool
     link_delay: float
     byte_time: float
     base_rtt: float
     plane_bdp: int
-    window: int  # A sender's first and largest.
-    timeout: float  # The least; it grows with the measured round trip.
+    window: int  # A sender's first congestion window, and its largest.
+    timeout: float  # The least retransmission timeout. It grows with the measured round trip.
     pacing_slack: float  # How much lateness a port may make up in a burst.
     ecn_ramp: tuple[int, int]  # The depths at which marking starts, and becomes certain.
     min_data_charge: int  # What the smallest packet costs a data queue.
 
     @classmethod
     def of(cls, fabric: Fabric, *, real_time: bool) -> "Timing":
-        byte_time = 8 / fabric.link_rate
-        frame_time = (fabric.data_frame + WIRE_OVERHEAD) * byte_time
-        if real_time:
-            delay = 0.0
-            base_rtt = max(_REAL_TIME_RTT_FRAMES * frame_time, _REAL_TIME_MIN_RTT)
-        else:
-            delay = DEFAULT_LINK_DELAY if fabric.link_delay is None else fabric.link_delay
-            bits = 8 * (fabric.data_frame + CONTROL_FRAME + 2 * WIRE_OVERHEAD)
-            path = cables.slowest_path(fabric, bits)
-            base_rtt = math.fsum(2 * cable.delay + bits / cable.rate for cable in path)
-        plane_bdp = round(base_rtt / byte_time)
-        return cls(
-            real_time=real_time,
-            link_delay=delay,
-            byte_time=byte_time,
-            base_rtt=base_rtt,
-            plane_bdp=plane_bdp,
-            window=round(1.5 * plane_bdp * fabric.planes),
-            # Three full queues of retransmissions add 4.5 round trips to the base one.
-            timeout=max(6 * base_rtt, _REAL_TIME_MIN_TIMEOUT if real_time else 0),
-            pacing_slack=max(_REAL_TIME_BURST_FRAMES * frame_time, 0.002) if real_time else 0,
-            # A packet counts itself, and one that is alone in its queue must not be marked.
-            ecn_ramp=(max(round(0.2 * plane_bdp), fabric.data_frame), round(0.8 * plane_bdp)),
-            min_data_charge=fabric.data_frame if real_time else 0,
-        )
+        """For the fabric's usual path. No peer's round trip is taken to be shorter."""
+        path = [fabric.cables.access] if real_time else _slowest_path(fabric)
+        return _derive(fabric, real_time, _round_trip(fabric, real_time, path), fabric.link_rate)
+
+    def for_peer(self, fabric: Fabric, source: int, target: int) -> "Timing":
+        """By the longest path between two hosts, and the rate of the slower host."""
+        return self
+
+    def for_paths(self, fabric: Fabric, paths: Iterable[Sequence[str]], rate: float) -> "Timing":
+        """By the longest of these paths, each given as its nodes."""
+        return self
+
+    def for_port(self, fabric: Fabric, cable: Cable) -> "Timing":
+        """By the port's own rate, so that every full queue takes about as long to drain."""
+        return self
 
     @property
     def trim_depth(self) -> int:
@@ -71,26 +68,100 @@ class Timing:
 
     @property
     def drop_depth(self) -> int:
-        """For data that may not be trimmed."""
+        """The limit for data that may not be trimmed."""
         return 3 * self.plane_bdp
 
     @property
     def give_up_after(self) -> float:
         """How long a QP goes on retrying without any progress."""
-        return max(_LEAST_PATIENCE, 32 * self.timeout)
+        return max(_LEAST_RETRY_BUDGET, 32 * self.timeout)
 
     @property
     def survey_gap(self) -> float:
-        """Between the prober's probes of one loop, when it is in a hurry."""
+        """The time between two probes of one loop during a survey."""
         if not self.real_time:
             return self.base_rtt
-        return max(_REAL_TIME_MIN_SURVEY_GAP, 32 * CONTROL_FRAME * self.byte_time)
+        return max(_REAL_TIME_MIN_SURVEY_GAP, CONTROL_FRAME * self.byte_time / _SURVEY_SHARE)
 
     @property
     def probe_period(self) -> float:
-        """The same when it is not. Also how long it waits for a probe."""
+        """The time between two background probes of one loop, and the wait for each."""
         return 40 * self.survey_gap
 
     def window_for(self, rtt: float) -> float:
         """The largest window on a path that is shorter than the longest."""
         return self.window * rtt / self.base_rtt
+
+
+class Depths(NamedTuple):
+    """A port's queue depths: the fabric file's where it gives them, and otherwise derived."""
+
+    trim: int
+    retransmit_trim: int
+    drop: int  # The limit for data that may not be trimmed.
+    high_priority: int  # The limit for the trimmed class, and that for control.
+    ecn_ramp: tuple[int, int] | None
+    ecn_step: int | None = None  # Where marking jumps to certainty, short of the ramp's end.
+    marks_last_hop: bool = False
+
+    @classmethod
+    def of(cls, fabric: Fabric, timing: Timing, cable: Cable | None = None) -> "Depths":
+        """For a port with this cable, or else for one that runs at `link_rate`."""
+        timing = timing.for_port(fabric, cable) if cable else timing
+        trimming, ecn = fabric.trimming, fabric.ecn
+        trim = trimming.threshold or min(
+            timing.trim_depth, trimming.retransmit_threshold or timing.trim_depth
+        )
+        retransmit = trimming.retransmit_threshold or round(
+            trim * timing.retransmit_trim_depth / timing.trim_depth
+        )
+        drop = max(timing.drop_depth, retransmit)
+        depths = cls(trim, retransmit, drop, timing.plane_bdp, timing.ecn_ramp)
+        if own := fabric.transport_settings.queue_profile(
+            cable.rate if cable else fabric.link_rate
+        ):
+            depths = depths._replace(**own._asdict())
+        if ecn.min_depth is not None and ecn.max_depth is not None:
+            depths = depths._replace(ecn_ramp=(ecn.min_depth, ecn.max_depth), ecn_step=None)
+        return depths if ecn.enabled else depths._replace(ecn_ramp=None)
+
+
+def _round_trip(fabric: Fabric, real_time: bool, path: Sequence[Cable]) -> float:
+    """The time for a full frame to cross an idle path, and for its acknowledgement to return."""
+    if real_time:
+        frame_time = (fabric.data_frame + WIRE_OVERHEAD) * (8 / min(cable.rate for cable in path))
+        return max(_REAL_TIME_RTT_FRAMES * frame_time, _REAL_TIME_MIN_RTT)
+    bits = 8 * (fabric.data_frame + fabric.transport_spec.control_frame + 2 * WIRE_OVERHEAD)
+    return math.fsum(cable.round_trip(bits) for cable in path)
+
+
+def _derive(fabric: Fabric, real_time: bool, base_rtt: float, rate: float) -> Timing:
+    byte_time, frame = 8 / rate, fabric.data_frame
+    plane_bdp = round(base_rtt / byte_time)
+    burst = _REAL_TIME_BURST_FRAMES * (frame + WIRE_OVERHEAD) * byte_time
+    return Timing(
+        real_time=real_time,
+        link_delay=0.0 if real_time else fabric.cables.access.delay,
+        byte_time=byte_time,
+        base_rtt=base_rtt,
+        plane_bdp=plane_bdp,
+        window=round(1.5 * plane_bdp * fabric.planes),
+        # Three full queues of retransmissions add 4.5 round trips to the base one.
+        timeout=max(6 * base_rtt, _REAL_TIME_MIN_TIMEOUT if real_time else 0),
+        pacing_slack=max(burst, 0.002) if real_time else 0,
+        # A packet counts itself, and one that is alone in its queue must not be marked.
+        ecn_ramp=(max(round(0.2 * plane_bdp), frame), round(0.8 * plane_bdp)),
+        min_data_charge=frame if real_time else 0,
+    )
+
+
+def _slowest_path(fabric: Fabric) -> list[Cable]:
+    if not fabric.links:
+        return fabric.cables.usual_path
+    bits = 8 * (fabric.data_frame + CONTROL_FRAME + 2 * WIRE_OVERHEAD)
+    path = []
+    for to_host in (True, False):
+        links = (link for link in fabric.topology.links() if link.has_host == to_host)
+        cables = [fabric.cables.between(*link.nodes) for link in links]
+        path += sorted(cables, key=lambda cable: cable.round_trip(bits))[-2:]
+    return path

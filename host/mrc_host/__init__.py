@@ -1,17 +1,32 @@
-"""The MRC transport and its verbs. Only the names in `__all__` are public."""
+"""The transports, their verbs and their plug-ins. Only the names in `__all__` are public."""
 
+from mrc_host.congestion.interface import CongestionControl, Feedback
+from mrc_host.congestion.nscc import Nscc
+from mrc_host.core.transport import Transport
+from mrc_host.core.work import Completion, QpInfo, QpStats, RemoteRegion, TransferError
+from mrc_host.mrc.balancers import LoadBalancer
+from mrc_host.mrc.endpoint import MrcEndpoint
+from mrc_host.mrc.ev import Ev
+from mrc_host.roce.endpoint import RoceEndpoint
 from mrc_host.verbs import Device, QueuePair, Region, connect, wait_any
-from mrc_host.work import Completion, QpInfo, QpStats, RemoteRegion, TransferError
 
 __all__ = [
     "Completion",
+    "CongestionControl",
     "Device",
+    "Ev",
+    "Feedback",
+    "LoadBalancer",
+    "MrcEndpoint",
+    "Nscc",
     "QpInfo",
     "QpStats",
     "QueuePair",
     "Region",
     "RemoteRegion",
+    "RoceEndpoint",
     "TransferError",
+    "Transport",
     "connect",
     "wait_any",
 ]

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Self
 
 from mrc_fabric import InputError, MrcError
-from mrc_host import memfd
-from mrc_host.channel import Channel
-from mrc_host.send_log import Departure
-from mrc_host.work import Completion, QpInfo, QpStats, RemoteRegion
+from mrc_host.agent import memfd
+from mrc_host.agent.channel import Channel
+from mrc_host.core.send_log import Departure
+from mrc_host.core.work import Completion, QpInfo, QpStats, RemoteRegion
 
 
 class Region:
@@ -103,7 +103,7 @@ class Device:
             raise InputError(f"a region cannot have {size} bytes")
         descriptor = memfd.create("mrc-region")
         try:
-            os.ftruncate(descriptor, max(size, 1))  # Nothing cannot be mapped.
+            os.ftruncate(descriptor, max(size, 1))  # An empty file cannot be mapped.
             memfd.seal(descriptor)
             memory = memoryview(mmap.mmap(descriptor, 0))[:size]
             remote = self._channel.call("register", attach=[descriptor], size=size)
@@ -150,7 +150,7 @@ def connect(one: Device, other: Device) -> tuple[QueuePair, QueuePair]:
 
 
 def cut_send_log(qp: QueuePair, times: Sequence[float]) -> None:
-    """For measuring failover. The times are those of `time.monotonic`."""
+    """Prepares for measuring failover. The times are those of `time.monotonic`."""
     qp._channel.call("cut_send_log", qpn=qp.info.qpn, times=list(times))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mrc_fabric import InputError
-from mrc_host.memory import Memory
+from mrc_host.core.memory import Memory
 from tests.baseline.simulated import ACROSS, run, scenario
 
 RING = {"kind": "all_reduce", "size": "576KiB", "order": "spread"}

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from mrc_bmv2 import Pipeline
-from mrc_fabric import Fabric, InputError, load_fabric, topology
+from mrc_fabric import Fabric, InputError, load_fabric
 from mrc_lab.engines.compose import project as rendering
 from mrc_lab.engines.compose.project import DEFAULT_FABRIC, EMBEDDED, MAIN, render, write_project
 from mrc_lab.engines.folder import switch_options
@@ -40,7 +40,7 @@ def test_every_node_and_setting_is_carried(mrc, tmp_path):
 
     assert carried_fabric(main) == fabric
     assert {f"h{n}" for n in range(6)} < found.keys()
-    for switch in topology.switches(fabric):
+    for switch in fabric.topology.switches:
         arguments = switch_options(fabric, switch).bmv2_command()[1:]
         assert shlex.split(found[switch.name]["command"]) == [switch.name, *arguments]
     on_bmv2 = {name for name, service in found.items() if "p4lang" in service["image"]}

@@ -21,7 +21,7 @@ from mrc_controller import (
     build_entries,
 )
 from mrc_controller.client import BATCH_SIZE, Update
-from mrc_controller.keeper import Keeper
+from mrc_controller.reconciler import Reconciler
 from mrc_controller.tables import OWNED_TABLES, route_entry
 from mrc_fabric import Switch, Timing
 from mrc_lab.bundled import EXAMPLES
@@ -147,15 +147,15 @@ def test_switches_that_are_absent_or_mute_are_named_and_do_not_hold_back_the_res
     assert len(held(client)) == len(ENTRIES)
 
 
-def test_a_keeper_fills_a_switch_that_comes_back_empty(process):
-    keeper = Keeper(ADDRESS, SCHEMA, CONFIG, lambda: ENTRIES, prepare=lambda: None)
-    keeper.start()
+def test_a_reconciler_fills_a_switch_that_comes_back_empty(process):
+    reconciler = Reconciler(ADDRESS, SCHEMA, CONFIG, lambda: ENTRIES, prepare=lambda: None)
+    reconciler.start()
     try:
-        assert wait_for(lambda: keeper.problem is None, 60)
+        assert wait_for(lambda: reconciler.problem is None, 60)
         process.stop()
-        assert wait_for(lambda: keeper.problem == f"p0-t0-0: unreachable at {ADDRESS.grpc}", 60)
+        assert wait_for(lambda: reconciler.problem == f"p0-t0-0: unreachable at {ADDRESS.grpc}", 60)
         process.start()
-        assert wait_for(lambda: keeper.problem is None, 60)
-        assert keeper.writes == 2 * len(ENTRIES)
+        assert wait_for(lambda: reconciler.problem is None, 60)
+        assert reconciler.writes == 2 * len(ENTRIES)
     finally:
-        keeper.stop()
+        reconciler.stop()

@@ -142,7 +142,7 @@ def test_a_wrong_fabric_gets_one_line_with_the_key_and_what_is_allowed(write, co
         (TRAFFIC.replace("h2", "h4"), ":3: traffic[0].to: no host 'h4'; this fabric has h0 to h3"),
         (TRAFFIC.replace("1MiB", "1Mb"), "traffic[0].size: '1Mb' could mean bits or bytes"),
         (TRAFFIC.replace("1MiB", "3GiB"), "expected 2 GiB or less"),
-        (TRAFFIC + "transport: tcp\n", "transport: expected 'mrc'"),
+        (TRAFFIC + "transport: tcp\n", "transport: expected mrc, roce"),
         (
             TRAFFIC + "faults: [{link: [h0, p0-t1-0], action: down}]\n",
             "faults[0].link: no link joins",

@@ -6,10 +6,10 @@ import pytest
 
 from mrc_bmv2 import Pipeline, launch, pipeline
 from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS
-from mrc_fabric import Fabric, InputError, addresses, documents, link_rules, queueing, units
+from mrc_fabric import Fabric, InputError, addresses, cables, documents, queueing, units
 from mrc_fabric.fabric import MTUS
 from mrc_fabric.units import format_rate, format_size
-from mrc_host.work import MAX_MESSAGE
+from mrc_host.core.work import MAX_MESSAGE
 from mrc_lab.engines.choice import (
     MAX_REAL_TIME_NODES,
     MAX_REAL_TIME_RATE,
@@ -60,7 +60,7 @@ def test_the_page_gives_the_numbers_of_the_code():
         ),
         "A fabric on `sim`": f"{MAX_SIM_LINKS:,} links",
         "A link": "10 Tb/s, 100 ms",  # The code has no names for these, so they are tried below.
-        "Rules under `links`": f"{link_rules.MAX_LINK_RULES}",
+        "Rules under `links`": f"{cables.MAX_LINK_RULES}",
         "Rules under `trimming.opt_out`": f"{queueing.MAX_OPT_OUTS}",
         "Payload of a packet": f"{max(MTUS):,} bytes",
         "A queue threshold": format_size(queueing.MAX_DEPTH),

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from mrc_fabric import Fabric, InputError, selection, topology
+from mrc_fabric import Fabric, InputError
+from mrc_fabric.topology import TwoTier
 from mrc_lab import Fault, Scenario
 
 FABRIC = Fabric(planes=2, t0_per_plane=3, t1_per_plane=2, hosts_per_t0=4)
@@ -17,24 +18,24 @@ def test_links_between_any_two_globs():
     for globs in itertools.product(GLOBS, repeat=2):
         expected = [
             link
-            for link in topology.links(FABRIC)
+            for link in FABRIC.topology.links()
             for ends in [(link.lower.node, link.upper.node)]
             if any(all(map(fnmatchcase, order, globs)) for order in (ends, ends[::-1]))
         ]
-        ends = (selection.nodes(FABRIC, glob) for glob in globs)
-        assert list(selection.links(FABRIC, *ends)) == expected, globs
+        ends = (FABRIC.topology.select(glob) for glob in globs)
+        assert list(FABRIC.topology.links_between(*ends)) == expected, globs
 
 
 def test_ports_towards_any_glob():
-    for glob, switch in itertools.product(GLOBS, topology.switches(FABRIC)):
-        ports = topology.ports(FABRIC, switch)
+    for glob, switch in itertools.product(GLOBS, FABRIC.topology.switches):
+        ports = FABRIC.topology.ports(switch)
         expected = {port.number for port in ports if fnmatchcase(port.neighbor.node, glob)}
-        assert selection.nodes(FABRIC, glob).ports_from(switch) == expected, (glob, switch)
+        assert FABRIC.topology.select(glob).ports_from(switch) == expected, (glob, switch)
 
 
 def test_a_fabric_of_millions_of_links_is_checked_without_visiting_them(monkeypatch):
-    visited, ports = [], topology.ports
-    monkeypatch.setattr(topology, "ports", lambda *args: visited.append(args) or ports(*args))
+    visited, ports = [], TwoTier.ports
+    monkeypatch.setattr(TwoTier, "ports", lambda *args: visited.append(args) or ports(*args))
     fabric = Fabric.from_values(LARGEST | {"trimming": {"ports": [{"switch": "p15-t1-1023"}]}})
     with pytest.raises(InputError, match="this selects no port"):
         Fabric.from_values(LARGEST | {"trimming": {"ports": [{"to": "p16-*"}]}})

@@ -1,7 +1,7 @@
 from collections import Counter
 from ipaddress import IPv6Address
 
-from mrc_fabric import Fabric, Switch, addresses, paths, topology
+from mrc_fabric import Fabric, Switch, addresses
 from mrc_fabric.addresses import Role
 
 FABRIC = Fabric(planes=3, t0_per_plane=2, t1_per_plane=5, hosts_per_t0=4)
@@ -10,10 +10,10 @@ FABRIC = Fabric(planes=3, t0_per_plane=2, t1_per_plane=5, hosts_per_t0=4)
 def test_both_ends_of_every_cable_agree():
     far_end = {
         (switch.name, port.number): port.neighbor
-        for switch in topology.switches(FABRIC)
-        for port in topology.ports(FABRIC, switch)
+        for switch in FABRIC.topology.switches
+        for port in FABRIC.topology.ports(switch)
     }
-    links = list(topology.links(FABRIC))
+    links = list(FABRIC.topology.links())
     assert len(links) == 3 * (8 + 2 * 5)
     assert max(Counter(end for link in links for end in link[1:]).values()) == 1
     for link in links:
@@ -22,10 +22,10 @@ def test_both_ends_of_every_cable_agree():
 
 
 def test_a_path_crosses_a_t1_only_between_t0s():
-    across = paths.route(FABRIC, 1, 6, plane=2, uplink=3)
+    across = FABRIC.topology.path(1, 6, FABRIC.topology.paths_in(2, 1, 6)[3])
     assert [switch.name for switch in across.switches] == ["p2-t0-0", "p2-t1-3", "p2-t0-1"]
     assert IPv6Address(across.destination) == IPv6Address("fcbb:bbbb:4800:8803:4801:c802::")
-    local = paths.route(FABRIC, 1, 2, plane=0, uplink=0)
+    local = FABRIC.topology.path(1, 2, 0)
     assert local.switches == (Switch(0, 0, 0),)
     assert IPv6Address(local.destination) == IPv6Address("fcbb:bbbb:4000:c002::")
 
@@ -33,14 +33,14 @@ def test_a_path_crosses_a_t1_only_between_t0s():
 def test_the_plan_holds_for_131072_hosts():
     largest = Fabric(planes=8, t0_per_plane=512, t1_per_plane=256, hosts_per_t0=256)
     assert largest.host_count == 131_072
-    sids = [switch.usid for switch in topology.switches(largest)]
+    sids = [switch.usid for switch in largest.topology.switches]
     sids += [
         addresses.usid(Role.DOWNLINK, plane, place) for plane in range(8) for place in range(256)
     ]
     assert len(set(sids)) == len(sids)
     assert 0 < min(sids) <= max(sids) < 2**16
     routes = [
-        paths.route(largest, 0, 131_071, plane, uplink)
+        largest.topology.path(0, 131_071, largest.topology.paths_in(plane, 0, 131_071)[uplink])
         for plane in range(8)
         for uplink in range(256)
     ]

@@ -5,9 +5,10 @@ from functools import partial
 from random import Random
 
 from mrc_fabric import Fabric, Timing
-from mrc_host import headers, wire
-from mrc_host.endpoint import Endpoint
-from mrc_host.headers import Opcode
+from mrc_host.core import wire
+from mrc_host.core.transport import open_transport
+from mrc_host.mrc import headers
+from mrc_host.mrc.headers import Opcode
 from mrc_lab.engines.sim.clock import Clock
 
 FABRIC = Fabric(
@@ -64,7 +65,7 @@ class Bench:
         self.rtt = self.timing.base_rtt
         self.clock = Clock()
         self.random = Random(seed)
-        self.hosts = [Endpoint(fabric, self.timing, n, self.random) for n in range(hosts)]
+        self.hosts = [open_transport(fabric, self.timing, n, self.random) for n in range(hosts)]
         self.completions = [[] for _ in self.hosts]
         self.observers = []
         self.hops = []
@@ -87,7 +88,7 @@ class Bench:
         return [h for h in hops if (h.is_data if opcode is None else h.packet.opcode == opcode)]
 
     def path(self, way, source=0, target=1):
-        return self.hosts[source].peers[target].paths.find(*way)
+        return self.hosts[source].peers[target].evs.find(*way)
 
     def set_carrier(self, host, plane, up):
         self.hosts[host].set_carrier(plane, up, self.now)

@@ -37,7 +37,7 @@ def check_schedule(seed):
     for link, posted in writes.items():
         _check_qp(bench, link, posted)
     assert all(transfer.guards_hold for transfer in transfers)
-    assert all(peer.in_flight == 0 for host in bench.hosts for peer in host.peers.values())
+    assert all(peer.gate.in_flight == 0 for host in bench.hosts for peer in host.peers.values())
     return outcomes
 
 

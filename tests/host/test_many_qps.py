@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from mrc_host.endpoint import Endpoint
-from mrc_host.path import Path
+from mrc_host.core.send_log import Path
+from mrc_host.mrc.endpoint import MrcEndpoint
 from tests.host.harness import FABRIC, MTU, Bench
 
-SCHEDULING = "mrc_host.endpoint", "mrc_host.turns", "mrc_host.alarms"
+SCHEDULING = "mrc_host.mrc.endpoint", "mrc_host.core.scheduler", "mrc_host.core.timers"
 
 
 def wide_bench(hosts):
@@ -22,7 +22,7 @@ def lines_per_poll(work):
 
     def trace(frame, event, argument):
         counts[event] += 1
-        counts["polls"] += event == "call" and frame.f_code is Endpoint.poll.__code__
+        counts["polls"] += event == "call" and frame.f_code is MrcEndpoint.poll.__code__
         return trace if frame.f_globals["__name__"] in SCHEDULING else None
 
     before = sys.gettrace()
@@ -87,4 +87,4 @@ def test_a_peer_makes_only_the_paths_that_it_uses(monkeypatch):
     bench = wide_bench(2)
     bench.connect()
     assert not made
-    assert len(list(bench.hosts[0].peers[1].paths)) == len(made) == 8
+    assert len(list(bench.hosts[0].peers[1].evs)) == len(made) == 8

@@ -3,8 +3,8 @@
 import pytest
 
 from mrc_fabric import Fabric, Timing
-from mrc_host.congestion import Feedback
-from mrc_host.nscc import Nscc
+from mrc_host.congestion.interface import Feedback
+from mrc_host.congestion.nscc import Nscc
 
 FABRIC = Fabric(planes=4, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=1, link_rate="100Gb/s")
 PACKET = FABRIC.data_frame
@@ -15,20 +15,20 @@ class Sender:
 
     def __init__(self, fabric=FABRIC, real_time=False):
         self.timing = Timing.of(fabric, real_time=real_time)
-        self.nscc = Nscc(fabric, self.timing)
-        self.nscc.window /= 2
+        self.nscc = Nscc(fabric, self.timing, Nscc.Settings())
+        self.nscc.cwnd /= 2
         self.now = 0.0
 
     def round_trip(self, delay, **signals):
         """Acknowledges one window, delayed by so many targets. Returns the window's growth."""
-        before = self.nscc.window
+        before = self.nscc.cwnd
         rtt = self.timing.base_rtt + delay * self.nscc.target
         packets = round(before / PACKET)
         for _ in range(packets):
             self.now += rtt / packets
             feedback = Feedback(PACKET, rtt, **signals)
-            self.nscc.on_ack(feedback, in_flight=round(self.nscc.window) - PACKET, now=self.now)
-        return self.nscc.window / before
+            self.nscc.on_ack(feedback, in_flight=round(self.nscc.cwnd) - PACKET, now=self.now)
+        return self.nscc.cwnd / before
 
 
 def test_the_increase_is_proportional_to_the_room_below_the_target():
@@ -39,9 +39,9 @@ def test_the_increase_is_proportional_to_the_room_below_the_target():
 
 def test_an_empty_network_is_refilled_fast_and_no_further():
     sender = Sender()
-    sender.nscc.window /= 8
+    sender.nscc.cwnd /= 8
     assert max(sender.round_trip(0) for _ in range(6)) > 1.5
-    assert sender.nscc.window == sender.timing.window
+    assert sender.nscc.cwnd == sender.timing.window
 
 
 def test_a_mark_without_delay_is_left_to_load_balancing():
@@ -57,7 +57,7 @@ def test_lasting_delay_cuts_the_window_down_to_one_packet(marked):
     sender = Sender()
     growths = [sender.round_trip(3, marked=marked) for _ in range(12)]
     assert growths[1] < 0.6
-    assert PACKET <= sender.nscc.window < 2 * PACKET
+    assert PACKET <= sender.nscc.cwnd < 2 * PACKET
 
 
 def test_in_real_time_unmarked_delay_is_believed_only_after_a_trim():
@@ -69,10 +69,10 @@ def test_in_real_time_unmarked_delay_is_believed_only_after_a_trim():
 
 def test_a_trim_or_a_loss_takes_its_own_size_off():
     nscc = Sender().nscc
-    before = nscc.window
+    before = nscc.cwnd
     nscc.on_trim(size=PACKET, in_flight=0, now=0)
     nscc.on_loss(size=PACKET, now=0)
-    assert nscc.window == before - 2 * PACKET
+    assert nscc.cwnd == before - 2 * PACKET
 
 
 def test_quick_adapt_drops_to_what_was_delivered_and_ignores_the_rest_of_that_window():
@@ -82,21 +82,21 @@ def test_quick_adapt_drops_to_what_was_delivered_and_ignores_the_rest_of_that_wi
     nscc.on_ack(Feedback(5 * PACKET), in_flight=50 * PACKET, now=rtt)
     for _ in range(20):
         nscc.on_trim(size=PACKET, in_flight=50 * PACKET, now=2 * rtt)
-    assert nscc.window == 5 * PACKET
+    assert nscc.cwnd == 5 * PACKET
 
 
 def test_a_penalty_of_64_halves_the_window_until_it_is_restored():
     sender = Sender()
     assert sender.round_trip(0, penalty=64) == pytest.approx(0.5, abs=0.03)
     sender.nscc.on_ack(Feedback(0, restore=True), in_flight=0, now=sender.now)
-    assert sender.nscc.window == sender.timing.window / 2
+    assert sender.nscc.cwnd == sender.timing.window / 2
 
 
 def test_the_largest_window_follows_a_shorter_path_but_not_in_real_time():
     for real_time, share in [(False, 0.25), (True, 0.5)]:
         sender = Sender(real_time=real_time)
         sender.nscc.on_ack(Feedback(PACKET, sender.timing.base_rtt / 4), in_flight=0, now=0)
-        assert sender.nscc.window == pytest.approx(share * sender.timing.window, rel=0.02)
+        assert sender.nscc.cwnd == pytest.approx(share * sender.timing.window, rel=0.02)
 
 
 def test_a_fabric_a_thousand_times_slower_behaves_the_same():

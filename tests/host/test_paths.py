@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from mrc_host.headers import EndpointOp, EndpointRequest, Opcode
-from mrc_host.path import State
+from mrc_host.mrc.ev import State
+from mrc_host.mrc.headers import EndpointOp, EndpointRequest, Opcode
 from tests.host.harness import FABRIC, MTU, Bench, marked, trimmed
 
 WAY = 1, 2
@@ -82,7 +82,7 @@ def test_a_path_is_restored_while_the_qp_is_idle(bench, link):
 def test_a_spare_of_the_same_plane_takes_over():
     bench = Bench(FABRIC.model_copy(update={"planes": 16, "t1_per_plane": 40}))
     link = bench.connect()
-    paths = link.sender.peers[1].paths
+    paths = link.sender.peers[1].evs
     before = set(filter(paths.is_active, paths))
     victim = next(path for path in paths if path in before and path.route.plane == 3)
     bench.drop(lambda hop: hop.packet.entropy == victim.route.ev)
@@ -99,7 +99,7 @@ def test_every_active_ev_is_used_within_a_few_round_trips():
     link = bench.connect()
     link.write(LONG)
     bench.run_for(6)
-    paths = link.sender.peers[1].paths
+    paths = link.sender.peers[1].evs
     assert link.stats.paths_used == sum(map(paths.is_active, paths)) > 50
 
 
@@ -112,7 +112,7 @@ def test_random_loss_leaves_a_floor_of_evs_in_each_plane():
     )
     link.write(LONG)
     bench.run_for(60)
-    paths = link.sender.peers[1].paths
+    paths = link.sender.peers[1].evs
     assert [path.route.plane for path in paths if path.usable] == [0, 0, 1, 1]
 
 
@@ -130,7 +130,7 @@ def test_a_silent_plane_is_left_without_trying_every_ev():
 def test_with_no_good_path_left_one_answer_restores_a_path(bench, link):
     bench.drop(lambda hop: True)
     link.write(LONG)
-    bench.run_until(lambda: not any(path.usable for path in link.sender.peers[1].paths))
+    bench.run_until(lambda: not any(path.usable for path in link.sender.peers[1].evs))
     bench.drop(lambda hop: hop.way != WAY or hop.is_data)
     bench.run_until(lambda: bench.path(WAY).usable)
     assert len(bench.sent(Opcode.SACK)) == 1
@@ -227,8 +227,8 @@ def test_a_denied_link_drains_without_loss_and_comes_back(bench, link):
     bench.run_for(5)
     deny([f"p1-t0-0--p1-t1-{n}" for n in range(3)])
     assert bench.path(WAY).state is State.DENIED
-    assert link.sender.packets_on_denied_paths()
-    bench.run_until(lambda: not link.sender.packets_on_denied_paths())
+    assert link.sender.operations(lambda: bench.now)["denylist"]()["draining"]
+    bench.run_until(lambda: not link.sender.operations(lambda: bench.now)["denylist"]()["draining"])
     bench.run_for(20)
     ways = {hop.way for hop in bench.hops if hop.time > 5 * bench.rtt}
     assert {t1 for plane, t1 in ways if plane == 1} == {3}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mrc_fabric.paths import route
-from mrc_host.headers import Ack, Opcode, Sack, Write
-from mrc_host.wire import Framer
+from mrc_host.core.infiniband import Ack
+from mrc_host.core.wire import Framer
+from mrc_host.mrc.headers import Opcode, Sack, Write
 from tests.host.harness import FABRIC, MTU, Bench
 
 
@@ -39,7 +39,7 @@ def test_a_refusal_spares_earlier_writes_and_other_qps(bench, link):
 
 def stray_write(link, region, *, source=0, target=1, qpn=0, psn=0, key=0, address=0, **changes):
     write = Write(0, 1, region.address + address, region.key ^ key, changes.get("length", 4))
-    framer = Framer(source, target, route(FABRIC, source, target, 0, 0), FABRIC.udp_port)
+    framer = Framer(source, target, FABRIC.topology.path(source, target, 0), FABRIC.udp_port)
     opcode = changes.get("opcode", Opcode.WRITE_ONLY)
     frame = framer.frame(
         26, opcode, link.far.qpn ^ qpn, link.near.first_psn + psn, write.pack(), b"evil"

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from mrc_host import wire
-from mrc_host.headers import Nack, NackReason, Opcode
+from mrc_host.core import wire
+from mrc_host.mrc.headers import Nack, NackReason, Opcode
 from tests.host.harness import FABRIC, MTU, is_reply, trimmed
 
 
@@ -103,7 +103,7 @@ def test_a_failed_qp_flushes_its_work_and_frees_the_window(bench, link):
     first, second = link.write(MTU), link.write(MTU)
     assert second.finish().error == f"flushed, because the QP failed: {first.completion.error}"
     assert "flushed" in link.write(1).finish().error
-    assert link.sender.peers[1].in_flight == 0
+    assert link.sender.peers[1].gate.in_flight == 0
     bench.drop(lambda hop: False)
     bench.connect().write(50 * MTU).succeed()
 

@@ -7,16 +7,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mrc_fabric import Fabric
-from mrc_fabric.roce import DCQCN_SETS
-from mrc_host.headers import Ack
-from mrc_host.roce.dcqcn import RateControl
+from mrc_fabric import Fabric, Timing
+from mrc_fabric.transports.roce import DCQCN_SETS
+from mrc_host.congestion.dcqcn import Dcqcn
+from mrc_host.core.infiniband import Ack
+from mrc_host.core.transport import open_transport
 from mrc_host.roce.endpoint import ack_timeout
 from mrc_host.roce.headers import SEQUENCE_ERROR, WRITES, Opcode
-from mrc_host.transports import open_transport
 from tests.host.harness import FABRIC, MTU, Bench, marked
 
 ROCE = Fabric.from_values(FABRIC.to_json() | {"transport": "roce", "link_rate": "25Gb/s"})
+
+
+def dcqcn(name):
+    """On a link of the rate that the set is published for."""
+    fabric = ROCE.replace(link_rate=DCQCN_SETS[name].link_rate, roce={"dcqcn": name})
+    return Dcqcn(fabric, Timing.of(fabric, real_time=False), Dcqcn.Settings())
 
 
 class Pair(Bench):
@@ -170,7 +176,7 @@ def rate_after(control, microseconds):
 
 
 def test_dcqcn_recovers_by_halves_and_then_adds():
-    control = RateControl(DCQCN_SETS["ns3-rdma"])
+    control = dcqcn("ns3-rdma")
     control.on_cnp(0)
     control.on_cnp(50e-6)
     rates = [rate_after(control, 51 + 60 * stage) for stage in range(7)]
@@ -178,7 +184,7 @@ def test_dcqcn_recovers_by_halves_and_then_adds():
 
 
 def test_dcqcn_cuts_less_after_a_quiet_time():
-    control = RateControl(DCQCN_SETS["ns3-rdma"])
+    control = dcqcn("ns3-rdma")
     control.on_cnp(0)
     before = rate_after(control, 55 * 256.5)
     control.on_cnp(55e-6 * 256.5)
@@ -187,7 +193,7 @@ def test_dcqcn_cuts_less_after_a_quiet_time():
 
 
 def test_the_hpcc_set_spaces_its_cuts_and_keeps_the_first_target():
-    control = RateControl(DCQCN_SETS["hpcc"])
+    control = dcqcn("hpcc")
     for microsecond in range(6):
         control.on_cnp(microsecond * 1.001e-6)
     assert control.rate / 1e9 == pytest.approx(25 / 4, rel=0.01)

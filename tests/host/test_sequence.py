@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from mrc_host.sequence import Arrivals, unwrap
+from mrc_host.core.sequence import Arrivals, unwrap
 
 
 @pytest.mark.parametrize("near", [-1, 0, 5, 2**24 - 1, 2**24, 7 * 2**24 + 3])

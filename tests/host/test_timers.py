@@ -1,16 +1,16 @@
-"""The transport's alarms, and the virtual clock that its tests and the simulator run on."""
+"""The transport's timers, and the virtual clock that its tests and the simulator run on."""
 
 import math
 from functools import partial
 from random import Random
 
-from mrc_host.alarms import Alarm, Alarms
+from mrc_host.core.timers import Timer, TimerQueue
 from mrc_lab.engines.sim.clock import Clock
 
 
-def test_alarms_ring_once_at_the_earliest_time_asked():
-    random, alarms, rung = Random(1), Alarms(), []
-    each = [Alarm(alarms, lambda now, n=n: rung.append(n)) for n in range(8)]
+def test_timers_expire_once_at_the_earliest_time_asked():
+    random, timers, expired = Random(1), TimerQueue(), []
+    each = [Timer(timers, lambda now, n=n: expired.append(n)) for n in range(8)]
     model = [math.inf] * len(each)
     for now in range(3000):
         n = random.randrange(len(each))
@@ -18,21 +18,21 @@ def test_alarms_ring_once_at_the_earliest_time_asked():
             each[n].cancel()
             model[n] = math.inf
         else:
-            each[n].ring_by(time := now + random.randrange(20))
+            each[n].arm(time := now + random.randrange(20))
             model[n] = min(model[n], time)
-        assert alarms.next_at == min(model)
-        rung.clear()
-        alarms.ring(now)
-        assert sorted(rung) == [n for n, time in enumerate(model) if time <= now]
+        assert timers.next_at == min(model)
+        expired.clear()
+        timers.expire(now)
+        assert sorted(expired) == [n for n, time in enumerate(model) if time <= now]
         model = [math.inf if time <= now else time for time in model]
 
 
-def test_an_alarm_that_sets_itself_for_now_waits_for_the_next_call():
-    alarms, rung = Alarms(), []
-    alarm = Alarm(alarms, lambda now: (rung.append(now), alarm.ring_by(now)))
-    alarm.ring_by(1)
-    alarms.ring(1)
-    assert (rung, alarms.next_at) == ([1], 1)
+def test_a_timer_that_arms_itself_for_now_waits_for_the_next_call():
+    timers, expired = TimerQueue(), []
+    timer = Timer(timers, lambda now: (expired.append(now), timer.arm(now)))
+    timer.arm(1)
+    timers.expire(1)
+    assert (expired, timers.next_at) == ([1], 1)
 
 
 def test_events_run_by_time_and_then_in_the_order_added():

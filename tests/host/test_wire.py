@@ -5,13 +5,12 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from mrc_fabric.paths import route
-from mrc_host import wire
-from mrc_host.headers import (
-    Ack,
+from mrc_host.core import wire
+from mrc_host.core.infiniband import Ack
+from mrc_host.core.wire import Malformed
+from mrc_host.mrc.headers import (
     EndpointRequest,
     EndpointResponse,
-    Malformed,
     Nack,
     Probe,
     Sack,
@@ -21,7 +20,7 @@ from tests.host.harness import FABRIC, marked, trimmed
 
 SOURCE, TARGET = IPv6Address("fd00:4d52:4300::1:0"), IPv6Address("fd00:4d52:4300::1:1")
 PATH = IPv6Address("fcbb:bbbb:4400:8402:4401:c400::")  # p1-t0-0, p1-t1-2, p1-t0-1, downlink 0.
-FRAMER = wire.Framer(0, 1, route(FABRIC, 0, 1, plane=1, uplink=2), 4791)
+FRAMER = wire.Framer(0, 1, FABRIC.topology.path(0, 1, FABRIC.topology.paths_in(1, 0, 1)[2]), 4791)
 
 
 def bits(*fields):

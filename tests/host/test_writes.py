@@ -7,8 +7,8 @@ from random import Random
 import pytest
 
 from mrc_fabric import InputError
-from mrc_host import wire
-from mrc_host.headers import Opcode, Sack, Write
+from mrc_host.core import wire
+from mrc_host.mrc.headers import Opcode, Sack, Write
 from tests.host.harness import MTU, Bench
 
 

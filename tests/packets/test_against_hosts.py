@@ -4,13 +4,14 @@ import pytest
 from scapy.layers.inet import UDP
 from scapy.layers.l2 import Ether
 
-from mrc_fabric import Fabric, paths
-from mrc_host import headers, wire
+from mrc_fabric import Fabric
+from mrc_host.core import wire
+from mrc_host.mrc import headers
 from mrc_lab.packets.layers import BTH, icrc_ok
 from tests.packets.samples import BODIES, PAYLOAD, flip, frame, trim
 
 FABRIC = Fabric(planes=1, t0_per_plane=2, t1_per_plane=1, hosts_per_t0=1)
-ROUTE = paths.route(FABRIC, 0, 1, plane=0, uplink=0)
+ROUTE = FABRIC.topology.path(0, 1, 0)
 TRIMMED = 4
 PAIR = {"spdcid": 0x1234, "dpdcid": 0x5678}
 WRITE = headers.Write(0x0102, 0x0304, 0xF122334455667788, 0x99AABBCC, 70000)

@@ -41,7 +41,7 @@ def writes(links, sender=None, receiver=None):
 
 
 def test_one_ethernet_file_for_each_direction_that_carried_frames(run, links):
-    cables = {(link.lower.node, link.upper.node) for link in topology.links(FABRIC)}
+    cables = {(link.lower.node, link.upper.node) for link in FABRIC.topology.links()}
     assert set(links) <= cables | {cable[::-1] for cable in cables}
     assert {("h0", "p0-t0-0"), ("p1-t0-0", "h0"), ("p0-t0-1", "p0-t1-1")} <= set(links)
     for file in run.folder.iterdir():

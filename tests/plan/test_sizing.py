@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrc_controller import build_entries
-from mrc_fabric import Design, Fabric, InputError, Switch, Timing, paths, plan_network, topology
+from mrc_fabric import Design, Fabric, InputError, Switch, Timing, plan_network
 from mrc_fabric.plan.fabrics import fabric_of
 from mrc_fabric.plan.network import Network, most_endpoints
 from mrc_lab.studies.planning import make_plan
@@ -71,11 +71,11 @@ def test_every_plan_can_be_wired(radix, tiers, ratio, data):
 def test_counts_are_those_of_the_labs_own_topology(shape):
     network = network_of(**shape)
     fabric = fabric_of(network)
-    kinds = Counter(link.has_host for link in topology.links(fabric))
+    kinds = Counter(link.has_host for link in fabric.topology.links())
     assert network.endpoints == fabric.host_count
-    assert network.switches == len(topology.switches(fabric))
+    assert network.switches == len(fabric.topology.switches)
     assert (network.links, network.host_links) == (kinds[False], kinds[True])
-    assert network.paths == fabric.planes * paths.routes_per_plane(fabric, 0, fabric.host_count - 1)
+    assert network.paths == fabric.topology.path_count(0, fabric.host_count - 1)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,11 @@ LAST_HOST = LARGE.host_count - 1
 SMALL = "{planes: 1, t0_per_plane: 2, t1_per_plane: 1, hosts_per_t0: 2, entries: [%s]}"
 
 
+def start(source, target, plane, uplink):
+    indexes = LARGE.topology.paths_in(plane, source, target)
+    return Walk.start(LARGE, source, target, indexes[uplink % len(indexes)])
+
+
 def problems(walks, forward):
     hops = sum(walk_all(LARGE, walks, forward))
     found = [walk.problem for walk in walks if walk.problem]
@@ -41,13 +46,13 @@ def test_a_thousand_random_paths():
     t1s = [[0, 255, random.randrange(1, 255)] for _ in range(LARGE.planes)]
     hosts = [256 * t0 + place for t0 in t0s for place in range(256)]
     planes = [random.randrange(LARGE.planes) for _ in range(1000)]
-    walks = [Walk.start(LARGE, *random.sample(hosts, 2), p, random.choice(t1s[p])) for p in planes]
+    walks = [start(*random.sample(hosts, 2), p, random.choice(t1s[p])) for p in planes]
     assert problems(walks, EmbeddedForwarder(LARGE)) == []
     assert [walk.at for walk in walks] == [(f"h{w.target}", w.route.plane) for w in walks]
 
 
 def test_more_frames_at_one_switch_than_it_can_attach_ports_for():
-    walks = [Walk.start(LARGE, n, LAST_HOST, 0, n) for n in range(256)]
+    walks = [start(n, LAST_HOST, 0, n) for n in range(256)]
     first_hop = next(walk_all(LARGE, walks, EmbeddedForwarder(LARGE)))
     assert first_hop == 256
     assert [walk.at for walk in walks] == [(f"p0-t1-{n}", 1) for n in range(256)]
@@ -72,7 +77,7 @@ def test_the_exported_text_forwards_on_bmv2():
 
         # Ports 511 and 512 of a T0 and of a T1 are among these.
         walks = [
-            Walk.start(LARGE, 256 * source + near, 256 * target + far, 7, uplink)
+            start(256 * source + near, 256 * target + far, 7, uplink)
             for source, target in ((0, 511), (511, 510), (510, 0))
             for uplink in (254, 255)
             for near, far in ((0, 255), (255, 0), random.sample(range(256), 2))
@@ -86,7 +91,7 @@ def test_a_damaged_frame_is_noticed():
     def damaging(*arguments):
         return [[(port, frame[:-9] + bytes(9))] for [(port, frame)] in sound(*arguments)]
 
-    assert problems([Walk.start(LARGE, 0, 1, 0, 0)], damaging) == ["the host refused it: bad_icrc"]
+    assert problems([start(0, 1, 0, 0)], damaging) == ["the host refused it: bad_icrc"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
-from mrc_host.channel import Unreachable
+from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.injection import FaultInjector
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.ops.health import check_health

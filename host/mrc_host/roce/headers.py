@@ -1,4 +1,4 @@
-"""InfiniBand's RC opcodes and headers, as far as a write needs them. ACKs use MRC's AETH."""
+"""InfiniBand's RC opcodes and headers, as far as a write needs them."""
 
 import struct
 from enum import IntEnum

@@ -3,36 +3,42 @@
 import math
 from collections.abc import Callable
 
-from mrc_host import wire
-from mrc_host.headers import Ack, Syndrome
-from mrc_host.memory import Memory
+from mrc_host.core import wire
+from mrc_host.core.infiniband import Ack, Syndrome
+from mrc_host.core.memory import Memory
+from mrc_host.core.sequence import unwrap
+from mrc_host.core.transport import Connection
+from mrc_host.core.wire import Framer, Packet
+from mrc_host.core.work import Completion
 from mrc_host.roce import headers
-from mrc_host.roce.connection import Connection
 from mrc_host.roce.headers import IMMEDIATE, RETH, Opcode
-from mrc_host.sequence import unwrap
-from mrc_host.wire import Framer, Packet
-from mrc_host.work import Completion
 
 _NAK_GAP = 500e-6  # Between NAKs for one gap, as in the HPCC simulator, unless the fabric is slow.
 
 
 class Receiver:
     def __init__(
-        self, connection: Connection, memory: Memory, framer_on: Callable[[int], Framer]
+        self,
+        connection: Connection,
+        timeout: float,
+        memory: Memory,
+        framer_on: Callable[[int], Framer],
     ) -> None:
-        self._link = connection
+        self._connection = connection
         self._memory = memory
         self._framer_on = framer_on
         self._expected = connection.remote.first_psn
-        self._nak_gap = min(max(_NAK_GAP, connection.timing.timeout), connection.timeout)
+        self._nak_gap = min(max(_NAK_GAP, connection.timing.timeout), timeout)
+        fabric = connection.fabric
+        self._cnp_gap = fabric.roce_settings.parameters(fabric.link_rate).cnp_gap
         self._messages_done = 0
-        # Of the message under way: its key, the next byte's address, and its length.
+        # These are the key, the next byte's address and the length of the message under way.
         self._key = self._address = self._length = 0
         self._bytes_left = 0
         self._nak_at = self._cnp_at = -math.inf
 
     def on_write(self, packet: Packet, plane: int, now: float) -> None:
-        if packet.congested and now - self._cnp_at >= self._link.dcqcn.cnp_gap:
+        if packet.congested and now - self._cnp_at >= self._cnp_gap:
             self._cnp_at = now
             self._reply(plane, Opcode.CNP, 0, headers.CNP_BODY, now, headers.BECN)
         psn = unwrap(packet.psn, self._expected)
@@ -58,7 +64,7 @@ class Receiver:
         if starts:
             address, key, left = RETH.unpack_from(body)
             self._length = left
-        payload, mtu = body[payload_at:], self._link.fabric.mtu
+        payload, mtu = body[payload_at:], self._connection.fabric.mtu
         if len(payload) != min(left, mtu) or (opcode in headers.ENDS_MESSAGE) != (left <= mtu):
             return Syndrome.INVALID_REQUEST
         if payload and not self._memory.place(key, address, payload, left):  # Empty needs no key.
@@ -68,8 +74,10 @@ class Receiver:
         self._messages_done += not self._bytes_left
         if has_immediate:
             [immediate] = IMMEDIATE.unpack_from(body, payload_at - IMMEDIATE.size)
-            self._link.completions.append(
-                Completion("immediate", self._link.local.qpn, self._length, immediate=immediate)
+            self._connection.completions.append(
+                Completion(
+                    "immediate", self._connection.local.qpn, self._length, immediate=immediate
+                )
             )
         return None
 
@@ -79,8 +87,8 @@ class Receiver:
     def _reply(
         self, plane: int, opcode: Opcode, psn: int, body: bytes, now: float, bits: int = 0
     ) -> None:
-        link = self._link
+        connection = self._connection
         frame = self._framer_on(plane).frame(
-            link.fabric.dscp.control, opcode, link.remote.qpn | bits, psn, body
+            connection.fabric.dscp.control, opcode, connection.remote.qpn | bits, psn, body
         )
-        link.ports.send(plane, frame, now)
+        connection.ports.send(plane, frame, now)

@@ -2,42 +2,48 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 
-from mrc_fabric.timing import WIRE_OVERHEAD
-from mrc_host import wire
-from mrc_host.headers import REFUSALS, Ack, Syndrome
-from mrc_host.messages import Message
-from mrc_host.path import Path
-from mrc_host.roce.connection import Connection
-from mrc_host.roce.dcqcn import RateControl
+from mrc_host.congestion.interface import Feedback
+from mrc_host.core import wire
+from mrc_host.core.infiniband import REFUSALS, Ack, Syndrome
+from mrc_host.core.messages import Message
+from mrc_host.core.scheduler import Gate
+from mrc_host.core.send_log import Path, SendLog
+from mrc_host.core.sequence import PSN_MODULUS, unwrap
+from mrc_host.core.timers import Timer
+from mrc_host.core.transport import Connection
 from mrc_host.roce.headers import IMMEDIATE, RETH, SEQUENCE_ERROR, Opcode
-from mrc_host.send_log import SendLog
-from mrc_host.sequence import PSN_MODULUS, unwrap
 
 _PACKETS_PER_ACK = 8
 _MOST_UNACKNOWLEDGED = PSN_MODULUS // 2 - 1  # InfiniBand has no window but this.
 
 
 class Sender:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(
+        self, connection: Connection, gate: Gate, timeout: float, on_timer: Callable[[float], None]
+    ) -> None:
+        self.timer = Timer(connection.timers, on_timer)
         self.log = SendLog(connection.fabric.planes)
-        self.path: Path | None = None  # Given with the first write.
-        self.ready_at = 0.0  # When its rate lets it send again.
+        self.path: Path | None = None  # It is given with the first write.
         self.timeout_at = math.inf
-        self.control = RateControl(connection.dcqcn)
-        self._link = connection
+        self.gate = gate
+        self._timeout = timeout
+        self._connection = connection
         self._mtu = connection.fabric.mtu
+        self._frame = connection.fabric.data_frame
         self._error: str | None = None
         self._messages: deque[Message] = deque()
         self._current = 0  # The place in _messages of the one that holds _next.
         # The oldest PSN without an ACK, the next to send, the first never sent, the first unposted.
         self._oldest = self._next = self._fresh = self._free = connection.local.first_psn
         self._asked = -1  # The latest PSN that asked for an ACK.
+        self._timed: tuple[int, float] | None = None  # The PSN being timed, and when it left.
         self._timed_out = False
         self._progress_at = 0.0
 
     @property
-    def can_send(self) -> bool:
+    def has_packet(self) -> bool:
         """After a timeout one packet tries the path, so that a dead one is not flooded."""
         allowed = 1 if self._timed_out else _MOST_UNACKNOWLEDGED
         return self._next < min(self._free, self._oldest + allowed)
@@ -50,33 +56,38 @@ class Sender:
         if self._error is not None:
             self._flush(now)
 
-    def send(self, now: float) -> None:
+    def send(self, planes: int, now: float) -> bool:
         assert self.path
-        link, psn = self._link, self._next
+        connection, gate, psn = self._connection, self.gate, self._next
         while (message := self._messages[self._current]).last_psn < psn:
             self._current += 1
         self._next += 1
         ask = psn == message.last_psn or self._timed_out or psn % _PACKETS_PER_ACK == 0
+        ask = ask or gate.in_flight + self._frame >= gate.congestion.cwnd
         opcode, headers, payload = _packet(message, psn, self._mtu)
         frame = self.path.framer.frame(
-            link.fabric.dscp.no_trim,
+            connection.fabric.dscp.no_trim,
             opcode,
-            link.remote.qpn,
+            connection.remote.qpn,
             psn,
             headers,
             payload,
             flags=wire.ACK_REQUEST if ask else 0,
             ecn=wire.ECT0,
         )
-        size = max(len(frame), link.timing.min_data_charge)
-        link.ports.send(self.path.route.plane, frame, now, size)
-        start = max(self.ready_at, now - link.timing.pacing_slack)
-        self.ready_at = start + self.control.on_sent(size + WIRE_OVERHEAD, now)
+        size = max(len(frame), connection.timing.min_data_charge)
+        connection.ports.send(self.path.route.plane, frame, now, size)
+        gate.on_sent(size, now)
+        self._count_in_flight()
+        if ask and psn >= self._fresh and not self._timed:
+            self._timed = psn, now
         self.log.add(self.path, psn < self._fresh, now)
         self._fresh = max(self._fresh, self._next)
         if ask:
             self._asked = psn
-            self.timeout_at = min(self.timeout_at, now + link.timeout)
+            self.timeout_at = min(self.timeout_at, now + self._timeout)
+            self.timer.arm(self.timeout_at)
+        return self.has_packet
 
     def on_ack(self, ack: Ack, wire_psn: int, now: float) -> None:
         psn = unwrap(wire_psn, self._oldest)
@@ -86,18 +97,18 @@ class Sender:
             self._acknowledge_before(psn + 1, now)
         elif ack.syndrome == SEQUENCE_ERROR:
             self._acknowledge_before(psn, now)
-            self._go_back()
+            self._go_back(now)
         elif ack.syndrome in REFUSALS:
             self._acknowledge_before(psn, now)
             self.fail(REFUSALS[ack.syndrome], now)
 
     def on_timeout(self, now: float) -> None:
         self.log.counts.timeouts += 1
-        if (waited := now - self._progress_at) > self._link.timing.give_up_after:
+        if (waited := now - self._progress_at) > self._connection.timing.give_up_after:
             self.fail(f"retries ran out: the peer acknowledged nothing for {waited:.0f} s", now)
         else:
             self._timed_out = True
-            self._go_back()
+            self._go_back(now)
 
     def fail(self, reason: str, now: float) -> None:
         """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
@@ -108,7 +119,10 @@ class Sender:
         self._flush(now)
 
     def _acknowledge_before(self, end: int, now: float) -> None:
-        counts = self.log.counts
+        counts, rtt = self.log.counts, None
+        size = (end - self._oldest) * self._frame
+        if self._timed and self._timed[0] < end:
+            rtt, self._timed = now - self._timed[1], None
         while self._oldest < end:
             message = self._messages[0]
             reached = min(end, message.last_psn + 1)
@@ -121,11 +135,19 @@ class Sender:
                 self._complete(None, now)
         self._timed_out = False
         self._next = max(self._next, end)
-        self.timeout_at = now + self._link.timeout if self._asked >= end else math.inf
+        self.timeout_at = now + self._timeout if self._asked >= end else math.inf
+        self._count_in_flight()
+        self.gate.congestion.on_ack(Feedback(size, rtt), in_flight=self.gate.in_flight, now=now)
 
-    def _go_back(self) -> None:
+    def _go_back(self, now: float) -> None:
         self._next, self._current, self._asked = self._oldest, 0, -1
-        self.timeout_at = math.inf
+        self.timeout_at, self._timed = math.inf, None
+        self._count_in_flight()
+        self.gate.congestion.on_loss(size=self._frame, now=now)
+
+    def _count_in_flight(self) -> None:
+        """Every packet counts as a full one."""
+        self.gate.in_flight = (self._next - self._oldest) * self._frame
 
     def _flush(self, now: float) -> None:
         self._next = self._free
@@ -135,7 +157,9 @@ class Sender:
     def _complete(self, error: str | None, now: float) -> None:
         self._current = max(0, self._current - 1)
         message = self._messages.popleft()
-        self._link.completions.append(message.completion(self._link.local.qpn, error, now))
+        self._connection.completions.append(
+            message.completion(self._connection.local.qpn, error, now)
+        )
 
 
 def _packet(message: Message, psn: int, mtu: int) -> tuple[Opcode, bytes, memoryview]:

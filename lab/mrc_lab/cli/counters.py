@@ -49,11 +49,10 @@ def counters(
 
 def _show_counters(lab: "Lab", chosen: list[str], interval: float | None, as_json: bool) -> bool:
     """Returns whether every switch could be read. With an interval, runs until Ctrl-C."""
-    from mrc_fabric import topology
 
-    switches = [topology.find_switch(lab.fabric, name) for name in chosen] or topology.switches(
-        lab.fabric
-    )
+    switches = [
+        lab.fabric.topology.find_switch(name) for name in chosen
+    ] or lab.fabric.topology.switches
 
     def show() -> bool:
         outcome = lab.request(
@@ -122,10 +121,9 @@ def _figures(switches: _Switches) -> list[int]:
 
 
 def _queue_rows(fabric: "Fabric", switches: _Switches) -> Iterator[tuple[object, ...]]:
-    from mrc_fabric import topology
 
     for name, counters in switches.items():
-        ports = topology.ports(fabric, topology.find_switch(fabric, name))
+        ports = fabric.topology.ports(fabric.topology.find_switch(name))
         neighbors = {port.number: port.neighbor.node for port in ports}
         for queue in counters["queues"]:
             place = (

@@ -94,8 +94,10 @@ def _running_lab(
 
     if p4 or engine not in ("auto", lab.engine):
         raise InputError(f"the lab named {name} is up, and --engine and --p4 cannot change it")
-    if lab.fabric.transport == "roce":
-        raise InputError(f"the lab named {name} runs roce, and this is the story of MRC")
+    if not (spec := lab.fabric.transport_spec).trims:
+        raise InputError(
+            f"the lab named {name} runs {spec.title.lower()}, and this is the story of MRC"
+        )
     output.notice(f"engine: {lab.engine} (the lab named {name} is up)")
     _introduce(lab.fabric, say)
     yield lab.fabric, partial(run_on_lab, lab)

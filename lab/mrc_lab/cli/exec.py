@@ -33,10 +33,9 @@ def shell(
     """Open p4runtime-shell on a switch."""
     fabric = attach(name).fabric
     from mrc_fabric import InputError
-    from mrc_fabric.topology import find_switch
     from mrc_lab.engines.folder import switch_options
 
-    found = find_switch(fabric, switch)
+    found = fabric.topology.find_switch(switch)
     if found.name in fabric.external:
         raise InputError(f"{found.name} is external, so the lab has no P4Runtime address for it")
     options = switch_options(fabric, found)

@@ -9,7 +9,7 @@ from mrc_lab.cli.options import AsJson, LabName, attach
 
 if TYPE_CHECKING:
     from mrc_fabric import Fabric, Timing
-    from mrc_fabric.depths import Depths
+    from mrc_fabric.timing import Depths
     from mrc_lab.engines.realtime.load import Load
 
 
@@ -20,7 +20,7 @@ commands = typer.Typer()
 def status(name: LabName = "default", as_json: AsJson = False) -> None:
     """Show whether a lab is well, and the values in force."""
     lab = attach(name)
-    from mrc_fabric import Timing, topology
+    from mrc_fabric import Timing
     from mrc_lab.engines.folder import switch_options
 
     fabric, problems = lab.fabric, lab.problems()
@@ -30,7 +30,7 @@ def status(name: LabName = "default", as_json: AsJson = False) -> None:
     warnings = [_cpu_warning(load)] if load.limit == "cpu" else []
     switches = {
         switch.name: switch_options(fabric, switch)
-        for switch in topology.switches(fabric)
+        for switch in fabric.topology.switches
         if switch.name not in fabric.external
     }
     if as_json:
@@ -97,7 +97,7 @@ def _cpu_warning(load: "Load") -> str:
 
 def depths(fabric: "Fabric") -> "Depths":
     from mrc_fabric import Timing
-    from mrc_fabric.depths import Depths
+    from mrc_fabric.timing import Depths
 
     return Depths.of(fabric, Timing.of(fabric, real_time=True))
 
@@ -107,28 +107,20 @@ def _settings(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
 
     external = {"external": ", ".join(fabric.external)} if fabric.external else {}
     return {
-        "fabric": f"{fabric.planes} planes of {fabric.t0_per_plane} T0s and "
-        f"{fabric.t1_per_plane} T1s; hosts h0 to h{fabric.host_count - 1}",
+        "fabric": fabric.topology.summary,
         **external,
         "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
         "trimming": describe_trimming(fabric),
         "ECN": describe_ecn(fabric),
-        "transport": _transport(fabric, timing),
+        **_plugins(fabric, timing),
         **(_ecmp(fabric) if fabric.uses_ecmp else {}),
     }
 
 
-def _transport(fabric: "Fabric", timing: "Timing") -> str:
-    from mrc_fabric.units import format_duration, format_size
-    from mrc_host.roce.endpoint import ack_timeout
-
-    if fabric.transport == "roce":
-        timeout = format_duration(ack_timeout(fabric, timing))
-        return f"RoCE with DCQCN ({fabric.roce_settings.dcqcn}) and no PFC, timeout {timeout}"
-    return (
-        f"base round trip {format_duration(timing.base_rtt)}, window "
-        f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more"
-    )
+def _plugins(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
+    plugins = fabric.plugins
+    lines = {"transport": plugins.pop("transport").cls.describe(fabric, timing)}
+    return lines | {"plug-ins": ", ".join(f"{key} {one.name}" for key, one in plugins.items())}
 
 
 def _ecmp(fabric: "Fabric") -> dict[str, str]:
@@ -141,8 +133,9 @@ def describe_trimming(fabric: "Fabric") -> str:
     from mrc_fabric.units import format_size
 
     in_force = depths(fabric)
-    if fabric.transport == "roce":
-        return f"none, since RoCE is never trimmed; queues drop at {format_size(in_force.drop)}"
+    if not (spec := fabric.transport_spec).trims:
+        drop = format_size(in_force.drop)
+        return f"none, since {spec.title} is never trimmed; queues drop at {drop}"
     if not fabric.trimming.enabled:
         return f"off; queues drop at {format_size(in_force.drop)}"
     return (

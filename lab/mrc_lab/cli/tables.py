@@ -31,11 +31,11 @@ def tables(
     """Show what one switch must hold, or install it on an external one."""
     from mrc_controller import Schema, SwitchAddress, SwitchClient, apply, build_entries
     from mrc_controller.tables import ports_by_rate, queue_rates
-    from mrc_fabric import InputError, Timing, load_fabric, topology
+    from mrc_fabric import InputError, Timing, load_fabric
     from mrc_lab.engines.program import open_pipeline
 
     fabric = load_fabric(fabric_file)
-    switch = topology.find_switch(fabric, switch_name)
+    switch = fabric.topology.find_switch(switch_name)
     entries = build_entries(fabric, Timing.of(fabric, real_time=True), switch)
     if install is None:
         if thrift_port or p4:

@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from mrc_fabric import Fabric, MrcError, topology
+from mrc_fabric import Fabric, MrcError
 from mrc_lab.compose import health
 from mrc_lab.engines.folder import LabFolder, LabSpec, host_interfaces
 from mrc_lab.engines.realtime.processes import Service, prepare_process
@@ -44,11 +44,11 @@ def _controller() -> None:
 
 
 def _host(name: str) -> None:
-    from mrc_host.agent import Agent
+    from mrc_host.agent.process import Agent
 
     folder = _folder()
     fabric = folder.spec.fabric
-    host = topology.find_host(fabric, name)
+    host = fabric.topology.find_host(name)
     Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
 
 
@@ -60,7 +60,7 @@ def _lab(*pieces: str) -> NoReturn:
     from mrc_lab.engines.realtime.wires import Wires
 
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    fabric = Fabric.from_values(json.loads("".join(pieces)))
+    fabric = Fabric.unpack(json.loads("".join(pieces)))
     folder, engine = _folder(), os.environ["MRC_ENGINE"]
     spec = LabSpec(fabric=fabric, engine=engine, composed=True)
     with folder.claim():

@@ -9,7 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from mrc_controller.counters import SwitchCounters
-from mrc_fabric import Fabric, MrcError, topology
+from mrc_fabric import Fabric, MrcError
+from mrc_fabric.topology import link_ends
 from mrc_lab.console.readings import ask_hosts
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import ask_quickly
@@ -61,7 +62,7 @@ def _switches(lab: Lab) -> Iterator[Metric]:
     with suppress(MrcError):
         switches = lab.counters().switches
     up = GaugeMetricFamily("mrc_switch_up", "Whether its counters were read.", labels=["switch"])
-    for switch in topology.switches(lab.fabric):
+    for switch in lab.fabric.topology.switches:
         if switch.name not in lab.fabric.external:
             up.add_metric([switch.name], int(switch.name in switches))
     yield up
@@ -71,8 +72,8 @@ def _switches(lab: Lab) -> Iterator[Metric]:
 def _counters(fabric: Fabric, switches: dict[str, SwitchCounters]) -> Iterator[Metric]:
     labels = {
         (switch.name, port.number): [switch.name, str(port.number), port.neighbor.node]
-        for switch in topology.switches(fabric)
-        for port in topology.ports(fabric, switch)
+        for switch in fabric.topology.switches
+        for port in fabric.topology.ports(switch)
     }
     queues = [
         ([*labels[name, row["port"]], str(row["queue"])], row)
@@ -123,8 +124,8 @@ def _links(lab: Lab) -> Iterator[Metric]:
     octets = CounterMetricFamily("mrc_link_bytes", "Carried one way, without FCS.", labels=ends)
     frames = CounterMetricFamily("mrc_link_frames", "Carried one way.", labels=ends)
     for name, counts in ask_quickly(lab, "links")["sent"].items():
-        octets.add_metric(name.split("--"), counts[0])
-        frames.add_metric(name.split("--"), counts[1])
+        octets.add_metric(link_ends(name), counts[0])
+        frames.add_metric(link_ends(name), counts[1])
     yield from (octets, frames)
 
 

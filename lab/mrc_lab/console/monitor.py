@@ -126,8 +126,8 @@ class LabSession:
 
 
 def describe_trimming(fabric: Fabric) -> str:
-    if fabric.transport == "roce":
-        return "RoCE is never trimmed"
+    if not fabric.transport_spec.trims:
+        return f"{fabric.transport_spec.title} is never trimmed"
     if not fabric.trimming.enabled:
         return "trimming off"
     return f"trim at {format_size(trim_threshold(fabric, real_time=True))}"

@@ -24,7 +24,6 @@ from mrc_lab.pages.planes import (
     describe_fabric,
     draw_planes,
     faulty_parts,
-    link_name,
     trim_threshold,
 )
 from mrc_lab.timeline import Series
@@ -125,7 +124,7 @@ def _headlines(now: Snapshot) -> list[Figure]:
     goodput = sum(_latest(now.timeline.goodput).values()) if busiest.load else 0
     where = " → ".join(ends) if busiest.load else "idle"
     where = f"{now.starved} is short of CPU" if now.starved else where
-    trims = now.fabric.trimming.enabled and now.fabric.transport != "roce"
+    trims = now.fabric.trimming.enabled and now.fabric.transport_spec.trims
     limit = f"trims at {_trim_depth(now):.0f}" if trims else "no trimming"
     queues = [
         Figure("Deepest queue", str(max((w.depth for w in ways), default=0)), f"packets; {limit}"),
@@ -156,7 +155,7 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
             figure=rate(latest[line.name]),
             color="muted"
             if line.name == OTHERS
-            else f"c{topology.find_host(now.fabric, line.name) % 8}",
+            else f"c{now.fabric.topology.find_host(line.name) % 8}",
         )
         for line in goodput.lines
     ]
@@ -276,7 +275,7 @@ def traffic_form(fabric: Fabric) -> Markup:
     return _form(
         [
             _select("From", "from", hosts, hosts[0]),
-            _select("To", "to", hosts, hosts[fabric.hosts_per_t0 % len(hosts)]),
+            _select("To", "to", hosts, fabric.topology.distant_host.name),
             _input("Size", "size", value=f"{size}MiB"),
         ],
         button("Transfer", "transfer", ["from", "to", "size"]),
@@ -287,10 +286,10 @@ def traffic_form(fabric: Fabric) -> Markup:
 
 @lru_cache(1)
 def fault_form(fabric: Fabric) -> Markup:
-    links = sorted(topology.links(fabric), key=lambda link: link.has_host)
+    links = sorted(fabric.topology.links(), key=lambda link: link.has_host)
     targets = [
-        *(f"link {link_name(link)}" for link in links),
-        *(f"switch {switch.name}" for switch in topology.switches(fabric)),
+        *(f"link {link.name}" for link in links),
+        *(f"switch {switch.name}" for switch in fabric.topology.switches),
         *(f"plane {plane}" for plane in range(fabric.planes)),
     ]
 

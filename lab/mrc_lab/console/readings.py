@@ -8,11 +8,10 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from mrc_fabric import Fabric, MrcError, topology
-from mrc_fabric.cables import cable
-from mrc_fabric.fabric import DATA_OVERHEAD
+from mrc_fabric import MrcError
 from mrc_fabric.timing import WIRE_OVERHEAD
-from mrc_host.channel import Unreachable
+from mrc_fabric.topology import is_host
+from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.realtime.gauges import Ends, Gauges, QueueReading
 from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.ops.health import Health, check_health
@@ -33,11 +32,8 @@ WINDOW_SECONDS = 60
 
 # Queues are read as often as links, unless that would cost the lab more than this share of a core.
 _CPU_SHARE = 0.015
-_QUEUE_WAIT_SECONDS = (
-    0.25  # After so long, the page goes out with the queues of the reading before.
-)
-_IPV6_HEADER = 40
-_ROCE_OVERHEAD = 78  # Ethernet, IPv6, UDP, BTH and ICRC.
+# After so long, the page goes out with the queues of the reading before.
+_QUEUE_WAIT_SECONDS = 0.25
 
 _TIMEOUT = 2
 
@@ -58,7 +54,7 @@ class Traffic:
         self._switches = SlidingWindow(WINDOW_SECONDS, before.time)
         self._payload_bits: Counter[str] = Counter()  # By host, and again by plane.
         planes = self._totals.planes
-        self._plane_of = {s.name: planes[s.plane] for s in topology.switches(lab.fabric)}
+        self._plane_of = {s.name: planes[s.plane] for s in lab.fabric.topology.switches}
         self._reading: Future[QueueReading] | None = None
         self._loads: dict[Ends, float] = {}
         self._queues: dict[Ends, Direction] = {}
@@ -84,7 +80,7 @@ class Traffic:
         """Timed back from `now`. Goodput is by receiver, and plane load is in bits a second."""
         self._hosts.move_to(now)
         self._switches.move_to(now)
-        hosts = map(topology.host_name, range(self._fabric.host_count))
+        hosts = (host.name for host in self._fabric.topology.hosts)
         return Timeline(
             goodput=_busiest(self._hosts.rates(h for h in hosts if h in self._payload_bits)),
             plane_load=self._hosts.rates(self._totals.planes),
@@ -97,11 +93,11 @@ class Traffic:
         now, carried = self._gauges.read_links()
         seconds, self._links_read_at = now - self._links_read_at, now
         for ends, (octets, frames) in carried.items():
-            capacity = cable(self._fabric, *ends).rate * seconds
+            capacity = self._fabric.cables.between(*ends).rate * seconds
             self._loads[ends] = 8 * (octets + frames * WIRE_OVERHEAD) / capacity
-            if ends[1].startswith("h"):
+            if is_host(ends[1]):
                 for name in (ends[1], self._plane_of[ends[0]]):
-                    self._payload_bits[name] += 8 * (octets - frames * _headers(self._fabric))
+                    self._payload_bits[name] += 8 * (octets - frames * self._fabric.header_bytes)
         self._hosts.add(Sample(now, dict(self._payload_bits), {}))
 
     def _add_queues(
@@ -125,12 +121,6 @@ class Traffic:
                 dropped=(after.dropped - before.dropped) / seconds,
             )
         return queues
-
-
-def _headers(fabric: Fabric) -> int:
-    if fabric.transport == "roce":
-        return _ROCE_OVERHEAD
-    return DATA_OVERHEAD - _IPV6_HEADER * fabric.uses_ecmp
 
 
 def _busiest(series: Series) -> Series:
@@ -162,7 +152,7 @@ def ask_hosts(lab: Lab) -> HostState:
     try:
         health = check_health(lab.fabric, ask, partial(time.sleep, 0.1), probes=None)
         pairs = []
-        for host in map(topology.host_name, range(lab.fabric.host_count)):
+        for host in (host.name for host in lab.fabric.topology.hosts):
             try:
                 peers = {} if host in health.silent_hosts else ask(host, "paths")
             except Unreachable:

@@ -208,7 +208,7 @@ def _incast(session: LabSession, values: Values) -> str:
     """Every other host sends an equal part."""
     asked, fabric = _Incast.from_values(values), session.fabric()
     receiver = _host(fabric, asked.to)
-    hosts = map(topology.host_name, range(fabric.host_count))
+    hosts = (host.name for host in fabric.topology.hosts)
     if not (senders := [host for host in hosts if host != receiver]):
         raise InputError("an incast needs a second host")
     each = session.transfers.start(senders, receiver, asked.size // len(senders)).each
@@ -239,7 +239,7 @@ def _trim(session: LabSession, values: Values) -> str:
 
 
 def _host(fabric: Fabric, name: str) -> str:
-    return topology.host_name(topology.find_host(fabric, name))
+    return topology.host_name(fabric.topology.find_host(name))
 
 
 ACTIONS: dict[str, Callable[[LabSession, Values], str]] = {

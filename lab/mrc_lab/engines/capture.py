@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mrc_fabric import InputError, MrcError
+from mrc_fabric.topology import direction_name
 
 _NANOSECOND_PCAP = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 2**16, 1)
 _BUFFER = 2**18
@@ -44,7 +45,7 @@ class Capture:
             self._write(direction)
 
     def _write(self, direction: tuple[str, str]) -> None:
-        path = self._directory / f"{'--'.join(direction)}.pcap"
+        path = self._directory / f"{direction_name(*direction)}.pcap"
         is_new = direction not in self._started
         self._started.add(direction)
         try:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mrc_bmv2.launch import BMV2, DROP_PORT, bmv2_obstacle, bmv2_version
-from mrc_fabric import Fabric, InputError, topology
+from mrc_fabric import Fabric, InputError
 from mrc_fabric.units import format_rate
 
 ENGINES = ("bmv2", "embedded", "sim")
@@ -75,13 +75,13 @@ def unavailable_reason(engine: str) -> str | None:
 
 def unsupported_reason(engine: str, fabric: Fabric) -> str | None:
     """Why no machine could run this fabric on the engine, if none could."""
-    ports = max(fabric.hosts_per_t0 + fabric.t1_per_plane, fabric.t0_per_plane)
+    ports = fabric.topology.radix
     if ports >= DROP_PORT:
         return f"a switch would have {ports} ports, and v1model has {DROP_PORT - 1}"
     if engine == "sim":
         if fabric.external:
             return "sim cannot reach an external switch"
-        links = topology.link_count(fabric)
+        links = fabric.topology.link_count
         return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
     if fabric.link_rate > MAX_REAL_TIME_RATE:
         most, wanted = format_rate(MAX_REAL_TIME_RATE), format_rate(fabric.link_rate)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.launch import SwitchOptions
@@ -25,16 +25,20 @@ _FIRST_GRPC_PORT = 9559
 _FIRST_THRIFT_PORT = 19090
 
 
+def _unpacked(fabric: object) -> object:
+    return Fabric.unpack(fabric) if isinstance(fabric, dict) else fabric
+
+
 class LabSpec(BaseModel):
-    fabric: Fabric
+    fabric: Annotated[Fabric, BeforeValidator(_unpacked), PlainSerializer(Fabric.pack)]
     engine: str
     composed: bool = False  # Docker Compose starts and ends its processes.
 
     @property
     def processes(self) -> list[str]:
         """The names of the lab's processes, other than the owner of the links."""
-        hosts = map(topology.host_name, range(self.fabric.host_count))
-        return ["controller", *hosts, *(switch.name for switch in topology.switches(self.fabric))]
+        hosts = (host.name for host in self.fabric.topology.hosts)
+        return ["controller", *hosts, *(switch.name for switch in self.fabric.topology.switches)]
 
 
 @dataclass(frozen=True)
@@ -233,8 +237,7 @@ def host_interfaces(fabric: Fabric, host: int) -> list[str]:
 
 
 def switch_options(fabric: Fabric, switch: Switch) -> SwitchOptions:
-    per_plane = fabric.t0_per_plane + fabric.t1_per_plane
-    position = switch.plane * per_plane + switch.tier * fabric.t0_per_plane + switch.number
-    ports = (port.number for port in topology.ports(fabric, switch))
+    position = fabric.topology.position(switch)
+    ports = (port.number for port in fabric.topology.ports(switch))
     interfaces = {port: interface_name(End(switch.name, port)) for port in ports}
     return SwitchOptions(interfaces, _FIRST_GRPC_PORT + position, _FIRST_THRIFT_PORT + position)

@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from mrc_fabric import Fabric, InputError, Switch, topology
-from mrc_fabric.paths import link_names
-from mrc_fabric.topology import Link
+from mrc_fabric import Fabric, InputError, Switch
+from mrc_fabric.topology import Link, link_names
 from mrc_fabric.units import format_duration
 from mrc_lab.scenario.faults import Fault, links_of
 
@@ -132,8 +131,7 @@ class Convergence:
     def set_link(self, link: Link, loss: float, carrier: bool) -> None:
         self._backend.set_link(link, loss, carrier)
         if not link.has_host:
-            [name] = link_names((link.lower.node, link.upper.node))
-            (self._cut.add if loss >= 1 else self._cut.discard)(name)
+            (self._cut.add if loss >= 1 else self._cut.discard)(link.name)
             self._on_change()
 
     def set_power(self, switch: Switch, on: bool) -> None:
@@ -152,7 +150,7 @@ class Convergence:
             *(
                 link_names((switch.name, port.neighbor.node))
                 for switch in self._off
-                for port in topology.ports(self._fabric, switch)
+                for port in self._fabric.topology.ports(switch)
                 if not port.faces_host
             )
         )

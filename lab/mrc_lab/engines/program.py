@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.p4c import compile_p4
-from mrc_fabric import Fabric, InputError, Switch, Timing
+from mrc_fabric import Fabric, InputError, Timing
 
 
 @contextmanager
@@ -40,7 +40,9 @@ def _check(p4info: str, device_config: bytes, engine: str, fabric: Fabric) -> No
 
     schema = Schema(p4info)
     timing = Timing.of(fabric, real_time=engine != "sim")
-    entries = build_entries(fabric.model_copy(update={"entries": ()}), timing, Switch(0, 0, 0))
+    entries = build_entries(
+        fabric.model_copy(update={"entries": ()}), timing, fabric.topology.access(0, 0)[0]
+    )
     schema.check(entries, tables=OWNED_TABLES, counters=ALL_COUNTERS)
     for number, entry in enumerate(user_entries(fabric)):
         try:

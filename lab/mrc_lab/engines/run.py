@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mrc_fabric import Fabric
+from mrc_fabric.plugins import blaming_plugins
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.scenario.model import Scenario
@@ -48,7 +49,7 @@ def run_scenario(
     """
     options = RunOptions(payloads.seeded(scenario.seed), on_progress, pcap, timeline)
     choice = choose_engine(engine, scenario.fabric)
-    with open_runner(scenario.fabric, choice.engine, p4) as run:
+    with open_runner(scenario.fabric, choice.engine, p4) as run, blaming_plugins():
         result = run(scenario, options)
     notes = choice.notes + caveats(scenario, result.seconds) + result.notes
     return replace(result, notes=notes, transport=scenario.transport)

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from random import Random
 
-from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric import Fabric, InputError, topology
 from mrc_fabric.units import format_size
-from mrc_host.work import MAX_MESSAGE
+from mrc_host.core.work import MAX_MESSAGE
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.workloads import payloads
 
@@ -27,7 +27,7 @@ def spray(fabric: Fabric) -> Scenario:
 def incast_and_cut(fabric: Fabric, file_size: int) -> Scenario:
     """The file is the first flow. The other hosts join in, and a link on its way is cut."""
     source, target = _ends(fabric)
-    hosts = map(topology.host_name, range(fabric.host_count))
+    hosts = (host.name for host in fabric.topology.hosts)
     senders = [host for host in hosts if host not in (source, target)][:_MAX_INCAST_SENDERS]
     traffic: list[dict[str, object]] = [
         {"name": "file", "from": source, "to": target, "size": file_size}
@@ -37,8 +37,8 @@ def incast_and_cut(fabric: Fabric, file_size: int) -> Scenario:
         traffic.append({"name": "incast", "from": senders, "to": target, "size": size})
     # Cut halfway through the time that the file would take alone, so that it is surely under way.
     cut_at = min(file_size / _bytes_in(fabric, 1), _INCAST_SECONDS) / 2
-    t0 = Switch(0, 0, 0).name
-    link = [t0, Switch(0, 1, 0).name] if fabric.t0_per_plane > 1 else [source, t0]
+    nodes = next(fabric.topology.physical_paths(0, fabric.topology.distant_host))
+    link = nodes[1:3] if len(nodes) > 3 else nodes[:2]  # Between switches, if the path has such.
     fault = {"at": f"{cut_at}s", "link": link, "action": "down"}
     return Scenario.model_validate({"fabric": fabric, "traffic": traffic, "faults": [fault]})
 
@@ -67,9 +67,7 @@ def _read(path: Path) -> bytes:
 
 
 def _ends(fabric: Fabric) -> tuple[str, str]:
-    return topology.host_name(0), topology.host_name(
-        min(fabric.hosts_per_t0, fabric.host_count - 1)
-    )
+    return topology.host_name(0), fabric.topology.distant_host.name
 
 
 def _bytes_in(fabric: Fabric, seconds: float) -> int:

@@ -1,13 +1,10 @@
 """The denylist of a running lab. Each host holds a copy, and no switch knows of it."""
 
-from collections import Counter
-from collections.abc import Iterable
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from mrc_fabric import Fabric, InputError, MrcError
-from mrc_fabric.paths import link_names, nodes_on, route, routes_per_plane
-from mrc_fabric.topology import Switch, host_name
+from mrc_fabric.topology import host_name, link_name, link_names
 from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.scenario.faults import Target
 from mrc_lab.waiting import wait_for
@@ -41,10 +38,10 @@ def deny(lab: Lab, target: Target) -> None:
 
 def _hosts_can_avoid(fabric: Fabric, target: Target) -> bool:
     """Whether each T0 that loses an uplink loses all its hosts too."""
-    links = target.links(fabric)
-    hosts_lost = Counter(link.upper.node for link in links if link.has_host)
-    uplinks = (link for link in links if not link.has_host)
-    return all(hosts_lost[link.lower.node] == fabric.hosts_per_t0 for link in uplinks)
+    links = set(target.links(fabric))
+    switches = {link.lower.node for link in links if not link.has_host}
+    access = (link for link in fabric.topology.links() if link.has_host)
+    return links.issuperset(link for link in access if link.upper.node in switches)
 
 
 def allow(lab: Lab, target: Target | None = None) -> list[str]:
@@ -71,26 +68,20 @@ def denied(lab: Lab) -> list[Entry]:
     ]
     for number, (host, reply) in enumerate(replies.items()):
         for plane in reply["lossy_planes"]:
-            links = link_names((host, Switch(plane, 0, number // lab.fabric.hosts_per_t0).name))
+            links = [link_name(host, lab.fabric.topology.access(number, plane)[0].name)]
             found.append(Entry(f"link {links[0]}", "policy", links, []))
     return found
 
 
 def _ask_all(lab: Lab, operation: str, **arguments: Any) -> dict[str, Any]:
-    hosts = map(host_name, range(lab.fabric.host_count))
+    hosts = (host.name for host in lab.fabric.topology.hosts)
     return {host: lab.request(host, operation, **arguments) for host in hosts}
 
 
 def _disconnected_pair(fabric: Fabric, denied: set[str]) -> tuple[str, str] | None:
     """Returns two hosts that would have no path between them if these links were denied."""
-
-    def ways(source: int, target: int) -> Iterable[list[str]]:
-        for plane in range(fabric.planes):
-            for uplink in range(routes_per_plane(fabric, source, target)):
-                way = route(fabric, source, target, plane, uplink)
-                yield link_names(nodes_on(source, target, way))
-
     for source, target in combinations(range(fabric.host_count), 2):
-        if not any(map(denied.isdisjoint, ways(source, target))):
+        paths = map(link_names, fabric.topology.physical_paths(source, target))
+        if not any(map(denied.isdisjoint, paths)):
             return host_name(source), host_name(target)
     return None

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from mrc_fabric import Fabric, InputError, topology
-from mrc_fabric.paths import link_names
-from mrc_host.channel import Unreachable
-from mrc_host.prober import MOST_PROBES, Tally
+from mrc_fabric.topology import link_names
+from mrc_host.agent.channel import Unreachable
+from mrc_host.mrc.prober import MOST_PROBES, Tally
 
 # Takes a host's name, an operation of its agent, and that operation's arguments.
 Ask = Callable[..., Any]
@@ -82,7 +82,7 @@ def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: in
     else:
         tallies = gather("survey", probes=probes, planes=list(range(fabric.planes)))
         doubtful = {t.nodes[1] for t in tallies if 0 < t.lost < t.sent}
-        if planes := [s.plane for s in topology.switches(fabric) if s.name in doubtful]:
+        if planes := [s.plane for s in fabric.topology.switches if s.name in doubtful]:
             tallies += gather("survey", probes=_RETEST_FACTOR * probes, planes=planes)
     return diagnose(fabric, tallies, [host for host in hosts if host in silent])
 
@@ -91,7 +91,7 @@ def read_paths(
     fabric: Fabric, ask: Ask, source: str | None = None, target: str | None = None
 ) -> list[dict[str, Any]]:
     """The paths of each pair of hosts. Without a `target`, only pairs that have carried data."""
-    hosts = range(fabric.host_count) if source is None else [topology.find_host(fabric, source)]
+    hosts = range(fabric.host_count) if source is None else [fabric.topology.find_host(source)]
     return [
         {"from": host, "to": peer} | state
         for host in map(topology.host_name, hosts)
@@ -108,16 +108,16 @@ def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[st
         loops[tuple(nodes)] = before[0] + sent, before[1] + lost
     verdicts: dict[str, Finding | None] = {}
     for nodes, (sent, lost) in loops.items():
-        reached = len(nodes) == 2 or loops[nodes[:2]][1] < _MIN_LOSSES
+        reached = len(nodes) == 2 or loops[nodes[:-1]][1] < _MIN_LOSSES
         if reached and sent:
             name = link_names(nodes)[-1]
             finding = Finding("link", name, "failed" if lost == sent else "lossy", sent, lost)
             verdicts[name] = finding if lost >= _MIN_LOSSES else None
 
-    # A T0 is judged by its hosts' links, and a T1 by its T0s'.
+    # A switch is judged by the links below it.
     below: dict[str, list[str]] = defaultdict(list)
-    for link in topology.links(fabric):
-        below[link.upper.node].extend(link_names((link.lower.node, link.upper.node)))
+    for link in fabric.topology.links():
+        below[link.upper.node].append(link.name)
     findings = [
         finding
         for plane in range(fabric.planes)
@@ -136,20 +136,21 @@ def _localize(
     verdicts: Mapping[str, Finding | None],
 ) -> list[Finding]:
     """Returns the fewest links, switches or planes that explain one plane's bad links."""
-    tiers: tuple[list[Finding], list[Finding]] = [], []
-    for switch in topology.switches(fabric):
-        if switch.plane == plane:
+    tiers = fabric.topology.tiers(plane)
+    found: list[list[Finding]] = [[] for _ in tiers]
+    for tier, of_tier in zip(tiers, found, strict=True):
+        for switch in tier:
             seen = [verdicts[name] for name in below[switch.name] if name in verdicts]
             bad = [finding for finding in seen if finding]
             if len(bad) == len(seen) == 1:
                 bad = [replace(bad[0], could_be=switch.name)]
             elif len(bad) == len(seen):
                 bad = _merged("switch", switch.name, bad)
-            tiers[switch.tier].extend(bad)
-    t0s = [finding for finding in tiers[0] if finding.kind == "switch" or finding.could_be]
-    if len(t0s) == fabric.t0_per_plane > 1:
-        return _merged("plane", str(plane), t0s)
-    return [*tiers[0], *tiers[1]]
+            of_tier.extend(bad)
+    access = [finding for finding in found[0] if finding.kind == "switch" or finding.could_be]
+    if len(access) == len(tiers[0]) > 1:
+        return _merged("plane", str(plane), access)
+    return [finding for of_tier in found for finding in of_tier]
 
 
 def _merged(kind: Literal["switch", "plane"], name: str, parts: list[Finding]) -> list[Finding]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mrc_fabric import Fabric, InputError, addresses, paths, topology
+from mrc_fabric import Fabric, InputError, addresses, topology
 from mrc_host import Device, QpStats, connect
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.lab import Lab
@@ -126,10 +126,10 @@ def _sightings(
     folder: Path, fabric: Fabric, address: bytes, qpn: int
 ) -> Iterator[tuple[Hop, int, Decoded]]:
     trimmed_dscps = fabric.trim_marks
-    for link in topology.links(fabric):
+    for link in fabric.topology.links():
         ends = link.lower.node, link.upper.node
         for sender, receiver in (ends, ends[::-1]):
-            file = folder / f"{sender}--{receiver}.pcap"
+            file = folder / f"{topology.direction_name(sender, receiver)}.pcap"
             for frame in pcap.read_file(file) if file.exists() else ():
                 if qpn.to_bytes(3) not in frame.data:  # Skip most other traffic undecoded.
                     continue
@@ -172,7 +172,7 @@ def trace(
 ) -> Trace:
     """Follows one packet on each of `wanted` paths, or with None on all of them."""
     fabric = lab.fabric
-    ends = topology.find_host(fabric, source), topology.find_host(fabric, target)
+    ends = fabric.topology.find_host(source), fabric.topology.find_host(target)
     source, target = map(topology.host_name, ends)
     size = fabric.mtu if size is None else size
     if source == target:
@@ -181,12 +181,14 @@ def trace(
         raise InputError(f"no plane {plane}; this fabric has 0 to {fabric.planes - 1}")
     if not 0 <= size <= fabric.mtu:
         raise InputError(f"one packet carries 0 to {fabric.mtu} bytes, not {size}")
-    if fabric.transport == "roce" and (wanted, plane) != (1, None):
-        raise InputError("a RoCE QP has one path, on a plane of its own choosing; trace just that")
+    if not (spec := fabric.transport_spec).sprays and (wanted, plane) != (1, None):
+        raise InputError(
+            f"a {spec.title} QP has one path, on a plane of its own choosing; trace just that"
+        )
     if fabric.uses_ecmp and wanted is None:
         raise InputError("over ECMP no host knows all its paths; ask for a number of them")
-    per_plane = paths.routes_per_plane(fabric, *ends)
-    total = fabric.planes * per_plane
+    per_plane = len(fabric.topology.paths_in(plane or 0, *ends))
+    total = fabric.topology.path_count(*ends)
     available = total if plane is None else per_plane
     wanted = min(wanted or available, available)
 
@@ -201,7 +203,7 @@ def trace(
         writer = _Writer(sender, receiver, size)
         try:
             lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
-            round_length = fabric.planes * min(per_plane, fabric.t1_per_plane)
+            round_length = fabric.planes * fabric.topology.width(*ends)
             writer.write_until(is_enough, _MAX_IDLE_ROUNDS * round_length, timeout)
         finally:
             missed = lab.request("wires", "stop_capture", purpose="trace")

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mrc_fabric import Fabric, InputError, topology
-from mrc_host.channel import Unreachable
+from mrc_host.agent.channel import Unreachable
 
 if TYPE_CHECKING:
     from mrc_lab.engines.realtime.lab import Lab
@@ -24,16 +24,16 @@ def with_trimming(
     fabric: Fabric, trimming: dict[str, Any], ecn: dict[str, Any] | None, scope: dict[str, Any]
 ) -> Fabric:
     """The fabric with these keys changed: on the ports that `scope` selects, if it is not empty."""
-    values = fabric.to_json()
+    values = fabric.trimming.to_json()
     if scope:
         if ecn is not None or not trimming or set(trimming) - set(_PER_PORT):
             raise InputError(
                 "--switch, --to and --port go with --on, --off, --dscp and --class only"
             )
-        trimming = {"ports": _with_rule(values["trimming"]["ports"], scope, trimming)}
-    merged = values["trimming"] | trimming
-    values["trimming"] = {key: value for key, value in merged.items() if value != DERIVED}
-    return Fabric.from_values(values if ecn is None else values | {"ecn": ecn})
+        trimming = {"ports": _with_rule(values["ports"], scope, trimming)}
+    merged = values | trimming
+    values = {key: value for key, value in merged.items() if value != DERIVED}
+    return fabric.replace(trimming=values, ecn=fabric.ecn if ecn is None else ecn)
 
 
 def tune(lab: "Lab", fabric: Fabric) -> TrimResult:

@@ -1,19 +1,19 @@
-"""A fabric in a few words, and as a picture of each plane: T1s above, then T0s, then hosts."""
+"""A fabric in a few words, and as a picture of each plane: its tiers, and the hosts below."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from mrc_fabric import Fabric, Switch, Timing, topology
-from mrc_fabric.depths import Depths
-from mrc_fabric.topology import Link
+from mrc_fabric import Fabric, Switch, Timing
+from mrc_fabric.timing import Depths
+from mrc_fabric.topology import Host, Link
 from mrc_lab.pages.axes import count, percent, rate
 from mrc_lab.pages.layout import Markup, tag
 from mrc_lab.scenario.faults import Fault
 
 MOST_LINKS = 1024
 
-_T1, _T0, _HOST = 12, 82, 138  # Heights of the rows.
+_TOP_ROW, _ACCESS_ROW, _HOST_ROW = 12, 82, 138  # Their distances from the top, in pixels.
 _HEIGHT = 160
 _LABELS_IN_A_ROW = 12
 _LOADS = 0.005, 0.15, 0.4, 0.75  # Where each heavier line begins.
@@ -36,24 +36,22 @@ class FabricView(NamedTuple):
     per: str = ""  # "/s" if the counts are rates.
 
 
-def link_name(link: Link) -> str:
-    return f"{link.lower.node}--{link.upper.node}"
-
-
 def faulty_parts(fabric: Fabric, faults: Iterable[Fault]) -> dict[str, str]:
     """The links and switches that these faults touch, each with the latest of its own."""
     parts: dict[str, str] = {}
-    for fault in faults if topology.link_count(fabric) <= MOST_LINKS else ():
-        names = [*map(link_name, fault.links(fabric)), *(s.name for s in fault.switches(fabric))]
+    for fault in faults if fabric.topology.link_count <= MOST_LINKS else ():
+        names = [link.name for link in fault.links(fabric)] + [
+            s.name for s in fault.switches(fabric)
+        ]
         parts |= dict.fromkeys(names, fault.action)
     return parts
 
 
 def draw_planes(fabric: Fabric, view: FabricView, captions: Sequence[str]) -> Markup:
-    if (links := topology.link_count(fabric)) > MOST_LINKS:
+    if (links := fabric.topology.link_count) > MOST_LINKS:
         return tag("p", f"{links:,} links are too many to draw.", class_="quiet")
     by_plane = defaultdict(list)
-    for link in topology.links(fabric):
+    for link in fabric.topology.links():
         by_plane[link.plane].append(link)
     pictures = (
         tag(
@@ -74,25 +72,28 @@ def draw_planes(fabric: Fabric, view: FabricView, captions: Sequence[str]) -> Ma
 
 
 def _draw_plane(fabric: Fabric, plane: int, links: list[Link], view: FabricView) -> Markup:
-    rows = {
-        _T1: [Switch(plane, 1, n).name for n in range(fabric.t1_per_plane)],
-        _T0: [Switch(plane, 0, n).name for n in range(fabric.t0_per_plane)],
-        _HOST: [topology.host_name(n) for n in range(fabric.host_count)],
+    tiers = fabric.topology.tiers(plane)
+    step = (_ACCESS_ROW - _TOP_ROW) // (len(tiers) - 1)
+    rows: dict[int, Sequence[Host | Switch]] = {
+        _TOP_ROW + n * step: tier for n, tier in enumerate(reversed(tiers))
     }
+    rows[_HOST_ROW] = list(fabric.topology.hosts)
     places = {
-        name: ((n + 0.5) / len(row), y) for y, row in rows.items() for n, name in enumerate(row)
+        node.name: ((n + 0.5) / len(row), y)
+        for y, row in rows.items()
+        for n, node in enumerate(row)
     }
     drawn = [_draw_link(link, places, view) for link in links]
     nodes = [
-        _draw_node(name, places[name], len(row), view.faults.get(name))
+        _draw_node(node, places[node.name], len(row), view.faults.get(node.name))
         for row in rows.values()
-        for name in row
+        for node in row
     ]
     return tag("svg", *drawn, *nodes, width="100%", height=_HEIGHT)
 
 
 def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: FabricView) -> Markup:
-    name, lower, upper = link_name(link), link.lower.node, link.upper.node
+    name, lower, upper = link.name, link.lower.node, link.upper.node
     fault = view.faults.get(name)
 
     def along(sender: str, receiver: str, share: float) -> tuple[str, float]:
@@ -130,19 +131,21 @@ def _describe(sender: str, receiver: str, way: Direction, per: str) -> str:
     return f"{sender} to {receiver}: {', '.join(parts)}"
 
 
-def _draw_node(name: str, place: tuple[float, int], row_length: int, fault: str | None) -> Markup:
-    x, y = _across(place[0]), place[1]
+def _draw_node(
+    node: Host | Switch, place: tuple[float, int], row_length: int, fault: str | None
+) -> Markup:
+    name, x, y = node.name, _across(place[0]), place[1]
     title = tag("title", name + (f": {fault}" if fault else ""))
-    if y == _HOST:
+    if isinstance(node, Host):
         roomy = row_length <= _LABELS_IN_A_ROW
-        labelled = int(name[1:]) % -(-row_length // 8) == 0 or roomy
+        labelled = node % -(-row_length // 8) == 0 or roomy
         label = tag("text", name, x=x, y=y + 17) if labelled else None
         return tag(
             "g", title, tag("circle", cx=x, cy=y, r=4 if roomy else 2.5), label, class_="host"
         )
-    width, text = (34, name.partition("-")[2]) if row_length <= 5 else (12, "")
+    width, text = (34, node.name_in_plane) if row_length <= 5 else (12, "")
     if 5 < row_length <= _LABELS_IN_A_ROW:
-        width, text = 17, name.rpartition("-")[2]
+        width, text = 17, str(node.number)
     box = tag(
         "rect", x=x, y=y - 9, width=width, height=18, rx=4, transform=f"translate({-width / 2})"
     )
@@ -181,7 +184,7 @@ def _across(share: float) -> str:
 def describe_fabric(fabric: Fabric) -> str:
     planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
     nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
-    transport = "RoCE" if fabric.transport == "roce" else (fabric.transport or "mrc").upper()
+    transport = fabric.transport_spec.title
     routing = "ECMP" if fabric.uses_ecmp else "SRv6"
     return f"{transport} over {routing} · {planes} of {rate(fabric.link_rate)}, {nodes}"
 

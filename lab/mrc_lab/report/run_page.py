@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 import yaml
 
-from mrc_fabric import Fabric, InputError, Switch, topology, units
-from mrc_fabric.cables import cable
+from mrc_fabric import Fabric, InputError, units
 from mrc_lab import pages
 from mrc_lab.pages import Axis, Chart, Figure, Line, Mark, Markup, duration, percent, rate, tag
 from mrc_lab.pages.charts import timeline_charts
@@ -246,7 +245,9 @@ def planes_card(scenario: Scenario, result: Result, timeline: Timeline) -> Marku
     fabric = scenario.fabric
 
     def load(ends: tuple[str, str], packets: float) -> float:
-        return 8 * packets * fabric.data_frame / (cable(fabric, *ends).rate * result.seconds)
+        return (
+            8 * packets * fabric.data_frame / (fabric.cables.between(*ends).rate * result.seconds)
+        )
 
     directions = {
         (p.switch, p.to): Direction(
@@ -277,9 +278,9 @@ def _uplinks(fabric: Fabric, result: Result) -> dict[tuple[str, str], float]:
     sent: dict[tuple[str, str], float] = defaultdict(float)
     for hosts, by_plane in senders:
         for host in hosts:
-            t0 = topology.find_host(fabric, host) // fabric.hosts_per_t0
+            number = fabric.topology.find_host(host)
             for plane, packets in enumerate(by_plane):
-                sent[host, Switch(plane, 0, t0).name] += packets / len(hosts)
+                sent[host, fabric.topology.access(number, plane)[0].name] += packets / len(hosts)
     return sent
 
 

@@ -6,13 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from mrc_fabric import Fabric, InputError, Switch, selection, topology
+from mrc_fabric import Fabric, InputError, Switch
+from mrc_fabric.cables import Ends
 from mrc_fabric.errors import excerpt, quoted
-from mrc_fabric.link_rules import Ends
-from mrc_fabric.paths import link_names
 from mrc_fabric.schema import Duration, KeyProblem, Name, Section, Share, lower_case
-from mrc_fabric.selection import Nodes
-from mrc_fabric.topology import Link
+from mrc_fabric.topology import TRUNKS, Link, Selection, direction_name, link_ends, plane_glob
 from mrc_fabric.units import format_duration
 
 Action = Annotated[
@@ -31,7 +29,7 @@ class Target(Section):
 
     def __str__(self) -> str:
         if self.link:
-            return "link " + "--".join(self.link)
+            return f"link {direction_name(*self.link)}"
         return f"switch {self.switch}" if self.switch else f"plane {self.plane}"
 
     def switches(self, fabric: Fabric) -> list[Switch]:
@@ -40,37 +38,35 @@ class Target(Section):
     def links(self, fabric: Fabric) -> list[Link]:
         """Raises KeyProblem if it names nothing in this fabric."""
         self.check(fabric)
-        return list(selection.links(fabric, *self._ends(fabric)))
+        return list(fabric.topology.links_between(*self._ends(fabric)))
 
     def check(self, fabric: Fabric) -> None:
         """Raises as `links` does, and stays quick however many links it names."""
-        if any(selection.links(fabric, *self._ends(fabric))):
+        if any(fabric.topology.links_between(*self._ends(fabric))):
             return
         if self.link:
-            raise KeyProblem(topology.no_link(fabric, *map(excerpt, self.link)), "link")
+            raise KeyProblem(fabric.topology.no_link(*map(excerpt, self.link)), "link")
         if self.switch is not None:
-            last_t0 = Switch(fabric.planes - 1, 0, fabric.t0_per_plane - 1).name
-            last_t1 = Switch(fabric.planes - 1, 1, fabric.t1_per_plane - 1).name
-            known = f"p0-t0-0 to {last_t0} and p0-t1-0 to {last_t1}"
+            known = fabric.topology.switch_names
             problem = f"no switch matches {quoted(self.switch)}; there are {known}"
             raise KeyProblem(problem, "switch")
         raise KeyProblem(f"expected 0 to {fabric.planes - 1}, found {self.plane}", "plane")
 
     def link_names(self, fabric: Fabric) -> list[str]:
         """Raises InputError if it names nothing in this fabric."""
-        return [link_names((x.lower.node, x.upper.node))[0] for x in links_of(self, fabric)]
+        return [link.name for link in links_of(self, fabric)]
 
-    def _ends(self, fabric: Fabric) -> tuple[Nodes, Nodes]:
+    def _ends(self, fabric: Fabric) -> tuple[Selection, Selection]:
         if self.link:
-            return selection.nodes(fabric, self.link[0]), selection.nodes(fabric, self.link[1])
-        glob = f"p{self.plane}-*" if self.switch is None else self.switch
-        return selection.nodes(fabric, glob, hosts=False), selection.nodes(fabric, "*")
+            return fabric.topology.select(self.link[0]), fabric.topology.select(self.link[1])
+        glob = plane_glob(self.plane or 0) if self.switch is None else self.switch
+        return fabric.topology.select(glob, hosts=False), fabric.topology.select("*")
 
     @field_validator("link", mode="before")
     @classmethod
     def _allow_printed_form(cls, ends: object) -> object:
         """`h0--p0-t0-0`, as `mrc health` names a link."""
-        return ends.split("--") if isinstance(ends, str) else ends
+        return link_ends(ends) if isinstance(ends, str) else ends
 
     @model_validator(mode="after")
     def _check_one_target(self) -> Self:
@@ -125,7 +121,7 @@ class Flaps(Section):
     every: Annotated[Duration, Field(gt=0)]
     duration: Annotated[Duration, Field(gt=0)] = Field(alias="for")
     at: Duration = 0.0
-    link: Ends = ("*-t0-*", "*-t1-*")
+    link: Ends = TRUNKS
 
     def draw(self, fabric: Fabric, random: Random) -> list[Fault]:
         """Raises KeyProblem if `link` names nothing in this fabric."""

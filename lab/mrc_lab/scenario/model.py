@@ -1,17 +1,17 @@
 """The scenario file: a fabric, the traffic and workloads to run on it, and the faults to inject."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from mrc_fabric import Fabric, InputError, load_fabric, topology
+from mrc_fabric import Fabric, InputError, load_fabric
 from mrc_fabric.documents import Document
-from mrc_fabric.fabric import TransportName
+from mrc_fabric.plugins import PluginName, locate
 from mrc_fabric.schema import (
     Duration,
     FormatVersion,
@@ -22,8 +22,9 @@ from mrc_fabric.schema import (
     lower_case,
     one_or_many,
 )
+from mrc_fabric.transports import DEFAULT_TRANSPORT, ENDPOINTS, TRANSPORT
 from mrc_fabric.units import format_size
-from mrc_host.work import MAX_MESSAGE
+from mrc_host.core.work import MAX_MESSAGE
 from mrc_lab.scenario.faults import Fault, Flaps, Target
 
 MAX_QPS = 1024
@@ -85,9 +86,9 @@ class Workload(Section):
         """The hosts' numbers, in the order of the ring."""
         hosts = list(range(fabric.host_count))
         if self.hosts:
-            hosts = [topology.find_host(fabric, name) for name in self.hosts]
-        if self.order == "spread":  # Neighbours are under different T0s.
-            hosts.sort(key=lambda host: (host % fabric.hosts_per_t0, host))
+            hosts = [fabric.topology.find_host(name) for name in self.hosts]
+        if self.order == "spread":  # Neighbours are under different switches.
+            hosts.sort(key=lambda host: (fabric.topology.access(host, 0)[1], host))
         elif self.order == "random":
             random.shuffle(hosts)
         return hosts
@@ -102,7 +103,7 @@ class Workload(Section):
 
     def check(self, fabric: Fabric) -> None:
         try:
-            hosts = [topology.find_host(fabric, name) for name in self.hosts or ()]
+            hosts = [fabric.topology.find_host(name) for name in self.hosts or ()]
         except InputError as error:
             raise KeyProblem(str(error), "hosts") from None
         if len(set(hosts)) < len(hosts):
@@ -155,7 +156,7 @@ class Traffic(Section):
 
 class Scenario(Section):
     format: FormatVersion = 1
-    transport: TransportName = "mrc"
+    transport: PluginName = DEFAULT_TRANSPORT  # It sets the fabric's, which everything reads.
     fabric: Fabric
     seed: int = 1
     qps: Qps = 1  # For each flow.
@@ -170,8 +171,8 @@ class Scenario(Section):
         flows = [
             Flow(
                 traffic.name or f"{sender}-{traffic.to}",
-                topology.find_host(self.fabric, sender),
-                topology.find_host(self.fabric, traffic.to),
+                self.fabric.topology.find_host(sender),
+                self.fabric.topology.find_host(traffic.to),
                 traffic.size,
                 traffic.at,
                 traffic.qps or self.qps,
@@ -206,19 +207,32 @@ class Scenario(Section):
         for number, workload in enumerate(self.workloads):
             yield workload, Random(f"workload {self.seed} {number}")
 
+    def replace(self, **changes: Any) -> Self:
+        if isinstance(fabric := changes.get("fabric"), Fabric):
+            changes.setdefault("transport", fabric.transport_name)
+        return super().replace(**changes)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's own would leave the scenario and its fabric naming different transports."""
+        if update and not update.keys().isdisjoint(("transport", "fabric")):
+            return self.replace(**update)
+        return super().model_copy(update=update, deep=deep)
+
     @model_validator(mode="before")
     @classmethod
-    def _share_transport(cls, data: Any) -> Any:
+    def _share_transport(cls, data: Any, info: ValidationInfo) -> Any:
         """Switches need to know it too, so the fabric holds it. The scenario's choice wins."""
-        if not isinstance(data, dict):
-            return data
-        fabric = data.get("fabric")
-        settings = fabric.to_json() if isinstance(fabric, Fabric) else fabric
+        fabric = data.get("fabric") if isinstance(data, dict) else None
+        settings = fabric.given() if isinstance(fabric, Fabric) else fabric
         if not isinstance(settings, dict):
             return data
-        own = lower_case(settings.get("transport")) or "mrc"
-        chosen = lower_case(data.get("transport", own))
-        fabric = fabric if chosen == own else settings | {"transport": chosen}
+        folder = (info.context or {}).get("folder", Path())
+        own = locate(str(settings.get("transport") or DEFAULT_TRANSPORT), folder)
+        chosen = locate(str(data.get("transport") or own), folder)
+        if chosen != own:
+            with _located_at("transport"):
+                TRANSPORT.load(chosen, ENDPOINTS, {})  # So that an error names this key.
+            fabric = settings | {"transport": chosen}
         return data | {"transport": chosen, "fabric": fabric}
 
     @field_validator("traffic", "workloads", "faults", mode="before")
@@ -235,7 +249,7 @@ class Scenario(Section):
         for number, traffic in enumerate(self.traffic):
             for key, host in [*(("from", name) for name in traffic.senders), ("to", traffic.to)]:
                 with _located_at("traffic", number, key):
-                    topology.find_host(self.fabric, host)
+                    self.fabric.topology.find_host(host)
         for number, workload in enumerate(self.workloads):
             with _located_at("workloads", number):
                 workload.check(self.fabric)

@@ -11,10 +11,12 @@ from typing import Any, get_args, get_origin
 from mrc_fabric import InputError, load_fabric
 from mrc_fabric.documents import Document, Location
 from mrc_fabric.errors import excerpt, quoted
+from mrc_fabric.plugins import Choice, file_of, locate
 from mrc_fabric.schema import Section
 from mrc_lab.scenario.model import Scenario, read_scenario
 
 _EVERY_ITEM = "*"
+_PLUGIN_KEYS = "congestion", "load_balancer"
 _NULLS = ("null", "Null", "NULL", "~")
 
 _Key = tuple[str, ...]
@@ -94,6 +96,8 @@ class _Changed(Document):
                 if key == ("fabric",) and isinstance(value, str):
                     typed = Path(value)
                     value = _plain(load_fabric(typed if typed.exists() else self._beside(typed)))
+                if isinstance(value, str) and (file := file_of(value)) and Path(file).exists():
+                    value = locate(value, Path())  # As typed in a shell, not beside the scenario.
                 _assign(self.data, key, value, ())
             except (InputError, OSError) as error:
                 raise InputError(f"{excerpt(name)}: {error}") from None
@@ -143,6 +147,8 @@ def _assign(holder: Any, key: _Key, value: object, above: _Key) -> None:
             if child:
                 holder[place] = child
         elif rest:
+            if place in _PLUGIN_KEYS and isinstance(holder[place], str):
+                holder[place] = {"name": holder[place]}
             _assign(holder[place], rest, value, (*above, str(place)))
         elif value is None:
             if present:
@@ -204,6 +210,8 @@ def _known_keys() -> dict[_Key, None]:
 
 
 def _keys_of(kind: Any, above: _Key) -> Iterator[_Key]:
+    if kind is Choice:  # Each plug-in has keys of its own, and checks them itself.
+        return
     if isinstance(kind, type) and issubclass(kind, Section):
         for name, field in kind.model_fields.items():
             yield (key := (*above, field.alias or name))

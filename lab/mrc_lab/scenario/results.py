@@ -9,12 +9,11 @@ from typing import Any
 
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric
-from mrc_fabric.paths import link_names
 from mrc_fabric.queueing import Trimming
-from mrc_fabric.topology import host_name
-from mrc_fabric.units import format_size
-from mrc_host.send_log import Departure
-from mrc_host.work import Completion, QpStats
+from mrc_fabric.topology import host_name, link_names
+from mrc_fabric.transports import TRANSPORTS
+from mrc_host.core.send_log import Departure
+from mrc_host.core.work import Completion, QpStats
 from mrc_lab.scenario.faults import Fault
 from mrc_lab.scenario.model import Flow, Scenario
 from mrc_lab.timeline import Timeline
@@ -197,18 +196,13 @@ def _same(one: memoryview, other: memoryview) -> bool:
 
 def caveats(scenario: Scenario, seconds: float) -> list[str]:
     """What a reader must know before setting one run beside another."""
-    fabric, found = scenario.fabric, []
-    if fabric.transport == "roce":
-        settings = fabric.roce_settings
-        buffer = format_size(settings.buffer_at(fabric.link_rate))
-        found.append(
-            f"PFC is not modelled: RoCE has DCQCN ({settings.dcqcn}), and loses packets when a "
-            f"port's {buffer} of buffer is full"
-        )
+    fabric = scenario.fabric
+    found = fabric.transport_settings.caveats(fabric.link_rate)
+    if not (spec := fabric.transport_spec).sprays:
         counts = [one.qps for one in scenario.traffic] + [one.qps for one in scenario.workloads]
         if (fewest := min(count or scenario.qps for count in counts)) < fabric.planes:
             found.append(
-                f"a RoCE QP keeps to one plane, so with qps: {fewest} a flow uses "
+                f"a {spec.title} QP keeps to one plane, so with qps: {fewest} a flow uses "
                 f"{fewest} of the {fabric.planes}"
             )
     faults = scenario.all_faults
@@ -221,10 +215,15 @@ def caveats(scenario: Scenario, seconds: float) -> list[str]:
 
 def _without_effect(fabric: Fabric) -> list[str]:
     """Accepted all the same, so that one file can be swept over transports."""
-    is_roce = fabric.transport == "roce"
+    spec = fabric.transport_spec
+    others = {other.settings_key for other in TRANSPORTS.values()} - {spec.settings_key}
     idle = {
-        "roce has no effect on another transport": fabric.roce and not is_roce,
+        **{
+            f"{key} has no effect on another transport": getattr(fabric, key)
+            for key in others
+            if key
+        },
         "convergence has no effect over SRv6": fabric.convergence and not fabric.uses_ecmp,
-        "trimming has no effect on RoCE": is_roce and fabric.trimming != Trimming(),
+        f"trimming has no effect on {spec.title}": not spec.trims and fabric.trimming != Trimming(),
     }
     return [note for note, applies in idle.items() if applies]

@@ -21,10 +21,11 @@ from mrc_controller.binding import KINDS
 from mrc_controller.entries import Entry, MatchValue
 from mrc_controller.schema import Schema
 from mrc_controller.tables import build_entries
-from mrc_fabric import Fabric, InputError, Switch, Timing, addresses, paths, topology
-from mrc_fabric.topology import End
-from mrc_host import wire
-from mrc_host.headers import Malformed, Opcode
+from mrc_fabric import Fabric, InputError, Switch, Timing, addresses
+from mrc_fabric.topology import End, Route
+from mrc_host.core import wire
+from mrc_host.core.wire import Malformed
+from mrc_host.mrc.headers import Opcode
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.engines.sim.network import write_entry
 
@@ -135,25 +136,26 @@ def _bytes(value: int) -> str:
 class Walk:
     source: int
     target: int
-    route: paths.Route
+    route: Route
     body: bytes
     frame: bytes
     at: End  # The port on which the frame arrives next.
     problem: str | None = None
 
     @classmethod
-    def start(cls, fabric: Fabric, source: int, target: int, plane: int, uplink: int) -> "Walk":
+    def start(cls, fabric: Fabric, source: int, target: int, index: int) -> "Walk":
         """With a frame from the hosts' own framer."""
-        route = paths.route(fabric, source, target, plane, uplink)
+        route = fabric.topology.path(source, target, index)
         body = Random(f"{source} {target} {route.ev}").randbytes(_BODY_BYTES)
         framer = wire.Framer(source, target, route, fabric.udp_port)
         frame = framer.frame(fabric.dscp.trimmable, Opcode.WRITE_ONLY, 16, 0, body, ecn=wire.ECT0)
-        first_port = End(route.switches[0].name, source % fabric.hosts_per_t0 + 1)
+        switch, port = fabric.topology.access(source, route.plane)
+        first_port = End(switch.name, port)
         return cls(source, target, route, body, frame, first_port)
 
     @property
     def nodes(self) -> tuple[str, ...]:
-        return paths.nodes_on(self.source, self.target, self.route)
+        return self.route.nodes
 
 
 def random_walks(fabric: Fabric, count: int, random: Random) -> list[Walk]:
@@ -164,8 +166,8 @@ def random_walks(fabric: Fabric, count: int, random: Random) -> list[Walk]:
     walks = []
     for _ in range(count):
         source, target = random.sample(range(fabric.host_count), 2)
-        plane, uplink = random.randrange(fabric.planes), random.randrange(fabric.t1_per_plane)
-        walks.append(Walk.start(fabric, source, target, plane, uplink))
+        index = random.randrange(fabric.topology.path_count(source, target))
+        walks.append(Walk.start(fabric, source, target, index))
     return walks
 
 
@@ -215,7 +217,7 @@ def _through(datapath: Datapath, port: int, frame: bytes) -> Iterator[tuple[int,
 
 
 def _cross(fabric: Fabric, switch: Switch, walks: Sequence[Walk], forward: Forwarder) -> None:
-    cables = {port.number: port.neighbor for port in topology.ports(fabric, switch)}
+    cables = {port.number: port.neighbor for port in fabric.topology.ports(switch)}
     next_nodes = [dict(pairwise(walk.nodes))[switch.name] for walk in walks]
     exits = {number for number, far in cables.items() if far.node in next_nodes}
     physical = assign_ports(exits | {walk.at.port for walk in walks})
@@ -263,8 +265,8 @@ class Walked(NamedTuple):
 
 def tables_text(fabric: Fabric, switch_name: str, port_list: str | None) -> tuple[str, str | None]:
     """One switch's entries as a p4.v1.WriteRequest, and a note if it has too many ports to fit."""
-    switch, note = topology.find_switch(fabric, switch_name), None
-    count = sum(1 for _ in topology.ports(fabric, switch))
+    switch, note = fabric.topology.find_switch(switch_name), None
+    count = sum(1 for _ in fabric.topology.ports(switch))
     ports = PHYSICAL_PORTS[:count] if port_list is None else parse_port_list(port_list, count)
     physical = assign_ports(ports)
     remarks = [f"{switch.name}: {len(physical)} of {count} ports are attached"]

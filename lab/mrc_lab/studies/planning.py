@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from mrc_fabric import Fabric, InputError, Switch, topology
+from mrc_fabric import Fabric, InputError
 from mrc_fabric.documents import Document
 from mrc_fabric.plan import cabling
 from mrc_fabric.plan.design import Design
@@ -19,7 +19,9 @@ from mrc_lab.studies.plan_tables import (
     planned_entries,
 )
 
-_FABRIC_KEYS = {"t0_per_plane", "t1_per_plane", "hosts_per_t0"}
+_FABRIC_KEYS = {key for key, field in Fabric.model_fields.items() if field.is_required()} - {
+    "planes"
+}
 
 
 def make_plan(file: Path | None, options: Mapping[str, object]) -> tuple[Plan, Fabric | None]:
@@ -59,7 +61,7 @@ def parse_ports(text: str) -> dict[str, str]:
 def _count_entries(fabric: Fabric) -> list[dict[str, int]]:
     """Arithmetic will not do, because a fabric's settings change what its switches hold."""
 
-    firsts = (planned_entries(fabric, Switch(0, tier, 0)) for tier in (0, 1))
+    firsts = (planned_entries(fabric, tier[0]) for tier in fabric.topology.tiers(0))
     return [dict(Counter(entry.table for entry in entries)) for entries in firsts]
 
 
@@ -88,4 +90,4 @@ def write_cabling(fabric: Fabric, path: Path, plane: int | None) -> int:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(cabling.HEADINGS)
         writer.writerows(cabling.cables(fabric, plane))
-    return topology.link_count(fabric) // (1 if plane is None else fabric.planes)
+    return fabric.topology.link_count // (1 if plane is None else fabric.planes)

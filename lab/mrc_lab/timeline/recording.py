@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mrc_controller.counters import SwitchCounters
-from mrc_fabric import Fabric, topology
+from mrc_fabric import Fabric
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES, MAX_PORTS, PortTotals, Series, Timeline
 
 TO_HOSTS, BETWEEN_SWITCHES = DEPTHS = "to hosts", "between switches"
@@ -132,7 +132,8 @@ class CounterTotals:
         """Counts from the readings `before`. A port that is not in them counts from zero."""
         self.planes = [f"plane {plane}" for plane in range(fabric.planes)]
         self._fabric = fabric
-        self._switches = {switch.name: switch for switch in topology.switches(fabric)}
+        self._host_ports = {link.upper for link in fabric.topology.links() if link.has_host}
+        self._switches = {switch.name: switch for switch in fabric.topology.switches}
         self._last = {name: dict(ports) for name, ports in before.items()}
         self._sums: Counter[str] = Counter()
         self._by_port: dict[tuple[str, int], PortReading] = {}
@@ -143,7 +144,7 @@ class CounterTotals:
         for name, ports in readings.items():
             switch, last = self._switches[name], self._last.setdefault(name, {})
             for port, now in ports.items():
-                faces_host = switch.tier == 0 and port <= self._fabric.hosts_per_t0
+                faces_host = (name, port) in self._host_ports
                 place = TO_HOSTS if faces_host else BETWEEN_SWITCHES
                 depths[place] = max(depths[place], now.depth)
                 if now != (before := last.get(port, _NOTHING)):
@@ -166,7 +167,7 @@ class CounterTotals:
         neighbors = {
             (name, port.number): port.neighbor.node
             for name in {name for name, _ in chosen}
-            for port in topology.ports(self._fabric, self._switches[name])
+            for port in self._fabric.topology.ports(self._switches[name])
         }
         return [PortTotals(key[0], neighbors[key], *self._by_port[key][:-1]) for key in chosen]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from mrc_host.send_log import Departure
-from mrc_host.work import Completion, QpStats, RemoteRegion
+from mrc_host.core.send_log import Departure
+from mrc_host.core.work import Completion, QpStats, RemoteRegion
 
 Handler = Callable[[Completion], None]
 

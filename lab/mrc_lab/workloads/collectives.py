@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from mrc_fabric import Fabric
 from mrc_fabric.topology import host_name
-from mrc_host.work import Completion
+from mrc_host.core.work import Completion
 from mrc_lab.scenario.model import ELEMENT_BYTES, Workload
 from mrc_lab.scenario.results import CollectiveResult
 from mrc_lab.workloads.cluster import Buffer, Cluster, Stream, total

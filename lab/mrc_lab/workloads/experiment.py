@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mrc_host.work import Completion
+from mrc_host.core.work import Completion
 from mrc_lab.scenario.model import Flow, Scenario
 from mrc_lab.scenario.results import (
     CollectiveResult,

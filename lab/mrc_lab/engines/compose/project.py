@@ -97,7 +97,7 @@ class _Template(string.Template):
 
 def render(fabric: Fabric, context: str, pipeline: str | None = None) -> dict[str, str]:
     """Returns each file's text by name. `pipeline` is the user's program in PIPELINE_FOLDER."""
-    switches = {s.name: switch_options(fabric, s) for s in topology.switches(fabric)}
+    switches = {s.name: switch_options(fabric, s) for s in fabric.topology.switches}
     hosts = [topology.host_name(host) for host in range(fabric.host_count)]
     folders = [f"./{SHARED_FOLDER}:/files"]
     if pipeline:
@@ -146,7 +146,7 @@ def _socket_capabilities(fabric: Fabric) -> str:
 
 
 def _in_pieces(fabric: Fabric) -> list[str]:
-    text = json.dumps(fabric.to_json())
+    text = json.dumps(fabric.pack())
     return [text[at : at + _LONGEST_ARGUMENT] for at in range(0, len(text), _LONGEST_ARGUMENT)]
 
 

@@ -15,10 +15,9 @@ from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
 from mrc_controller.client import SwitchUnreachable
 from mrc_controller.counters import QUEUES_PER_PORT
-from mrc_controller.ecmp import affected_switches
-from mrc_controller.keeper import Keeper
+from mrc_controller.reconciler import Reconciler
 from mrc_controller.tables import DATA_QUEUE, mark_entries, ports_by_rate, queue_rates
-from mrc_fabric import Fabric, InputError, MrcError, Switch, Timing, topology
+from mrc_fabric import InputError, MrcError, Switch, Timing
 from mrc_lab.engines.folder import LabFolder, switch_options
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.engines.realtime.processes import Service
@@ -51,27 +50,28 @@ class Controller:
         self._failed = _failed_links(folder)
 
         schema, device_config = Schema(folder.pipeline.p4info), folder.pipeline.device_config
-        self._keepers: dict[str, Keeper] = {}
+        self._reconcilers: dict[str, Reconciler] = {}
         self._ports: dict[str, list[int]] = {}
-        for switch in topology.switches(fabric):
+        for switch in fabric.topology.switches:
             if switch.name not in fabric.external:
                 options = switch_options(fabric, switch)
                 self._ports[switch.name] = list(options.interfaces)
-                self._keepers[switch.name] = Keeper(
+                self._reconcilers[switch.name] = Reconciler(
                     SwitchAddress(switch.name, options.grpc_address, options.device_id),
                     schema,
                     device_config,
                     partial(self._entries, switch),
                     partial(self._set_queues, switch, options.thrift_port),
                 )
-        self._pool = ThreadPoolExecutor(max(1, len(self._keepers)))
+        self._pool = ThreadPoolExecutor(max(1, len(self._reconcilers)))
         self._readers = {
-            name: CounterReader(keeper.address, schema) for name, keeper in self._keepers.items()
+            name: CounterReader(reconciler.address, schema)
+            for name, reconciler in self._reconcilers.items()
         }
 
     def run(self) -> NoReturn:
-        for keeper in self._keepers.values():
-            keeper.start()
+        for reconciler in self._reconcilers.values():
+            reconciler.start()
         operations: dict[str, Callable[..., Any]] = {
             "status": self._status,
             "apply": self._apply,
@@ -95,24 +95,28 @@ class Controller:
 
     def _status(self) -> dict[str, Any]:
         return {
-            name: {"problem": keeper.problem, "refused": keeper.refused, "writes": keeper.writes}
-            for name, keeper in self._keepers.items()
+            name: {
+                "problem": reconciler.problem,
+                "refused": reconciler.refused,
+                "writes": reconciler.writes,
+            }
+            for name, reconciler in self._reconcilers.items()
         }
 
     def _reroute(self) -> dict[str, Any]:
         before, self._failed = self._failed, _failed_links(self._folder)
-        names = (switch.name for switch in affected_switches(self._fabric, before ^ self._failed))
-        return self._apply([name for name in names if name in self._keepers])
+        names = (switch.name for switch in self._fabric.topology.rerouted_by(before ^ self._failed))
+        return self._apply([name for name in names if name in self._reconcilers])
 
     def _apply(self, switches: list[str] | None = None) -> dict[str, Any]:
-        def apply(keeper: Keeper) -> int:
-            with keeper.connect() as client:
-                return keeper.apply(client).writes
+        def apply(reconciler: Reconciler) -> int:
+            with reconciler.connect() as client:
+                return reconciler.apply(client).writes
 
-        return self._on_each(self._keepers if switches is None else switches, apply)
+        return self._on_each(self._reconcilers if switches is None else switches, apply)
 
     def _tune(self, trimming: dict[str, Any], ecn: dict[str, Any]) -> dict[str, Any]:
-        fabric = Fabric.from_values(self._fabric.to_json() | {"trimming": trimming, "ecn": ecn})
+        fabric = self._fabric.replace(trimming=trimming, ecn=ecn)
         new_marks = fabric.trim_marks - self._marks
         self._marks = self._marks | new_marks
         self._queues = self._queues | set(queue_rates(fabric))
@@ -128,16 +132,16 @@ class Controller:
         return self._apply()
 
     def _counters(self, switches: list[str], others: bool = False) -> dict[str, Any]:
-        def read(keeper: Keeper) -> object:
-            with keeper.connect() as client:
+        def read(reconciler: Reconciler) -> object:
+            with reconciler.connect() as client:
                 counters = read_counters(
-                    client.read_counters, self._ports[keeper.address.name], self._queues
+                    client.read_counters, self._ports[reconciler.address.name], self._queues
                 )
                 if others:
                     counters["others"] = client.read_other_counters()
                 return counters
 
-        own = [name for name in switches if name in self._keepers]
+        own = [name for name in switches if name in self._reconcilers]
         if switches and not own:
             raise InputError(f"{switches[0]} is external, so the lab cannot read its counters")
         return self._on_each(own, read)
@@ -149,8 +153,8 @@ class Controller:
     def _data_queues(self, ports: dict[str, list[int]], counters: list[str]) -> dict[str, Any]:
         """Reads only the data queues' counters, over connections that stay open between calls."""
 
-        def read(keeper: Keeper) -> object:
-            name = keeper.address.name
+        def read(reconciler: Reconciler) -> object:
+            name = reconciler.address.name
             cells = [
                 (counter, port * QUEUES_PER_PORT + DATA_QUEUE)
                 for port in ports[name]
@@ -162,9 +166,11 @@ class Controller:
         began = time.process_time()
         return self._on_each(ports, read) | {"cpu_seconds": time.process_time() - began}
 
-    def _on_each(self, switches: Iterable[str], work: Callable[[Keeper], object]) -> dict[str, Any]:
+    def _on_each(
+        self, switches: Iterable[str], work: Callable[[Reconciler], object]
+    ) -> dict[str, Any]:
         """Returns results and problems by switch. A switch that is down hides no other."""
-        attempts = {name: self._pool.submit(work, self._keepers[name]) for name in switches}
+        attempts = {name: self._pool.submit(work, self._reconcilers[name]) for name in switches}
         outcome: dict[str, Any] = {"results": {}, "problems": {}}
         for name, attempt in attempts.items():
             try:

@@ -11,8 +11,9 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
-from mrc_fabric import MrcError, topology
-from mrc_host.channel import Unreachable
+from mrc_fabric import MrcError
+from mrc_fabric.topology import link_ends
+from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, data_bytes
 from mrc_lab.timeline.data import Timeline
@@ -62,9 +63,9 @@ class Gauges:
     def __init__(self, lab: Lab) -> None:
         self.ports = {
             (switch.name, port.neighbor.node): port.number
-            for switch in topology.switches(lab.fabric)
+            for switch in lab.fabric.topology.switches
             if switch.name not in lab.fabric.external
-            for port in topology.ports(lab.fabric, switch)
+            for port in lab.fabric.topology.ports(switch)
         }
         self._lab = lab
         self._sent: dict[str, list[int]] = {}
@@ -77,7 +78,7 @@ class Gauges:
         carried = {}
         for name, now in reply["sent"].items():
             if octets := data_bytes(before := self._sent.get(name, now), now):
-                sender, _, receiver = name.partition("--")
+                sender, receiver = link_ends(name)
                 carried[sender, receiver] = Carried(octets, now[1] - before[1])
         self._sent = reply["sent"]
         self._active.update(carried)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from mrc_bmv2 import Pipeline
-from mrc_fabric import Fabric, InputError, MrcError, topology
+from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
 from mrc_host import Device
-from mrc_host.channel import Channel, Unreachable
+from mrc_host.agent.channel import Channel, Unreachable
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.engines.folder import LabFolder, LabSpec
 from mrc_lab.engines.program import open_pipeline
@@ -203,14 +203,12 @@ class Lab:
 
     def device(self, host: str) -> Device:
         allow_many_files()
-        return Device(
-            self._folder.socket(topology.host_name(topology.find_host(self.fabric, host)))
-        )
+        return Device(self._folder.socket(topology.host_name(self.fabric.topology.find_host(host))))
 
     def counters(self, switches: Iterable[str] | None = None) -> Counters:
         if switches is None:
-            switches = (switch.name for switch in topology.switches(self.fabric))
-        names = [topology.find_switch(self.fabric, name).name for name in switches]
+            switches = (switch.name for switch in self.fabric.topology.switches)
+        names = [self.fabric.topology.find_switch(name).name for name in switches]
         outcome = self.request("controller", "counters", switches=names)
         return Counters(outcome["results"], outcome["problems"])
 
@@ -233,7 +231,7 @@ class Lab:
         for process in (
             "wires",
             "controller",
-            *map(topology.host_name, range(self.fabric.host_count)),
+            *(host.name for host in self.fabric.topology.hosts),
         ):
             try:
                 reply = self.request(
@@ -314,6 +312,6 @@ class Lab:
 
 
 def _restart_hint(process: str) -> str:
-    if process.startswith("p"):
+    if Switch.parse(process):
         return f"`mrc fault add reboot --switch {process}` starts it again"
     return "`mrc down` and `mrc up` start the lab afresh"

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mrc_fabric import Fabric, topology
-from mrc_fabric.fabric import CONTROL_FRAME
+from mrc_fabric import Fabric
+from mrc_fabric.topology import direction_name
+from mrc_fabric.transports.spec import CONTROL_FRAME
 from mrc_lab.engines.compose.node_control import NodeControl
 from mrc_lab.engines.folder import LabFolder, LabSpec, interface_name
 
@@ -95,8 +96,8 @@ def read_links(fabric: Fabric, member: str) -> dict[str, list[int]]:
     rows = (row.split(":") for row in Path("/proc", member, "net/dev").read_text().splitlines()[2:])
     sent = {interface.strip(): list(map(int, counts.split()[8:10])) for interface, counts in rows}
     return {
-        f"{sender.node}--{receiver.node}": sent.get(interface_name(sender), [0, 0])
-        for link in topology.links(fabric)
+        direction_name(sender.node, receiver.node): sent.get(interface_name(sender), [0, 0])
+        for link in fabric.topology.links()
         for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower))
     }
 

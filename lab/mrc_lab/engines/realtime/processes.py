@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mrc_fabric import MrcError
-from mrc_host.channel import Channel, Unreachable, answer, listen
+from mrc_host.agent.channel import Channel, Unreachable, answer, listen
 
 _MOST_FILES = 2**16
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mrc_fabric.topology import host_name
 from mrc_host import Device, QpStats, QueuePair, Region, RemoteRegion, connect, wait_any
-from mrc_host.send_log import Departure
+from mrc_host.core.send_log import Departure
 from mrc_host.verbs import cut_send_log, last_departures
 from mrc_lab.engines.realtime.gauges import LabRecorder
 from mrc_lab.engines.realtime.lab import Counters, Lab

@@ -15,7 +15,7 @@ from typing import NoReturn
 from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_fabric import MrcError, Switch, topology
-from mrc_host.agent import Agent
+from mrc_host.agent.process import Agent
 from mrc_lab.engines import namespace
 from mrc_lab.engines.folder import LabFolder, host_interfaces, switch_options
 from mrc_lab.engines.realtime.controller import Controller
@@ -41,7 +41,7 @@ class Supervisor:
             port.connect(self._service)
         if self._spec.engine == "embedded":
             Program(self._folder.pipeline.device_config)  # The forked switches share this compile.
-        for switch in topology.switches(fabric):
+        for switch in fabric.topology.switches:
             if switch.name not in fabric.external:
                 self._set_power(switch, True)
         for host in range(fabric.host_count):

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
+from mrc_fabric import Fabric, InputError, MrcError, Switch
 from mrc_fabric.interfaces import Interface
 from mrc_fabric.topology import End, Link
-from mrc_host.channel import Channel
+from mrc_host.agent.channel import Channel
 from mrc_lab.engines.capture import Capture
 from mrc_lab.engines.folder import LabFolder, interface_name
 from mrc_lab.engines.injection import Convergence, FaultInjector
@@ -44,7 +44,7 @@ class Wires:
         self._recorders: dict[str, Recorder] = {}
         # Keep the MTU small, because BMv2's receive ring holds fewer frames as it grows.
         mtu = fabric.data_frame + _HEADROOM
-        for link in topology.links(fabric):
+        for link in fabric.topology.links():
             self._veths.add(interface_name(link.lower), interface_name(link.upper), mtu)
 
     @property
@@ -104,7 +104,7 @@ class Recorder:
         self._problem: MrcError | None = None
         self._taps: dict[Interface, tuple[str, str]] = {}
         try:
-            for link in topology.links(fabric):
+            for link in fabric.topology.links():
                 for sender, receiver in ((link.lower, link.upper), (link.upper, link.lower)):
                     tap = Interface(interface_name(receiver))
                     tap.keep_arrival_times()

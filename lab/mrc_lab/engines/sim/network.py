@@ -10,16 +10,15 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_controller.counters import SwitchCounters, read_counters
-from mrc_controller.ecmp import affected_switches, ecmp_entries
+from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry
 from mrc_controller.reconcile import plan
 from mrc_controller.schema import Schema
 from mrc_controller.tables import build_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
-from mrc_fabric.cables import cable
 from mrc_fabric.topology import End, Link
-from mrc_host.transports import open_transport
-from mrc_host.work import Completion
+from mrc_host.core.transport import open_transport
+from mrc_host.core.work import Completion
 from mrc_lab.engines.capture import Capture
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.nodes import SimHost, SimSwitch, Wire
@@ -45,14 +44,14 @@ class Network:
         self._random = Random(f"network {seed}")
         self._wires: dict[End, Wire] = {}
         self._far_ends: dict[End, End] = {}
-        for link in topology.links(fabric):
+        for link in fabric.topology.links():
             self._far_ends |= {link.lower: link.upper, link.upper: link.lower}
 
         self._switches = {
             switch: SimSwitch(
                 self.clock, partial(self._boot, switch), partial(self._wire, switch.name)
             )
-            for switch in topology.switches(fabric)
+            for switch in fabric.topology.switches
         }
         self._nodes: dict[str, SimSwitch | SimHost] = {
             s.name: node for s, node in self._switches.items()
@@ -71,7 +70,7 @@ class Network:
 
     def request(self, host: str, operation: str, **arguments: Any) -> Any:
         """Performs an operation that an operator would ask of a host's agent."""
-        node = self.hosts[topology.find_host(self._fabric, host)]
+        node = self.hosts[self._fabric.topology.find_host(host)]
         reply = node.endpoint.operations(lambda: self.clock.now)[operation](**arguments)
         node.poll()
         return reply
@@ -91,7 +90,7 @@ class Network:
     def reroute(self, failed: frozenset[str]) -> None:
         """Does what the controller would: the fewest writes that take ECMP round these links."""
         before, self._failed = self._failed, failed
-        for switch in affected_switches(self._fabric, before ^ failed):
+        for switch in self._fabric.topology.rerouted_by(before ^ failed):
             old, new = (list(ecmp_entries(self._fabric, switch, x)) for x in (before, failed))
             updates = plan(self._schema.bind_all(old), self._schema.bind_all(new))
             if updates:
@@ -105,7 +104,7 @@ class Network:
         return {
             switch.name: read_counters(
                 partial(self._read_cells, node.datapath),
-                (port.number for port in topology.ports(self._fabric, switch)),
+                (port.number for port in self._fabric.topology.ports(switch)),
             )
             for switch, node in self._switches.items()
             if node.datapath
@@ -139,7 +138,7 @@ class Network:
         end = End(node, port)
         if end not in self._wires:
             far = self._far_ends.get(end)
-            rate, delay = cable(self._fabric, node, far.node if far else "")
+            rate, delay = self._fabric.cables.between(node, far.node if far else "")
             wire = self._wires[end] = Wire(self.clock, 8 / rate, delay, self._random.random)
             if far:
                 wire.receive, wire.far_port = self._nodes[far.node].receive, far.port

@@ -9,8 +9,8 @@ from heapq import heappop, heappush
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 from mrc_bmv2.launch import PRIORITY_QUEUES
 from mrc_fabric.timing import WIRE_OVERHEAD
-from mrc_host.transport import AnyTransport
-from mrc_host.work import Completion
+from mrc_host.core.transport import AnyTransport
+from mrc_host.core.work import Completion
 from mrc_lab.engines.sim.clock import Clock
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mrc_bmv2 import Pipeline
 from mrc_controller.counters import SwitchCounters
-from mrc_fabric import Fabric, topology
-from mrc_host.send_log import Departure
-from mrc_host.work import QpStats, RemoteRegion
+from mrc_fabric import Fabric
+from mrc_host.core.send_log import Departure
+from mrc_host.core.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
 from mrc_lab.engines.injection import Convergence, FaultInjector
 from mrc_lab.engines.sim.clock import Clock
@@ -146,7 +146,7 @@ class SimRecorder:
         delivered: Delivered,
         counters: Callable[[], Mapping[str, SwitchCounters]],
     ) -> None:
-        ports = 2 * topology.link_count(fabric)
+        ports = 2 * fabric.topology.link_count
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
         self._recording = Recording(CounterTotals(fabric, {}), Track(base_rtt), switches)

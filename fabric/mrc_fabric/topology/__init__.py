@@ -1,0 +1,41 @@
+"""The shape of a fabric. Only this package knows the number of tiers, or reads a node's name."""
+
+from mrc_fabric.topology.interface import NextHops, Selection, Topology
+from mrc_fabric.topology.parts import (
+    TRUNKS,
+    End,
+    Host,
+    Link,
+    Port,
+    Route,
+    Switch,
+    direction_name,
+    host_name,
+    is_host,
+    link_ends,
+    link_name,
+    link_names,
+    plane_glob,
+)
+from mrc_fabric.topology.two_tier import TwoTier
+
+__all__ = [
+    "TRUNKS",
+    "End",
+    "Host",
+    "Link",
+    "NextHops",
+    "Port",
+    "Route",
+    "Selection",
+    "Switch",
+    "Topology",
+    "TwoTier",
+    "direction_name",
+    "host_name",
+    "is_host",
+    "link_ends",
+    "link_name",
+    "link_names",
+    "plane_glob",
+]

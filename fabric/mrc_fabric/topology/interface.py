@@ -1,0 +1,287 @@
+"""What the rest of the lab may ask of a topology.
+
+Every answer is arithmetic or an iterator, because a file is checked before its size meets an
+engine's limit, and may describe 131,072 hosts and 33 million links.
+"""
+
+import fnmatch
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from mrc_fabric import addresses
+from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES
+from mrc_fabric.errors import InputError
+from mrc_fabric.topology.parts import End, Host, Link, Port, Route, Switch, host_name
+
+_EPHEMERAL_PORTS = 0xC000
+_WILDCARDS = frozenset("*?[")
+
+_Node = TypeVar("_Node", Host, Switch)
+
+
+class NextHops(NamedTuple):
+    """A route by host address: the ports by which a switch reaches these hosts."""
+
+    hosts: range | None  # None stands for all that no other route names.
+    ports: Sequence[int]
+    group: int | None = None  # The ECMP group's number. A route with one fixed port has none.
+
+
+class Selection(NamedTuple):
+    """The nodes that a name or a glob selects."""
+
+    switches: dict[Switch, None]  # In the fabric's order.
+    ports_from: Callable[[Switch], set[int]]  # The ports of any switch that lead to one of them.
+
+
+@dataclass(frozen=True)
+class Topology(ABC):
+    """Hosts joined by parallel planes of switches.
+
+    The paths between two hosts have indexes from 0. An index means nothing but that path.
+    """
+
+    planes: int
+    source_routed: bool  # Otherwise the switches choose among equal paths, by a hash of the EV.
+
+    @property
+    @abstractmethod
+    def host_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def tier_sizes(self) -> tuple[int, ...]:
+        """How many switches a plane has in each tier, from the hosts up."""
+
+    @property
+    @abstractmethod
+    def link_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def radix(self) -> int:
+        """The most ports that any switch has."""
+
+    @abstractmethod
+    def ports(self, switch: Switch) -> Iterator[Port]: ...
+
+    @abstractmethod
+    def access(self, host: int, plane: int) -> tuple[Switch, int]:
+        """The switch that a host is cabled to on this plane, and the switch's port."""
+
+    @abstractmethod
+    def probe_loops(self, host: int) -> Iterator[Route]:
+        """Ways from a host back to itself. Those of all hosts together cross every link."""
+
+    @abstractmethod
+    def next_hops(self, switch: Switch, failed: Set[str]) -> Iterator[NextHops]:
+        """The routes that a routing protocol would converge on, without these links."""
+
+    @abstractmethod
+    def rerouted_by(self, links: Set[str]) -> list[Switch]:
+        """The switches whose next hops may depend on whether these links work."""
+
+    @abstractmethod
+    def width(self, source: int, target: int) -> int:
+        """How many physical paths join two hosts in one plane."""
+
+    @abstractmethod
+    def _switches_on(self, source: int, target: int, plane: int, way: int) -> tuple[Switch, ...]:
+        """The switches of one physical path. `way` is less than the width."""
+
+    @abstractmethod
+    def _ports_to(
+        self, hosts: Iterable[Host], switches: Iterable[Switch]
+    ) -> Callable[[Switch], set[int]]: ...
+
+    @property
+    def hosts(self) -> Iterator[Host]:
+        return map(Host, range(self.host_count))
+
+    @property
+    def switches(self) -> list[Switch]:
+        planes = map(self.tiers, range(self.planes))
+        return [switch for tiers in planes for tier in tiers for switch in tier]
+
+    @property
+    def switch_count(self) -> int:
+        return self.planes * sum(self.tier_sizes)
+
+    @property
+    def longest_path(self) -> int:
+        """In links: up through every tier, and down again."""
+        return 2 * len(self.tier_sizes)
+
+    @property
+    def distant_host(self) -> Host:
+        """The first host that is not under h0's switch, or the last host if all are."""
+        first = self.access(0, 0)[0]
+        others = (host for host in self.hosts if self.access(host, 0)[0] != first)
+        return next(others, Host(self.host_count - 1))
+
+    def tiers(self, plane: int) -> list[list[Switch]]:
+        """A plane's switches, from the hosts up."""
+        sizes = enumerate(self.tier_sizes)
+        return [[Switch(plane, tier, number) for number in range(size)] for tier, size in sizes]
+
+    def position(self, switch: Switch) -> int:
+        """Its place in `switches`."""
+        sizes = self.tier_sizes
+        return switch.plane * sum(sizes) + sum(sizes[: switch.tier]) + switch.number
+
+    def links(self) -> Iterator[Link]:
+        for switch in self._below_the_top():
+            yield from self._links_at(switch, self.ports(switch))
+
+    def find_host(self, name: str) -> Host:
+        host = Host.parse(name.lower())
+        if host is None or host >= self.host_count:
+            raise InputError(f"no host {name!r}; this fabric has {self.host_names}")
+        return host
+
+    def find_switch(self, name: str) -> Switch:
+        switch, sizes = Switch.parse(name.lower()), dict(enumerate(self.tier_sizes))
+        if not switch or switch.plane >= self.planes or switch.number >= sizes.get(switch.tier, 0):
+            raise InputError(f"no switch {name!r}; this fabric has {self.switch_span}")
+        return switch
+
+    def path_count(self, source: int, target: int) -> int:
+        return self.planes * self._paths_per_plane(source, target)
+
+    def paths_in(self, plane: int, source: int, target: int) -> range:
+        """The indexes of the paths that lie in one plane."""
+        count = self._paths_per_plane(source, target)
+        return range(plane * count, (plane + 1) * count)
+
+    def path(self, source: int, target: int, index: int) -> Route:
+        plane, way = divmod(index, self._paths_per_plane(source, target))
+        if self.source_routed:
+            hops = self._switches_on(source, target, plane, way)
+            return self._route(source, target, hops, way)
+        hops = self._switches_on(source, target, plane, 0)
+        names = [hop.name for hop in hops]
+        names[1:-1] = (f"p{plane}-t{hop.tier}-?" for hop in hops[1:-1])
+        nodes = host_name(source), *names, host_name(target)
+        return Route(_ev(plane, way), plane, tuple({hops[0]: 0, hops[-1]: 0}), None, nodes)
+
+    def path_index(self, source: int, target: int, plane: int, ev: int) -> int:
+        """Finds a path by its EV, which is the same in both directions.
+
+        Another vendor's EVs are laid out otherwise, so any EV gives some path of the plane.
+        """
+        count = self._paths_per_plane(source, target)
+        return plane * count + ev % MAX_INDEXES % count
+
+    @staticmethod
+    def plane_of(ev: int) -> int:
+        """The low 16 bits of an EV are enough. A foreign EV may give a plane that is not there."""
+        return ev // MAX_INDEXES % MAX_PLANES
+
+    def physical_paths(self, source: int, target: int) -> Iterator[tuple[str, ...]]:
+        """The nodes of every path that a packet could take, whoever chooses it."""
+        for plane in range(self.planes):
+            for way in range(self.width(source, target)):
+                names = (hop.name for hop in self._switches_on(source, target, plane, way))
+                yield host_name(source), *names, host_name(target)
+
+    def select(self, glob: str, *, hosts: bool = True) -> Selection:
+        return _select(self, glob, hosts and glob.startswith(("h", *_WILDCARDS)))
+
+    def links_between(self, one: Selection, other: Selection) -> Iterator[Link]:
+        """In the order of `links`."""
+        for switch in self._below_the_top():
+            numbers = other.ports_from(switch) if switch in one.switches else set()
+            if switch in other.switches:
+                numbers = numbers | one.ports_from(switch)
+            if numbers:
+                ports = (port for port in self.ports(switch) if port.number in numbers)
+                yield from self._links_at(switch, ports)
+
+    @property
+    def summary(self) -> str:
+        tiers = " and ".join(f"{size} T{tier}s" for tier, size in enumerate(self.tier_sizes))
+        return f"{self.planes} planes of {tiers}; hosts {self.host_names}"
+
+    @property
+    def host_names(self) -> str:
+        return f"h0 to {host_name(self.host_count - 1)}"
+
+    @property
+    def switch_names(self) -> str:
+        return " and ".join(
+            f"{Switch(0, tier, 0).name} to {Switch(self.planes - 1, tier, size - 1).name}"
+            for tier, size in enumerate(self.tier_sizes)
+        )
+
+    @property
+    def switch_span(self) -> str:
+        last = Switch(self.planes - 1, len(self.tier_sizes) - 1, self.tier_sizes[-1] - 1)
+        return f"{Switch(0, 0, 0).name} to {last.name}"
+
+    def no_link(self, one: str, other: str) -> str:
+        """Says that these two names select no link, and which would."""
+        trunks = "".join(f", or a T{n} to a T{n + 1}" for n in range(len(self.tier_sizes) - 1))
+        return (
+            f"no link joins {one!r} and {other!r}; a link joins a host ({self.host_names}) to its "
+            f"T0{trunks} of its plane ({self.switch_names})"
+        )
+
+    def _paths_per_plane(self, source: int, target: int) -> int:
+        """Over ECMP a host cannot tell which EVs share a path, so every EV counts as one."""
+        if self.source_routed:
+            return self.width(source, target)
+        return 1 if self.access(source, 0)[0] == self.access(target, 0)[0] else MAX_INDEXES
+
+    def _route(
+        self, source: int, target: int, hops: tuple[Switch, ...], way: int, flags: int = 0
+    ) -> Route:
+        plane = hops[0].plane
+        downlink = addresses.usid(addresses.Role.DOWNLINK, plane, self.access(target, plane)[1] - 1)
+        destination = addresses.container([*(hop.usid for hop in hops), downlink])
+        nodes = host_name(source), *(hop.name for hop in hops), host_name(target)
+        return Route(flags | _ev(plane, way), plane, hops, destination, nodes)
+
+    def _below_the_top(self) -> Iterator[Switch]:
+        top = len(self.tier_sizes) - 1
+        return (switch for switch in _switches_by_name(self).values() if switch.tier < top)
+
+    def _links_at(self, switch: Switch, ports: Iterable[Port]) -> Iterator[Link]:
+        """A link between two switches is listed at the lower one, so that it appears once."""
+        for port in ports:
+            here = End(switch.name, port.number)
+            if port.faces_host:
+                yield Link(switch.plane, port.neighbor, here)
+            elif port.is_uplink:
+                yield Link(switch.plane, here, port.neighbor)
+
+
+def _ev(plane: int, way: int) -> int:
+    """Shifts erase the path, so it also rides in the flow label (high half) and UDP source port."""
+    number = plane * MAX_INDEXES + way
+    return (number + 1) << 16 | _EPHEMERAL_PORTS | number
+
+
+@functools.lru_cache(64)
+def _select(topology: Topology, glob: str, with_hosts: bool) -> Selection:
+    hosts = _matching(_hosts_by_name(topology), glob) if with_hosts else []
+    switches = _matching(_switches_by_name(topology), glob)
+    return Selection(dict.fromkeys(switches), topology._ports_to(hosts, switches))
+
+
+@functools.lru_cache(1)
+def _switches_by_name(topology: Topology) -> dict[str, Switch]:
+    return {switch.name: switch for switch in topology.switches}
+
+
+@functools.lru_cache(1)
+def _hosts_by_name(topology: Topology) -> dict[str, Host]:
+    return {host.name: host for host in topology.hosts}
+
+
+def _matching(by_name: dict[str, _Node], glob: str) -> list[_Node]:
+    if _WILDCARDS.isdisjoint(glob):
+        return [by_name[glob]] if glob in by_name else []
+    return [by_name[name] for name in fnmatch.filter(by_name, glob)]

@@ -1,0 +1,143 @@
+"""Hosts, switches, ports, links and routes, and how each is named."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+from mrc_fabric import addresses
+from mrc_fabric.addresses import Role
+
+TRUNKS = "*-t0-*", "*-t1-*"  # As a link's two ends, these select the links between switches.
+
+_HOST_NAME = re.compile(r"h(0|[1-9][0-9]{0,8})")
+_SWITCH_NAME = re.compile(r"p([0-9]{1,4})-t([0-9])-([0-9]{1,4})")
+
+
+class Host(int):
+    """A host's number. A plain int serves wherever a host is asked for."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, name: str) -> Self | None:
+        match = _HOST_NAME.fullmatch(name)
+        return cls(match[1]) if match else None
+
+    @property
+    def name(self) -> str:
+        return host_name(self)
+
+
+class Switch(NamedTuple):
+    plane: int
+    tier: int
+    number: int
+
+    @classmethod
+    def parse(cls, name: str) -> "Switch | None":
+        match = _SWITCH_NAME.fullmatch(name)
+        switch = cls(*map(int, match.groups())) if match else None
+        return switch if switch and switch.name == name else None
+
+    @property
+    def name(self) -> str:
+        return f"p{self.plane}-t{self.tier}-{self.number}"
+
+    @property
+    def name_in_plane(self) -> str:
+        return f"t{self.tier}-{self.number}"
+
+    @property
+    def role(self) -> Role:
+        return Role.T1 if self.tier else Role.T0
+
+    @property
+    def usid(self) -> int:
+        return addresses.usid(self.role, self.plane, self.number)
+
+    @property
+    def mac(self) -> int:
+        return addresses.mac(self.role, self.plane, self.number)
+
+
+class End(NamedTuple):
+    """One end of a cable. A switch counts its ports from 1; a host's port is its plane."""
+
+    node: str
+    port: int
+
+
+class Port(NamedTuple):
+    """A switch's port, and what is on the other side."""
+
+    number: int
+    neighbor: End
+    neighbor_usid: int
+    neighbor_mac: int
+    faces_host: bool
+    is_uplink: bool = False
+
+
+class Link(NamedTuple):
+    plane: int
+    lower: End  # The end nearer the hosts.
+    upper: End
+
+    @property
+    def has_host(self) -> bool:
+        return is_host(self.lower.node)
+
+    @property
+    def nodes(self) -> tuple[str, str]:
+        return self.lower.node, self.upper.node
+
+    @property
+    def name(self) -> str:
+        return link_name(*self.nodes)
+
+
+class Route(NamedTuple):
+    """One way from a host to another, and the entropy value (EV) that names it on the wire."""
+
+    ev: int
+    plane: int
+    switches: tuple[Switch, ...]  # Over ECMP, without those that a hash chooses.
+    destination: int | None  # The outer IPv6 address that steers a packet. ECMP has none.
+    nodes: tuple[str, ...]  # From host to host. A switch that a hash chooses ends in "?".
+
+    @property
+    def links(self) -> list[str]:
+        return link_names(self.nodes)
+
+
+def host_name(host: int) -> str:
+    return f"h{host}"
+
+
+def is_host(node: str) -> bool:
+    return node.startswith("h")
+
+
+def plane_glob(plane: int) -> str:
+    """Selects every switch of a plane."""
+    return f"p{plane}-*"
+
+
+def link_name(one: str, other: str) -> str:
+    """The end nearer the hosts comes first."""
+    return direction_name(one, other) if one < other else direction_name(other, one)
+
+
+def link_names(nodes: Sequence[str]) -> list[str]:
+    """The names of the links that join these nodes in turn."""
+    return [link_name(*ends) for ends in pairwise(nodes)]
+
+
+def direction_name(sender: str, receiver: str) -> str:
+    return f"{sender}--{receiver}"
+
+
+def link_ends(name: str) -> list[str]:
+    """The two nodes in the name of a link, or of one direction of it."""
+    return name.split("--")

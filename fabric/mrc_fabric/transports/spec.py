@@ -1,0 +1,54 @@
+"""What the rest of the lab must know about a transport, short of running it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mrc_fabric.schema import Section
+
+SRV6_ENCAPSULATION = 40  # The outer IPv6 header.
+DATA_OVERHEAD = 138  # Ethernet, two IPv6 headers, UDP, BTH, METH, RETH and ICRC.
+CONTROL_FRAME = 154  # A SACK, the longest control packet.
+
+
+class QueueProfile(NamedTuple):
+    """A port's data queue, for a transport that does not size it by the round trip. In bytes."""
+
+    drop: int
+    ecn_ramp: tuple[int, int]  # The depths at which marking starts, and would become certain.
+    ecn_step: int | None = None  # Where marking jumps to certainty, short of the ramp's end.
+    marks_last_hop: bool = True
+
+
+class TransportSettings(Section):
+    """A transport's own part of a fabric file."""
+
+    def queue_profile(self, port_rate: float) -> QueueProfile | None:
+        return None
+
+    def caveats(self, link_rate: float) -> list[str]:
+        """What a reader must know before setting this transport's results beside another's."""
+        return []
+
+
+@dataclass(frozen=True)
+class TransportSpec:
+    """A transport's descriptor. Callers ask it for a capability, and never test its name."""
+
+    title: str  # As it is written in prose.
+    endpoint: str  # Its subclass of `mrc_host.Transport`, as `module:Class`.
+    routings: tuple[str, ...]  # The first is the default.
+    header_bytes: int  # Around a usual payload, without SRv6's encapsulation.
+    # The built-in plug-ins that suit it, by name. The first of each is the default.
+    congestion: Mapping[str, str]
+    load_balancers: Mapping[str, str] = field(default_factory=dict)
+    settings: type[TransportSettings] = TransportSettings
+    settings_key: str | None = None  # The heading of its settings in a fabric file.
+    # Queues and timers allow for frames of these sizes. Transports that share them are given the
+    # same fabric, which keeps a comparison fair.
+    data_overhead: int = DATA_OVERHEAD
+    control_frame: int = CONTROL_FRAME
+
+    trims: bool = False  # Its data may be trimmed.
+    sprays: bool = False  # One QP uses many paths, and the sender chooses among them.
+    probes: bool = False  # Its hosts probe the fabric and keep a denylist.

@@ -1,0 +1,1 @@
+"""The process that drives a transport in real time, and how applications talk to it."""

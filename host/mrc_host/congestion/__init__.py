@@ -1,0 +1,1 @@
+"""Congestion control: the interface that plug-ins implement, and those that ship."""

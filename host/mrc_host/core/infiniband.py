@@ -1,0 +1,37 @@
+"""What MRC and RoCE both take from InfiniBand: the acknowledgement header and its syndromes."""
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from mrc_host.core.wire import unpack_header
+
+_AETH = struct.Struct(">I")
+
+
+class Syndrome(IntEnum):
+    ACK = 0x1F
+    INVALID_REQUEST = 0x61
+    REMOTE_ACCESS_ERROR = 0x62
+    REMOTE_OPERATIONAL_ERROR = 0x63
+
+
+REFUSALS: dict[int, str] = {
+    Syndrome.INVALID_REQUEST: "the peer refused the write as an invalid request",
+    Syndrome.REMOTE_ACCESS_ERROR: "the peer refused the write: wrong key, or outside the region",
+    Syndrome.REMOTE_OPERATIONAL_ERROR: "the peer could not carry out the write",
+}
+
+
+class Ack(NamedTuple):
+    """AETH: a transport ACK or NAK."""
+
+    syndrome: int
+    msn: int
+
+    def pack(self) -> bytes:
+        return _AETH.pack(self.syndrome << 24 | self.msn)
+
+    @classmethod
+    def unpack(cls, body: memoryview) -> Self:
+        return cls(*divmod(unpack_header(_AETH, body)[0], 1 << 24))

@@ -1,0 +1,65 @@
+"""What a QP has sent, and by which paths."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from mrc_fabric.topology import Route
+from mrc_host.core.wire import Framer
+from mrc_host.core.work import QpStats
+
+# The nodes of a path, and a time at which a data packet set out on it.
+Departure = tuple[Sequence[str], float]
+
+
+@dataclass(eq=False, slots=True)
+class Path:
+    """A route to a peer, ready to carry frames."""
+
+    route: Route
+    framer: Framer = field(repr=False)
+    plane: int = field(init=False)
+    sent: int = 0  # Data packets.
+
+    def __post_init__(self) -> None:
+        self.plane = self.route.plane
+
+
+class SendLog:
+    def __init__(self, planes: int) -> None:
+        self.counts = QpStats(packets_by_plane=[0] * planes)  # `stats` fills in the rest.
+        self._cuts: list[float] = []
+        # For each period between two cuts, by its number: when each path was last used in it.
+        self._periods: dict[int, dict[Path, float]] = {}
+        self._period: dict[Path, float] = {}
+        self._period_ends_at = -math.inf
+
+    @property
+    def stats(self) -> QpStats:
+        used = len(set().union(*self._periods.values()))
+        by_plane = list(self.counts.packets_by_plane)
+        return replace(
+            self.counts, packets=sum(by_plane), paths_used=used, packets_by_plane=by_plane
+        )
+
+    @property
+    def last_departures(self) -> list[Departure]:
+        """The last packet on each path before each cut, and its last of all."""
+        periods = self._periods.values()
+        return [(path.route.nodes, time) for period in periods for path, time in period.items()]
+
+    def cut_at(self, times: Iterable[float]) -> None:
+        self._cuts = sorted(map(float, times))
+        self._period_ends_at = -math.inf
+
+    def add(self, path: Path, repeated: bool, now: float) -> None:
+        if now >= self._period_ends_at:
+            number = bisect_right(self._cuts, now)
+            self._period = self._periods.setdefault(number, {})
+            self._period_ends_at = self._cuts[number] if number < len(self._cuts) else math.inf
+        self._period[path] = now
+        path.sent += 1
+        self.counts.packets_by_plane[path.plane] += 1
+        if repeated:
+            self.counts.retransmits += 1

@@ -1,0 +1,300 @@
+"""One host's MRC transport: its QPs, its peers and its prober."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from ipaddress import IPv6Address
+from random import Random
+from typing import Any
+
+from mrc_fabric import Fabric, Timing, addresses
+from mrc_fabric.topology import host_name
+from mrc_fabric.transports import LOAD_BALANCER, MRC
+from mrc_fabric.units import format_duration, format_size
+from mrc_host.core import wire
+from mrc_host.core.infiniband import Ack
+from mrc_host.core.messages import Message
+from mrc_host.core.scheduler import Entry, Scheduler
+from mrc_host.core.send_log import SendLog
+from mrc_host.core.timers import Timer
+from mrc_host.core.transport import Transport, check_range
+from mrc_host.core.wire import Malformed
+from mrc_host.core.work import LARGEST_MPR, MPR_UNIT, QpInfo
+from mrc_host.mrc import headers
+from mrc_host.mrc.headers import Nack, Opcode, Sack
+from mrc_host.mrc.peer import Peer
+from mrc_host.mrc.prober import Prober
+from mrc_host.mrc.requestor import Requestor
+from mrc_host.mrc.responder import Responder
+
+_WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
+_SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value  # An enum's members are slow to look up.
+
+
+@dataclass(slots=True)
+class _Destination:
+    """A peer, with its timer and those of its QPs that have unfinished writes."""
+
+    peer: Peer
+    timer: Timer
+    busy: dict[int, "_QueuePair"] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _QueuePair:
+    qpn: int
+    destination: _Destination
+    requestor: Requestor
+    responder: Responder
+    entry: Entry
+
+
+class MrcEndpoint(Transport[_QueuePair]):
+    spec = MRC
+
+    def __init__(self, fabric: Fabric, timing: Timing, host: int, random: Random) -> None:
+        super().__init__(fabric, timing, host, random)
+        self.peers: dict[int, Peer] = {}
+        self._balancer = fabric.plugin(LOAD_BALANCER)
+        self._udp_port = fabric.udp_port
+        self.trim_marks = set(fabric.trim_marks)  # `mrc trim` may add to them.
+        self.prober = Prober(fabric, timing, host, self.ports)
+        self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
+        # A QP states its MPR before it knows its peer, so it allows for a far one.
+        far = any(rule.delay for rule in fabric.links or ())
+        needed = (
+            LARGEST_MPR
+            if far
+            else math.ceil(_WINDOWS_IN_MPR * timing.window / fabric.data_frame / MPR_UNIT)
+        )
+        self._mpr = min(max(QpInfo.mpr, needed), LARGEST_MPR)
+        self._destinations: dict[int, _Destination] = {}
+        self._scheduler = Scheduler(self.ports)
+
+    def start_probing(self, now: float) -> None:
+        self.prober.start(now)
+
+    def operations(self, clock: Callable[[], float]) -> dict[str, Callable[..., Any]]:
+        prober = self.prober
+        return {
+            "paths": lambda target=None: self._describe_peers(target, clock()),
+            "deny": lambda entry, links: self.deny(str(entry), map(str, links), clock()),
+            "denylist": self._describe_denylist,
+            "survey": lambda probes, planes: prober.survey(int(probes), planes, clock()),
+            "latest_probes": lambda probes: prober.latest(probes, clock()),
+            "tallies": lambda ticket: prober.tallies(ticket, clock()),
+            "add_trim_marks": lambda marks: self.trim_marks.update(marks),
+        }
+
+    @classmethod
+    def describe(cls, fabric: Fabric, timing: Timing) -> str:
+        return (
+            f"base round trip {format_duration(timing.base_rtt)}, window "
+            f"{format_size(timing.window)}, timeout {format_duration(timing.timeout)} or more"
+        )
+
+    def send_log(self, qpn: int) -> SendLog:
+        return self._pair(qpn).requestor.log
+
+    def set_penalty(self, qpn: int, penalty: int) -> None:
+        check_range("penalty", penalty, 0, 127)
+        self._pair(qpn).responder.penalty = penalty
+
+    def peer(self, target: int, now: float) -> Peer:
+        return self._destination(target, now).peer
+
+    def set_carrier(self, plane: int, up: bool, now: float) -> None:
+        before = self.ports.offered
+        self.ports.set_carrier(plane, up)
+        self._on_own_ports(before, now)
+
+    def deny(self, entry: str, links: Iterable[str], now: float) -> None:
+        """Keeps all but the prober off these links. With none, it removes the entry."""
+        self.denylist[entry] = frozenset(links)
+        if not self.denylist[entry]:
+            del self.denylist[entry]
+        for destination in self._destinations.values():
+            destination.peer.evs.set_denylist(self._denied_links(), now)
+            self._reschedule_all(destination, now)
+
+    def receive(self, plane: int, frame: bytes, now: float) -> None:
+        try:
+            packet = wire.parse(frame, self._udp_port, self.trim_marks)
+            if packet.destination != self._address:
+                raise Malformed("wrong_destination")
+            if (pair := self._connected.get(packet.qpn)) is None:
+                self._on_endpoint_packet(packet, plane, now)
+                return
+            if packet.source != pair.destination.peer.address:
+                raise Malformed("wrong_source")
+            if packet.opcode in headers.WRITES:
+                pair.responder.on_write(packet, plane, now)
+            elif packet.opcode != _PROBE:
+                self._on_reply(pair, packet, now)
+                return
+            else:
+                self._check_offered(plane)
+                pair.responder.on_probe(packet, plane, now)
+            peer = pair.destination.peer
+            if ev := peer.reverse.on_request(plane, packet.entropy, now):
+                peer.probe(ev, now)
+        except Malformed as reason:
+            self.discarded[str(reason)] += 1
+
+    def poll(self, now: float) -> list[tuple[int, bytes]]:
+        if self.prober.deadline <= now:
+            before = self.ports.offered
+            self.prober.on_timer(now)
+            self.ports.withdrawn = self.prober.lossy_ports
+            self._on_own_ports(before, now)
+        if self.timers.next_at <= now:
+            self.timers.expire(now)
+        if self._scheduler.next_at <= now:
+            self._scheduler.send(now)
+        return self.ports.take_frames()
+
+    def deadline(self) -> float:
+        deadline = self._scheduler.next_at
+        if self.timers.next_at < deadline:
+            deadline = self.timers.next_at
+        return deadline if deadline < self.prober.deadline else self.prober.deadline
+
+    def _destination(self, target: int, now: float) -> _Destination:
+        if target not in self._destinations:
+            fabric, ends = self.fabric, (self._host, target)
+            timing = self._timing.for_peer(fabric, *ends)
+            congestion = self._new_congestion(timing)
+            peer = Peer(fabric, timing, ends, self.ports, congestion, self._balancer, self._random)
+            destination = _Destination(
+                peer, Timer(self.timers, partial(self._on_peer_timer, target))
+            )
+            self.peers[target], self._destinations[target] = peer, destination
+            if self.denylist:
+                peer.evs.set_denylist(self._denied_links(), now)
+            if self.ports.offered.bit_count() < fabric.planes:
+                self._on_planes_closed(destination, peer.on_own_ports(now), now)
+        return self._destinations[target]
+
+    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _QueuePair:
+        destination = self._destination(target, now)
+        peer = destination.peer
+        connection = self._connection(local, remote, peer.timing)
+        requestor = Requestor(connection, peer, lambda now: self._on_qp_timer(pair, now))
+        responder = Responder(connection, peer.reverse, self.memory)
+        pair = _QueuePair(local.qpn, destination, requestor, responder, Entry(requestor, peer.gate))
+        return pair
+
+    def _close(self, qpn: int, pair: _QueuePair, now: float) -> None:
+        pair.responder.close()
+        pair.requestor.fail("the QP was closed", now)
+        self._reschedule(pair, now)
+
+    def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
+        if qpn not in pair.destination.busy:
+            pair.destination.busy[qpn] = pair
+            self._scheduler.start(pair.entry, now)
+        pair.requestor.post(message, now)
+        self._reschedule(pair, now)
+
+    def _reschedule(self, pair: _QueuePair, now: float) -> None:
+        """Follows anything that may change when a QP can send, or when it must next be woken."""
+        requestor, destination = pair.requestor, pair.destination
+        if not destination.peer.evs.usable_planes and requestor.busy:
+            requestor.fail("every path to the peer is on the denylist", now)
+        if requestor.busy:
+            requestor.timer.arm(requestor.deadline)
+        else:
+            destination.busy.pop(pair.qpn, None)
+        destination.timer.arm(destination.peer.deadline)
+        self._scheduler.offer(pair.entry, now)
+
+    def _reschedule_all(self, destination: _Destination, now: float) -> None:
+        destination.timer.arm(destination.peer.deadline)
+        for pair in list(destination.busy.values()):
+            self._reschedule(pair, now)
+
+    def _on_qp_timer(self, pair: _QueuePair, now: float) -> None:
+        if pair.requestor.busy:
+            if pair.requestor.deadline <= now or pair.destination.peer.evs.probe_at <= now:
+                pair.requestor.on_timer(now)
+            self._reschedule(pair, now)
+
+    def _on_peer_timer(self, target: int, now: float) -> None:
+        destination = self._destinations[target]
+        if destination.busy:  # Then a QP does the probing.
+            self._on_qp_timer(next(iter(destination.busy.values())), now)
+        destination.peer.on_timer(now)
+        destination.timer.arm(destination.peer.deadline)
+
+    def _on_reply(self, pair: _QueuePair, packet: wire.Packet, now: float) -> None:
+        if packet.trimmed:
+            raise Malformed("trimmed_control")
+        if packet.opcode == _SACK:
+            pair.requestor.on_sack(Sack.unpack(packet.body), packet.flags, now)
+        elif packet.opcode == Opcode.NACK:
+            pair.requestor.on_nack(Nack.unpack(packet.body), packet.flags, now)
+        elif packet.opcode == Opcode.ACK:
+            pair.requestor.on_ack(Ack.unpack(packet.body), packet.psn, now)
+        else:
+            raise Malformed("unknown_opcode")
+        self._reschedule(pair, now)
+
+    def _on_endpoint_packet(self, packet: wire.Packet, plane: int, now: float) -> None:
+        if packet.qpn != headers.ENDPOINT_QPN:
+            raise Malformed("unknown_qp")
+        if packet.trimmed:
+            raise Malformed("trimmed_control")
+        if packet.source == self._address and self.prober.on_return(packet):
+            return
+        host = addresses.host_number(IPv6Address(packet.source))
+        if not 0 <= host < self.fabric.host_count:
+            raise Malformed("wrong_source")
+        if packet.opcode not in (Opcode.ENDPOINT_RESPONSE, Opcode.ENDPOINT_REQUEST):
+            raise Malformed("unknown_opcode")
+        if is_request := packet.opcode == Opcode.ENDPOINT_REQUEST:
+            self._check_offered(plane)
+        destination = self._destination(host, now)
+        peer, closed = destination.peer, 0
+        planes = peer.evs.usable_planes
+        if is_request:
+            closed = peer.on_endpoint_request(packet, plane, now)
+        else:
+            peer.on_endpoint_response(packet, now)
+        destination.timer.arm(peer.deadline)
+        if closed or peer.evs.usable_planes != planes:
+            self._on_planes_closed(destination, closed, now)
+
+    def _check_offered(self, plane: int) -> None:
+        """An answered probe would bring the peer's traffic back to a port that was given up."""
+        if not self.ports.offered >> plane & 1:
+            raise Malformed("withdrawn_port")
+
+    def _on_own_ports(self, before: int, now: float) -> None:
+        if self.ports.offered != before:
+            for destination in self._destinations.values():
+                self._on_planes_closed(destination, destination.peer.on_own_ports(now), now)
+
+    def _on_planes_closed(self, destination: _Destination, planes: int, now: float) -> None:
+        for pair in destination.busy.values() if planes else ():
+            pair.requestor.on_planes_closed(planes)
+        self._reschedule_all(destination, now)
+
+    def _denied_links(self) -> frozenset[str]:
+        return frozenset().union(*self.denylist.values())
+
+    def _describe_peers(self, target: str | None, now: float) -> dict[str, Any]:
+        peers = self.peers
+        if target is not None:
+            host = self.fabric.topology.find_host(target)
+            peers = {host: self.peer(host, now)}
+        return {host_name(host): peer.describe() for host, peer in sorted(peers.items())}
+
+    def _describe_denylist(self) -> dict[str, Any]:
+        withdrawn = self.ports.up & ~self.ports.offered
+        flights = (pair.requestor.flight.in_network for pair in self._connected.values())
+        return {
+            "entries": {entry: sorted(links) for entry, links in self.denylist.items()},
+            "lossy_planes": [n for n in range(withdrawn.bit_length()) if withdrawn >> n & 1],
+            "draining": sum(packet.ev.denied for flight in flights for packet in flight.values()),
+        }

@@ -1,0 +1,96 @@
+"""One EV: a way to a peer, and what is known of its health."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+from mrc_host.core.send_log import Path
+
+PROBES_TO_RESTORE = 2
+MOST_PROBES_TO_RESTORE = 64
+STEADY_ROUND_TRIPS = 256  # After so long without an outage, a path is no longer flapping.
+
+_MISSES_IN_AN_OUTAGE = 3
+
+
+class State(Enum):
+    GOOD = "GOOD"
+    SKIP = "SKIP"  # It is congested, and will be passed over once.
+    ASSUMED_BAD = "ASSUMED_BAD"
+    DENIED = "DENIED"
+
+
+@dataclass(eq=False, slots=True)
+class Ev(Path):
+    """A load balancer may read `route`, `plane`, `state` and the counts of packets."""
+
+    denied: bool = False
+    retired: bool = False
+    skip: bool = False
+    delivered_at: float = -math.inf  # When the latest packet known to have arrived was sent.
+    judged_at: float = -math.inf  # When it was last retired or restored.
+    marked: int = 0
+    trimmed: int = 0
+    lost: int = 0
+    probes_needed: int = PROBES_TO_RESTORE
+    _probed_at: float = -math.inf
+    _good_probes: int = 0
+    _most_good_probes: int = 0  # The best that it has done since it was retired.
+    _unanswered: int = 0
+    _flapping_until: float = -math.inf  # It is infinite during an outage.
+
+    @property
+    def usable(self) -> bool:
+        return not (self.denied or self.retired)
+
+    @property
+    def probe_order(self) -> tuple[bool, float]:
+        """Those on their way back come first, and then those that have waited longest."""
+        return not self._good_probes, self._probed_at
+
+    @property
+    def state(self) -> State:
+        if not self.usable:
+            return State.DENIED if self.denied else State.ASSUMED_BAD
+        return State.SKIP if self.skip else State.GOOD
+
+    def retire(self, now: float) -> None:
+        self.retired, self.judged_at = True, now
+        self._good_probes = self._most_good_probes = self._unanswered = 0
+
+    def restore(self, now: float) -> None:
+        self.retired, self.judged_at = False, now
+
+    def forget_outages(self) -> None:
+        self.probes_needed, self._flapping_until = PROBES_TO_RESTORE, -math.inf
+
+    def on_outage(self, now: float) -> None:
+        """Each outage that follows soon upon another doubles the proof that is asked."""
+        self._good_probes = 0
+        if now > self._flapping_until:
+            self.probes_needed = PROBES_TO_RESTORE
+        elif self._flapping_until < math.inf:
+            self.probes_needed = min(2 * self.probes_needed, MOST_PROBES_TO_RESTORE)
+        self._flapping_until = math.inf
+
+    def on_probe_sent(self, now: float) -> None:
+        if self._unanswered >= _MISSES_IN_AN_OUTAGE:
+            self.on_outage(now)
+        elif self._unanswered:
+            self._good_probes = max(0, self._good_probes - 1)
+        self._unanswered += 1
+        self._probed_at = now
+
+    def on_probe_reply(self, base_rtt: float, now: float) -> bool:
+        """Returns whether it is nearer to being restored than it has yet been."""
+        if self._flapping_until == math.inf:
+            self._flapping_until = now + STEADY_ROUND_TRIPS * base_rtt
+        elif now > self._flapping_until:
+            self.probes_needed = PROBES_TO_RESTORE
+        self._good_probes += self._unanswered > 0  # A duplicate proves nothing more.
+        self._unanswered = 0
+        if self._good_probes >= self.probes_needed:
+            self.restore(now)
+        best = self._most_good_probes
+        self._most_good_probes = max(best, self._good_probes)
+        return self._good_probes > best

@@ -1,0 +1,234 @@
+"""The EVs from this host to one peer: which to use next, and which have stopped working."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import islice
+from random import Random
+
+from mrc_fabric import Fabric
+from mrc_host.core.scheduler import Gate
+from mrc_host.core.wire import Framer
+from mrc_host.mrc.ev import Ev
+from mrc_host.mrc.recovery import RttEstimator
+
+MAX_ACTIVE = 256
+
+_LONGEST_ROTATION = 5  # Round trips. An EV that is seldom used would hide a fault for long.
+_FLOOR = 1 / 4  # Random loss may not retire this share of a plane's active EVs.
+_LOSSES_IN_A_DEAD_PLANE = 3
+_FEWEST_PROBES = 4  # A plane gets at least these in one round, and a dead plane no more.
+_PROBING_SHARE = 1 / 16  # Of a port.
+_SLOWEST_PROBING = 1.0
+
+
+class _Plane(dict[int, Ev]):
+    """One plane's EVs, by path index. Each is made at first use, so that a peer costs little."""
+
+    __slots__ = ("_make", "active", "chosen", "delivered_at", "silent_losses")
+
+    def __init__(self, make: Callable[[int], Ev], chosen: list[int], most_active: int) -> None:
+        self.chosen = chosen  # The active EVs, the spares and the retired.
+        self.active = deque(chosen[:most_active])
+        self.delivered_at = -math.inf
+        self.silent_losses = 0  # EVs lost with nothing sent later known to have arrived.
+        self._make = make
+
+    def __missing__(self, index: int) -> Ev:
+        ev = self[index] = self._make(index)
+        return ev
+
+    @property
+    def evs(self) -> list[Ev]:
+        return [self[index] for index in self.chosen]
+
+
+class EvSet:
+    """Sets of planes are bit masks, with plane 0 as the lowest bit."""
+
+    def __init__(
+        self, fabric: Fabric, ends: tuple[int, int], gate: Gate, rtt: RttEstimator, random: Random
+    ) -> None:
+        self.planes = fabric.planes
+        self.probe_at = math.inf
+        self._topology = topology = fabric.topology
+        self._udp_port = fabric.udp_port
+        self._gate = gate
+        self._rtt = rtt
+        self._ends = ends
+        indexes = [topology.paths_in(plane, *ends) for plane in range(fabric.planes)]
+        per_plane = max(map(len, indexes))
+        plane_bdp = fabric.link_rate / 8 * rtt.base
+        per_rotation = int(_LONGEST_ROTATION * plane_bdp / fabric.data_frame)
+        self._most_active = min(per_plane, MAX_ACTIVE // fabric.planes, per_rotation)
+        self._floor = math.ceil(_FLOOR * self._most_active)
+        self._probes_per_round = max(
+            _FEWEST_PROBES, int(_PROBING_SHARE * plane_bdp / fabric.transport_spec.control_frame)
+        )
+        self._denylist: Set[str] = frozenset()
+        self._last_plane = random.randrange(fabric.planes)
+        self._heard_at = -math.inf
+        with_spares = min(per_plane, 2 * self._most_active)
+        self._planes = [
+            _Plane(self._make, random.sample(of_plane, with_spares), self._most_active)
+            for of_plane in indexes
+        ]
+        self._allowed = self._open = (1 << fabric.planes) - 1
+        self._live = self._open if self._most_active else 0  # The planes with an active EV.
+        self._update_usable_planes()
+
+    def __iter__(self) -> Iterator[Ev]:
+        evs = (ev for plane in self._planes for ev in plane.evs)
+        return iter(sorted(evs, key=lambda ev: ev.route.ev))
+
+    def is_active(self, ev: Ev) -> bool:
+        index = self._topology.path_index(*self._ends, ev.plane, ev.route.ev)
+        return index in self._planes[ev.plane].active
+
+    def find(self, plane: int, entropy: int) -> Ev:
+        """A path has the same entropy value in both directions."""
+        return self._planes[plane][self._topology.path_index(*self._ends, plane, entropy)]
+
+    def next_plane(self, planes: int) -> int:
+        """Takes these planes in turn."""
+        number = self._last_plane + 1
+        if not planes >> number & 1:
+            later = planes >> number << number or planes
+            number = (later & -later).bit_length() - 1
+        self._last_plane = number
+        return number
+
+    def rotate(self, planes: int) -> Ev:
+        """The next active EV of the next of these planes. With none, a retired one stands in."""
+        plane = self._planes[self.next_plane(planes)]
+        if active := plane.active:
+            active.append(index := active.popleft())
+            return plane[index]
+        plane.chosen.append(plane.chosen.pop(0))
+        return next(ev for ev in plane.evs if not ev.denied)
+
+    def active_in(self, number: int) -> list[Ev]:
+        """A plane's active EVs or, if it has none, all that are not denied."""
+        plane = self._planes[number]
+        return [plane[index] for index in plane.active] or [e for e in plane.evs if not e.denied]
+
+    def set_denylist(self, links: Set[str], now: float) -> None:
+        self._denylist = links
+        self._allowed = 0
+        for number, plane in enumerate(self._planes):
+            for ev in plane.values():
+                ev.denied = self._is_denied(ev)
+            self._allowed |= any(not ev.denied for ev in plane.evs) << number
+            self._refill(number)
+        self.probe_at = now
+
+    def set_open(self, planes: int, now: float) -> int:
+        """Takes the planes whose ports work at both ends. Returns those that have just closed."""
+        closed, opened = self._open & ~planes, planes & ~self._open
+        self._open = planes
+        for number in range(len(self._planes)):
+            if closed >> number & 1:
+                self._retire_plane(number, now)
+        self._update_usable_planes()
+        if opened:
+            self.probe_at = self._heard_at = now
+        return closed
+
+    def on_traffic(self, now: float) -> None:
+        """Probing slows down while the peer is idle or silent. This ends that."""
+        self._heard_at = now
+        if self.probe_at < math.inf:
+            self.probe_at = min(self.probe_at, now + self._rtt.srtt)
+
+    def on_delivered(self, ev: Ev, sent_at: float, now: float) -> None:
+        plane = self._planes[ev.plane]
+        if sent_at > ev.delivered_at:
+            ev.delivered_at = sent_at
+            if sent_at > plane.delivered_at:
+                plane.delivered_at = sent_at
+        plane.silent_losses = 0
+        self._heard_at = now
+        if ev.retired:
+            self.on_traffic(now)
+
+    def on_lost(self, ev: Ev, sent_at: float, now: float) -> None:
+        """Retires the EV, or its whole plane, unless the loss looks random."""
+        if ev.retired or sent_at <= ev.judged_at:
+            return  # The EV has been judged since this packet left.
+        plane = self._planes[ev.plane]
+        plane.silent_losses += plane.delivered_at < sent_at
+        if plane.silent_losses >= _LOSSES_IN_A_DEAD_PLANE:
+            self._retire_plane(ev.plane, now)  # Sooner than a packet for every EV would.
+        elif ev.delivered_at < sent_at or len(plane.active) > self._floor:
+            self.retire([ev], now)
+
+    def on_spurious_loss(self, ev: Ev, now: float) -> None:
+        """A packet that was taken for lost has arrived after all: the plane was only slow."""
+        number = ev.plane
+        if ev.retired and self._open >> number & 1:
+            ev.restore(now)
+            for other in self._planes[number].evs:
+                other.forget_outages()
+            self._refill(number)
+
+    def retire(self, evs: Iterable[Ev], now: float) -> None:
+        """The EVs must all be of one plane."""
+        fresh = [ev for ev in evs if not ev.retired]
+        for ev in fresh:
+            ev.retire(now)
+        if fresh:
+            self._refill(fresh[0].plane)
+            self.on_traffic(now)
+            if self.probe_at == math.inf:
+                self.probe_at = now
+
+    def start_probe_round(self, now: float) -> list[Ev]:
+        """The retired paths that are to be probed now."""
+        due: list[Ev] = []
+        for plane in self._planes:
+            retired = [ev for ev in plane.evs if ev.retired and not ev.denied]
+            retired.sort(key=lambda ev: ev.probe_order)
+            due += retired[: self._probes_per_round if plane.active else _FEWEST_PROBES]
+        for ev in due:
+            ev.on_probe_sent(now)
+        period = max(self._rtt.srtt, min((now - self._heard_at) / 4, _SLOWEST_PROBING))
+        self.probe_at = now + period if due else math.inf
+        return due
+
+    def on_probe_reply(self, ev: Ev, now: float) -> None:
+        number = ev.plane
+        if ev.retired and self._open >> number & 1:
+            if ev.on_probe_reply(self._rtt.base, now):
+                self.on_traffic(now)
+            if not self._live:
+                ev.restore(now)  # However it has flapped, there is none better.
+            if not ev.retired:
+                self._refill(number)
+
+    def _make(self, index: int) -> Ev:
+        route = self._topology.path(*self._ends, index)
+        ev = Ev(route, Framer(*self._ends, route, self._udp_port))
+        ev.denied = self._is_denied(ev)
+        return ev
+
+    def _retire_plane(self, number: int, now: float) -> None:
+        plane = self._planes[number]
+        plane.silent_losses = 0
+        self.retire(plane.evs, now)
+        for ev in plane.evs:
+            ev.on_outage(now)
+
+    def _refill(self, number: int) -> None:
+        plane = self._planes[number]
+        usable = (i for i in dict.fromkeys([*plane.active, *plane.chosen]) if plane[i].usable)
+        plane.active = deque(islice(usable, self._most_active))
+        self._live = self._live & ~(1 << number) | bool(plane.active) << number
+        self._update_usable_planes()
+
+    def _update_usable_planes(self) -> None:
+        """With no good path left, any is better than none; and the timers need packets to time."""
+        self.usable_planes = self._live or self._allowed & self._open or self._allowed
+        self._gate.planes = self.usable_planes  # It is empty only if every EV is denied.
+
+    def _is_denied(self, ev: Ev) -> bool:
+        return bool(self._denylist) and not self._denylist.isdisjoint(ev.route.links)

@@ -1,0 +1,163 @@
+"""Probes that leave this host and return to it, so that no other host need be working.
+
+The topology gives each host its loops, which together cross every link. Each loop is probed slowly
+for ever, and quickly on request.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mrc_fabric import Fabric, InputError, Timing
+from mrc_fabric.topology import Route
+from mrc_host.core.ports import Ports
+from mrc_host.core.wire import Framer, Packet
+from mrc_host.mrc.headers import ENDPOINT_QPN, EndpointOp, EndpointRequest, Opcode
+
+MOST_PROBES = 4000  # In one survey.
+
+_REMEMBERED = 2**13
+_POLICY_PROBES = 100
+_LOSSY_EPISODES = 5  # Separate runs of loss, so that one outage does not count as many losses.
+_DEAD_RUN = 0xFF  # A link that has lost the latest eight probes is dead, not lossy.
+
+
+class Tally(NamedTuple):
+    """What became of some probes of one loop."""
+
+    nodes: Sequence[str]  # From the host to the switch at which the loop turns.
+    sent: int
+    lost: int
+
+
+class _Loop:
+    def __init__(self, host: int, route: Route, udp_port: int) -> None:
+        self.plane = route.plane
+        self.framer = Framer(host, host, route, udp_port)
+        self.nodes = route.nodes[: 2 + len(route.switches) // 2]
+        self.sent = 0
+        self.wanted = 0
+        self.sent_at = -math.inf
+        self.first_returned = math.inf  # Before it, the fabric may not have been up yet.
+        self.missing = 0  # Bit i stands for the probe sent i before the latest.
+        self.awaited: deque[float] = deque()  # When each of the latest is to be given up.
+
+    @property
+    def judged(self) -> int:
+        return self.sent - len(self.awaited)
+
+    def judge(self, now: float) -> None:
+        awaited = self.awaited
+        while awaited and (awaited[0] <= now or not self.missing >> (len(awaited) - 1) & 1):
+            awaited.popleft()
+
+    def losses(self, first: int, end: int) -> int:
+        """Returns a bit for each of these probes that was lost, with the latest lowest."""
+        return self.missing >> (self.sent - end) & ((1 << (end - first)) - 1)
+
+    @property
+    def recent_losses(self) -> int:
+        first = max(self.judged - _POLICY_PROBES, min(self.first_returned, self.judged))
+        return self.losses(int(first), self.judged)
+
+
+class Prober:
+    def __init__(self, fabric: Fabric, timing: Timing, host: int, ports: Ports) -> None:
+        self.deadline = math.inf
+        self.lossy_ports = 0  # The mask of those that policy has taken out of use.
+        self._dscp = fabric.dscp.control  # Congestion must not look like a fault.
+        routes = list(fabric.topology.probe_loops(host))
+        self._timing = timing
+        if fabric.links:
+            self._timing = timing.for_paths(fabric, (r.nodes for r in routes), fabric.link_rate)
+        self._ports = ports
+        self._loops = {route.ev: _Loop(host, route, fabric.udp_port) for route in routes}
+        self._nearest = [loop for loop in self._loops.values() if len(loop.nodes) == 2]
+        self._period = math.inf
+
+    def start(self, now: float) -> None:
+        """Begins the slow probing, and with it the policy."""
+        self._period = self._timing.probe_period
+        for loop in self._loops.values():
+            loop.sent_at = now
+        self.deadline = now + self._period
+
+    def survey(self, probes: int, planes: Sequence[int], now: float) -> list[tuple[int, int, int]]:
+        """Asks for so many quick probes of each loop in these planes. Returns a ticket."""
+        if not 1 <= probes <= MOST_PROBES:
+            raise InputError(f"a survey has 1 to {MOST_PROBES} probes, not {probes}")
+        self.deadline = now
+        chosen = {ev: loop for ev, loop in self._loops.items() if loop.plane in planes}
+        for loop in chosen.values():
+            loop.wanted = max(loop.wanted, loop.sent + probes)
+        return [(ev, loop.sent, loop.sent + probes) for ev, loop in chosen.items()]
+
+    def latest(self, probes: int, now: float) -> list[tuple[int, int, int]]:
+        """Returns a ticket for probes that have been sent already."""
+        for loop in self._loops.values():
+            loop.judge(now)
+        return [(ev, max(0, x.judged - probes), x.judged) for ev, x in self._loops.items()]
+
+    def tallies(self, ticket: Sequence[tuple[int, int, int]], now: float) -> list[Tally] | None:
+        """Returns None until each of the ticket's probes has returned or been given up."""
+        found = []
+        for ev, first, end in ticket:
+            loop = self._loops[ev]
+            loop.judge(now)
+            if not 0 <= end - first <= MOST_PROBES:
+                raise InputError("that is not a survey's ticket")
+            if loop.judged < end:
+                return None
+            found.append(Tally(loop.nodes, end - first, loop.losses(first, end).bit_count()))
+        return found
+
+    def on_return(self, packet: Packet) -> bool:
+        """Returns whether this was one of its probes."""
+        if (loop := self._loops.get(packet.entropy)) is None:
+            return False
+        age = (loop.sent - 1 - packet.psn) % 2**16
+        if age < min(loop.sent, _REMEMBERED):
+            loop.missing &= ~(1 << age)
+            loop.first_returned = min(loop.first_returned, loop.sent - 1 - age)
+        return True
+
+    def on_timer(self, now: float) -> None:
+        for loop in self._loops.values():
+            loop.judge(now)
+        watched = self._apply_policy() if self._period < math.inf else []
+        self.deadline = math.inf
+        for loop in self._loops.values():
+            quick = loop.wanted > loop.sent or loop in watched
+            gap = self._timing.survey_gap if quick else self._period
+            if gap < math.inf:
+                if loop.sent_at + gap <= now:
+                    self._send(loop, now)
+                self.deadline = min(self.deadline, loop.sent_at + gap)
+
+    def _apply_policy(self) -> list[_Loop]:
+        """Gives up a NIC link that loses packets while most lose none. Returns loops to watch."""
+        losses = {loop: loop.recent_losses for loop in self._nearest}
+        clean = sum(not lost for lost in losses.values())
+        doubtful = []
+        for loop, lost in losses.items():
+            if not lost or 2 * clean < len(losses):
+                self.lossy_ports &= ~(1 << loop.plane)
+            elif (lost & ~(lost >> 1)).bit_count() >= _LOSSY_EPISODES:
+                self.lossy_ports |= 1 << loop.plane
+            if lost and lost & _DEAD_RUN != _DEAD_RUN:
+                doubtful.append(loop)
+        # A verdict on one link compares it with the others, so they need as many probes.
+        undecided = any(not self.lossy_ports >> loop.plane & 1 for loop in doubtful)
+        return self._nearest if undecided else doubtful
+
+    def _send(self, loop: _Loop, now: float) -> None:
+        body = EndpointRequest(EndpointOp.EV_PROBE).pack()
+        frame = loop.framer.frame(
+            self._dscp, Opcode.ENDPOINT_REQUEST, ENDPOINT_QPN, loop.sent % 2**16, body
+        )
+        self._ports.send(loop.plane, frame, now)
+        loop.sent += 1
+        loop.sent_at = now
+        loop.missing = (loop.missing << 1 | 1) & ((1 << _REMEMBERED) - 1)
+        loop.awaited.append(now + self._timing.probe_period)

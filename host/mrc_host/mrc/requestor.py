@@ -1,0 +1,343 @@
+"""The sending half of a QP: sprays writes, and resends what was trimmed or lost."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from mrc_fabric.transports.spec import DATA_OVERHEAD
+from mrc_host.congestion.interface import Feedback
+from mrc_host.core import wire
+from mrc_host.core.infiniband import REFUSALS, Ack, Syndrome
+from mrc_host.core.messages import Message
+from mrc_host.core.send_log import SendLog
+from mrc_host.core.sequence import Arrivals, unwrap
+from mrc_host.core.timers import Timer
+from mrc_host.core.transport import Connection
+from mrc_host.core.work import MPR_UNIT
+from mrc_host.mrc.ev import Ev
+from mrc_host.mrc.headers import Mark, Nack, NackReason, Opcode, Probe, Sack
+from mrc_host.mrc.peer import Peer
+from mrc_host.mrc.recovery import Retries
+from mrc_host.mrc.responder import PACKETS_PER_SACK
+from mrc_host.mrc.send_queue import Contents, Flight, SendQueue, Sent, contents_of
+
+TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
+
+_SMALL_CWND = 2 * PACKETS_PER_SACK  # In a window of fewer packets, every packet asks for a SACK.
+_SKIP_ONCE, _ALWAYS_SKIP = Mark.SKIP_ONCE.value, Mark.ALWAYS_SKIP.value
+
+
+class Requestor:
+    def __init__(
+        self, connection: Connection, peer: Peer, on_timer: Callable[[float], None]
+    ) -> None:
+        self.timer = Timer(connection.timers, on_timer)
+        self.peer = peer
+        self.error: str | None = None
+        self.log = SendLog(connection.fabric.planes)
+        self.flight = Flight(peer.gate)
+        self._connection = connection
+        self._mtu = connection.fabric.mtu
+        self._full_frame = connection.fabric.data_frame
+        self._least_charge = connection.timing.min_data_charge
+        self._dscp = connection.fabric.dscp.trimmable
+        self._remote_qpn = connection.remote.qpn
+        self._psn_window = connection.remote.mpr * MPR_UNIT
+        self._evs = peer.evs
+        self._balancer = peer.balancer
+        self._gate = peer.gate
+        self._rtt = peer.rtt
+        self._queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
+        self._acked = Arrivals(connection.local.first_psn)
+        self._retries = Retries(connection.timing)
+        self._newest_delivered = -math.inf  # When the latest packet known to have arrived was sent.
+        self._last_sent_at = -math.inf
+        # Since when the first message has had all its SACKs and lacked only the transport ACK.
+        self._awaiting_ack_since = math.inf
+        self._probe_id = 0
+        self._tail_probes: dict[int, float] = {}  # When each was sent, by its id.
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._queue.unfinished)
+
+    @property
+    def has_packet(self) -> bool:
+        queue = self._queue
+        if queue.has_packet and queue.next_psn <= self._acked.cumulative + self._psn_window:
+            return True
+        return bool(self.flight.to_resend)
+
+    @property
+    def deadline(self) -> float:
+        oldest_at, awaiting = self.flight.oldest_at, self._awaiting_ack_since
+        timeout = self._retries.timeout(self._rtt.rto)
+        timeout_at = (oldest_at if oldest_at < awaiting else awaiting) + timeout
+        probe_at = self._tail_probe_at(oldest_at)
+        return probe_at if probe_at < timeout_at else timeout_at
+
+    def post(self, message: Message, now: float) -> None:
+        if not self.busy:
+            self._retries.on_progress(now)
+            self._evs.on_traffic(now)
+        self._queue.post(message)
+        if self.error is not None:
+            self._flush(now)
+
+    def send(self, planes: int, now: float) -> bool:
+        """Sends one packet on one of these planes. Returns whether another could follow it."""
+        flight, gate = self.flight, self._gate
+        if flight.to_resend:
+            psn, packet = flight.to_resend.popitem(last=False)
+            packet.ev = self._balancer.pick(planes, now, packet.ev)
+            packet.copies += 1
+            packet.sent_at = now
+            contents = contents_of(packet.message, psn, self._mtu)
+        else:
+            psn, message = self._queue.take_packet()
+            contents = contents_of(message, psn, self._mtu)
+            payload_size, ev = len(contents[2]), self._balancer.pick(planes, now)
+            if (size := payload_size + DATA_OVERHEAD) < self._least_charge:
+                size = self._least_charge
+            packet = Sent(psn, message, payload_size, size, ev, now, ev, now)
+        was_empty = not flight.in_network
+        flight.in_network[psn] = packet
+        gate.on_sent(packet.size, now)
+        cwnd = gate.congestion.cwnd
+        more = gate.in_flight < cwnd and self.has_packet
+        ack_request = not more or psn == packet.message.last_psn or cwnd < _SMALL_CWND * packet.size
+        self._transmit(packet, contents, wire.ACK_REQUEST if ack_request else 0, now)
+        if was_empty:  # Further packets only put the deadline off.
+            self.timer.arm(self.deadline)
+        return more
+
+    def on_sack(self, sack: Sack, flags: int, now: float) -> None:
+        acked, peer = self._acked, self.peer
+        cack, bitmap, mark = unwrap(sack.cack_psn, acked.cumulative), sack.sack_bitmap, sack.m
+        base = cack + sack.sack_offset
+        trigger_psn = cack if sack.pr else cack + sack.ack_psn_offset
+        unsent = self._queue.next_psn
+        if (
+            cack >= unsent
+            or trigger_psn >= unsent
+            or (bitmap and base + bitmap.bit_length() > unsent)
+        ):
+            return  # It acknowledges what was never sent.
+
+        rtt = ev = None
+        if sack.pr:
+            probed_at = self._tail_probes.get(sack.ack_psn_offset, -math.inf)
+            self._newest_delivered = max(self._newest_delivered, probed_at)
+            if mark != _ALWAYS_SKIP:
+                ev = peer.on_probe_reply(sack.entropy, now)
+        elif trigger := self.flight.get(trigger_psn):
+            rtt = self._measure(trigger, sack, flags, now)
+            if _answers(trigger, sack.entropy, flags):
+                ev = trigger.ev
+            if trigger.presumed_lost and not flags & wire.RETRANSMISSION:
+                self._evs.on_spurious_loss(trigger.first_ev, now)
+        if ev and mark == _ALWAYS_SKIP:
+            self._evs.retire([ev], now)
+        elif ev:
+            ev.marked += mark == _SKIP_ONCE
+            self._balancer.on_ack(ev, marked=mark == _SKIP_ONCE, rtt=rtt, now=now)
+
+        size = self._on_arrived(acked.merge(base, bitmap, cack), now)
+        if not acked.has(trigger_psn):
+            size += self._on_arrived(acked.merge(trigger_psn, 1), now)
+        feedback = Feedback(size, rtt, mark == _SKIP_ONCE, sack.rcv_cwnd_pen, sack.restore_cwnd)
+        peer.congestion.on_ack(feedback, in_flight=self._gate.in_flight, now=now)
+        for packet in self.flight.sent_by(self._newest_delivered - self._rtt.reorder_window):
+            if not packet.presumed_lost:  # MRC lets a packet be inferred lost only once.
+                self._on_lost(packet, now)
+
+    def on_nack(self, nack: Nack, flags: int, now: float) -> None:
+        packet = self.flight.in_network.get(unwrap(nack.nack_psn, self._acked.cumulative))
+        if packet is None or not _answers(packet, nack.entropy, flags):
+            return
+        if nack.nack_reason == NackReason.UNEXP_EVENT:
+            self.fail("the peer reported an unexpected event", now)
+            return
+        self.flight.queue_resend(packet)
+        if nack.nack_reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
+            self.log.counts.trims += 1
+            packet.ev.trimmed += 1
+            self.peer.congestion.on_trim(size=packet.size, in_flight=self._gate.in_flight, now=now)
+            last_hop = nack.nack_reason == NackReason.TRIMMED_LASTHOP
+            self._balancer.on_trim(packet.ev, last_hop=last_hop, now=now)
+        self._retries.on_no_progress(self._rtt.rto, now)
+        if self._retries.exhausted:
+            self._give_up("every packet was trimmed or refused", now)
+
+    def on_ack(self, ack: Ack, wire_psn: int, now: float) -> None:
+        psn = unwrap(wire_psn, self._acked.cumulative)
+        if psn >= self._queue.next_psn:
+            return
+        unfinished = self._queue.unfinished
+        if ack.syndrome == Syndrome.ACK:
+            size = self._on_arrived(self._acked.merge_up_to(psn), now)
+            self.peer.congestion.on_ack(Feedback(size), in_flight=self._gate.in_flight, now=now)
+            while unfinished and unfinished[0].last_psn <= psn and not unfinished[0].refusal:
+                self._complete(None, now)
+                self._retries.on_progress(now)
+                self._awaiting_ack_since = math.inf
+            self._watch_for_ack(now)
+        elif ack.syndrome in REFUSALS and (refused := self.flight.get(psn)):
+            refused.message.refusal = REFUSALS[ack.syndrome]
+            self._queue.stop_sending()
+            self.flight.forget(lambda packet: packet.psn >= refused.message.first_psn)
+        # A refusal waits its turn, because the writes before it may still succeed.
+        if unfinished and unfinished[0].refusal:
+            self.fail(unfinished[0].refusal, now)
+
+    def on_planes_closed(self, planes: int) -> None:
+        """A port has gone. What was on its way needs no waiting for, and was not congestion."""
+        for packet in list(self.flight.in_network.values()):
+            if planes >> packet.ev.plane & 1:
+                packet.presumed_lost = True
+                self.flight.queue_resend(packet)
+
+    def on_timer(self, now: float) -> None:
+        rto = self._rtt.rto
+        timeout = self._retries.timeout(rto)
+        while self.flight.oldest_at + timeout <= now:
+            packet = next(iter(self.flight.in_network.values()))
+            self.log.counts.timeouts += 1
+            self._retries.on_timeout(packet.sent_at, rto, now)
+            self._on_lost(packet, now)
+        if self._awaiting_ack_since + timeout <= now:
+            self._retries.on_timeout(self._awaiting_ack_since, rto, now)
+            self._ask_for_ack(now)
+        if self._retries.exhausted:
+            carrier = self._connection.ports.up
+            self._give_up("no path reached it" if carrier else "no port here has carrier", now)
+            return
+        dscps = self._connection.fabric.dscp
+        if self._tail_probe_at(self.flight.oldest_at) <= now:
+            self._probe(self._any_ev(now), dscps.trimmable, now)  # It must not overtake data.
+            self._tail_probes[self._probe_id] = self._last_sent_at = now
+        if self._evs.probe_at <= now:
+            for ev in self._evs.start_probe_round(now):
+                self._probe(ev, dscps.control, now)
+
+    def fail(self, reason: str, now: float) -> None:
+        """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
+        self.error = reason
+        self.flight.forget(lambda packet: True)
+        self._awaiting_ack_since = math.inf
+        if self.busy:
+            self._complete(reason, now)
+        self._flush(now)
+
+    def _tail_probe_at(self, oldest_at: float) -> float:
+        """With nothing more to send, no later packet would reveal a loss. A probe stands in."""
+        if len(self._tail_probes) >= TAIL_PROBES:
+            return math.inf
+        rtt = self._rtt
+        quiet_at = self._last_sent_at + rtt.srtt + rtt.base / 2
+        overdue_at = oldest_at + rtt.reorder_window + rtt.base / 8
+        return quiet_at if quiet_at > overdue_at else overdue_at
+
+    def _any_ev(self, now: float) -> Ev:
+        return self._balancer.pick(self._evs.usable_planes, now)
+
+    def _transmit(self, packet: Sent, contents: Contents, flags: int, now: float) -> None:
+        connection, ev, dscp = self._connection, packet.ev, self._dscp
+        if repeated := packet.copies > 1:
+            dscp, flags = connection.fabric.dscp.trimmable_retx, flags | wire.RETRANSMISSION
+        opcode, headers, payload = contents
+        frame = ev.framer.frame(
+            dscp, opcode, self._remote_qpn, packet.psn, headers, payload, flags, wire.ECT0
+        )
+        connection.ports.send(ev.plane, frame, now, self._least_charge)
+        self._last_sent_at = now
+        self.log.add(ev, repeated, now)
+
+    def _probe(self, ev: Ev, dscp: int, now: float) -> None:
+        connection = self._connection
+        self._probe_id = (self._probe_id + 1) % 2**15
+        probe = Probe(self._probe_id, connection.local.qpn & 0xFFFF, connection.remote.qpn & 0xFFFF)
+        frame = ev.framer.frame(dscp, Opcode.PROBE, connection.remote.qpn, 0, probe.pack())
+        connection.ports.send(ev.plane, frame, now)
+
+    def _measure(self, packet: Sent, sack: Sack, flags: int, now: float) -> float | None:
+        """The round trip, if it is certain which copy the SACK answers."""
+        if not flags & wire.RETRANSMISSION:
+            rtt = now - packet.first_sent_at
+        elif packet.copies == 2 or not packet.presumed_lost:
+            rtt = now - packet.sent_at
+        else:
+            return None
+        self._rtt.measure(rtt)
+        if (service_time := sack.service_time) is None or service_time > rtt:
+            return None
+        rtt -= service_time
+        # A short packet is quicker on every link, which must not pass for a shorter path.
+        if (shortfall := self._full_frame - packet.size) > 0:
+            rtt += (len(packet.ev.route.nodes) - 1) * shortfall * self._connection.timing.byte_time
+        return rtt
+
+    def _on_arrived(self, psns: Sequence[int], now: float) -> int:
+        """Returns the bytes that have left the window."""
+        if not psns:
+            return 0
+        flight, size, delivered = self.flight, 0, 0
+        for psn in psns:
+            if packet := flight.in_network.pop(psn, None):
+                size += packet.size
+            elif not (packet := flight.to_resend.pop(psn, None)):
+                continue
+            delivered += packet.payload_size
+            if not packet.presumed_lost:
+                if packet.sent_at > self._newest_delivered:
+                    self._newest_delivered = packet.sent_at
+                self._evs.on_delivered(packet.ev, packet.sent_at, now)
+        self._gate.in_flight -= size
+        self.log.counts.bytes_delivered += delivered
+        self._retries.on_progress(now)
+        self._tail_probes.clear()
+        self._watch_for_ack(now)
+        return size
+
+    def _on_lost(self, packet: Sent, now: float) -> None:
+        packet.presumed_lost = True
+        self.flight.queue_resend(packet)
+        self.peer.congestion.on_loss(size=packet.size, now=now)
+        packet.ev.lost += 1
+        self._balancer.on_loss(packet.ev, sent_at=packet.sent_at, now=now)
+
+    def _watch_for_ack(self, now: float) -> None:
+        unfinished = self._queue.unfinished
+        if unfinished and unfinished[0].last_psn <= self._acked.cumulative:
+            self._awaiting_ack_since = min(self._awaiting_ack_since, now)
+
+    def _ask_for_ack(self, now: float) -> None:
+        """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
+        message = self._queue.unfinished[0]
+        self.log.counts.timeouts += 1
+        ev = self._any_ev(now)
+        duplicate = Sent(message.last_psn, message, 0, 0, ev, now, ev, now, copies=2)
+        self._transmit(
+            duplicate, contents_of(message, duplicate.psn, self._mtu), wire.ACK_REQUEST, now
+        )
+        self._awaiting_ack_since = now
+
+    def _give_up(self, cause: str, now: float) -> None:
+        waited = f"{self._retries.stalled:.0f} s"
+        self.fail(f"retries ran out: the peer acknowledged nothing for {waited}; {cause}", now)
+
+    def _flush(self, now: float) -> None:
+        self._queue.stop_sending()
+        while self.busy:
+            self._complete(f"flushed, because the QP failed: {self.error}", now)
+
+    def _complete(self, error: str | None, now: float) -> None:
+        message = self._queue.finish_first()
+        self._connection.completions.append(
+            message.completion(self._connection.local.qpn, error, now)
+        )
+
+
+def _answers(packet: Sent, entropy: int, flags: int) -> bool:
+    """Whether a SACK or NACK is for the packet's latest copy."""
+    repeated = bool(flags & wire.RETRANSMISSION)
+    return repeated == (packet.copies > 1) and packet.ev.route.ev == entropy
