@@ -7,6 +7,7 @@ each peer, and the controller those of each port, so that an odd link affects on
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from mrc_fabric.cables import Cable
@@ -43,20 +44,31 @@ class Timing:
     @classmethod
     def of(cls, fabric: Fabric, *, real_time: bool) -> "Timing":
         """For the fabric's usual path. No peer's round trip is taken to be shorter."""
-        path = [fabric.cables.access] if real_time else _slowest_path(fabric)
+        path = [fabric.cables.access] if real_time else fabric.cables.usual_path
         return _derive(fabric, real_time, _round_trip(fabric, real_time, path), fabric.link_rate)
 
     def for_peer(self, fabric: Fabric, source: int, target: int) -> "Timing":
         """By the longest path between two hosts, and the rate of the slower host."""
-        return self
+        if not fabric.links:
+            return self
+        rate = min(fmean(fabric.cables.host_rates(host)) for host in (source, target))
+        return self.for_paths(fabric, fabric.topology.physical_paths(source, target), rate)
 
     def for_paths(self, fabric: Fabric, paths: Iterable[Sequence[str]], rate: float) -> "Timing":
         """By the longest of these paths, each given as its nodes."""
-        return self
+        cables = {tuple(fabric.cables.along(nodes)) for nodes in paths}
+        longest = max(_round_trip(fabric, self.real_time, path) for path in cables)
+        return _derive(fabric, self.real_time, max(longest, self.base_rtt), rate)
 
     def for_port(self, fabric: Fabric, cable: Cable) -> "Timing":
         """By the port's own rate, so that every full queue takes about as long to drain."""
-        return self
+        usual = fabric.cables.usual_path
+        longer = 0 if self.real_time else max(0, cable.delay - max(c.delay for c in usual))
+        if cable.rate == fabric.link_rate and not longer:
+            return self
+        # However slow the port, its queue holds as many frames as a path can.
+        least = _round_trip(fabric, self.real_time, [Cable(cable.rate, 0)] * len(usual))
+        return _derive(fabric, self.real_time, max(self.base_rtt + 2 * longer, least), cable.rate)
 
     @property
     def trim_depth(self) -> int:
@@ -153,15 +165,3 @@ def _derive(fabric: Fabric, real_time: bool, base_rtt: float, rate: float) -> Ti
         ecn_ramp=(max(round(0.2 * plane_bdp), frame), round(0.8 * plane_bdp)),
         min_data_charge=frame if real_time else 0,
     )
-
-
-def _slowest_path(fabric: Fabric) -> list[Cable]:
-    if not fabric.links:
-        return fabric.cables.usual_path
-    bits = 8 * (fabric.data_frame + CONTROL_FRAME + 2 * WIRE_OVERHEAD)
-    path = []
-    for to_host in (True, False):
-        links = (link for link in fabric.topology.links() if link.has_host == to_host)
-        cables = [fabric.cables.between(*link.nodes) for link in links]
-        path += sorted(cables, key=lambda cable: cable.round_trip(bits))[-2:]
-    return path
