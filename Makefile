@@ -24,7 +24,7 @@ p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
 	$(BIN)/python -m mrc_bmv2.p4c examples/naive_switch/naive.p4 examples/naive_switch/compiled
 
 mutants: $(VENV)/.installed  ## Plant faults in the P4, and see the PTF suite catch each. Needs p4c.
-	$(BIN)/python -m tests.suite.mutants
+	$(BIN)/python -m tests.lab.conformance.mutants
 
 goldens: $(VENV)/.installed  ## Record the results in tests/golden/ again, after a change that is meant.
 	$(BIN)/python -m tests.golden.renew

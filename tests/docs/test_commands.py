@@ -15,14 +15,14 @@ from tests.docs.manual import PAGES, ROOT, blocks, commands
 
 # A block with one of these is left to another test. test_text.py still checks its options.
 ELSEWHERE = {
-    r"\bdocker\b": "tests/compose",
+    r"\bdocker\b": "tests/lab/compose",
     r"^pip |^python3 -m venv": "tests/install",
     r"^make |^pytest ": "this very run",
-    r"^python -m benchmarks": "tests/speed",
-    r"^dask ": "tests/sweep",
+    r"^python -m benchmarks": "tests/benchmarks",
+    r"^dask ": "tests/lab/studies/sweep",
     r"^mrc switch ": "tests/bmv2/test_command.py",
-    r"^mrc console": "tests/console",
-    r"^mrc paper --": "tests/baseline/test_paper.py",
+    r"^mrc console": "tests/lab/console",
+    r"^mrc paper --": "tests/lab/studies/test_paper.py",
 }
 NEEDS = {r"--p4 \S+\.p4": COMPILER, r"\bjq\b": "jq", r"\btshark\b": "tshark"}
 REPORTS_FAULTS = "mrc health"  # Its status is 1 when it finds one.

@@ -10,7 +10,7 @@ from tests.fuzz.targets.decoder import show
 
 
 def seeds():
-    from tests.packets import samples
+    from tests.lab.packets import samples
 
     frame = samples.frame("ack")
     padded = frame + bytes(-len(frame) % 4)

@@ -13,7 +13,7 @@ _LINK_TYPES = [ETHERNET, *sorted(set(LINK_TYPES) - {ETHERNET})]
 
 
 def seeds():
-    from tests.packets import samples
+    from tests.lab.packets import samples
 
     frames = [samples.frame(b, e) for b in samples.BODIES for e in samples.ENCAPSULATIONS]
     frames.append(samples.trim(samples.frame(), 128, _TRIMMED))
