@@ -6,7 +6,7 @@ import pytest
 
 from mrc_fabric import Fabric, InputError, Timing
 from mrc_lab import Scenario, run_scenario
-from mrc_lab.engines.sim.nodes import Wire
+from mrc_lab.engines.sim.traffic_manager import Wire
 
 SHAPE = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 3, "hosts_per_t0": 3, "link_rate": "25G"}
 RTT = Timing.of(Fabric(**SHAPE), real_time=False).base_rtt
@@ -90,13 +90,13 @@ def test_failover_agrees_with_what_the_link_saw(monkeypatch, link):
     swallowed, after = [], Counter()
     send = Wire.send
 
-    def watch(wire, frame):
+    def watch(wire, frame, receiver):
         if len(frame) > 4096 and wire.loss:
             swallowed.append(wire.clock.now)
             after[id(wire)] = 0
         elif id(wire) in after:
             after[id(wire)] += len(frame) > 4096
-        send(wire, frame)
+        send(wire, frame, receiver)
 
     monkeypatch.setattr(Wire, "send", watch)
     [fault] = run({"at": rtts(3), "link": link, "action": "blackhole", "for": rtts(14)}).faults

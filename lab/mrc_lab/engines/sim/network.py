@@ -21,7 +21,8 @@ from mrc_host.core.transport import open_transport
 from mrc_host.core.work import Completion
 from mrc_lab.engines.capture import Capture
 from mrc_lab.engines.sim.clock import Clock
-from mrc_lab.engines.sim.nodes import SimHost, SimSwitch, Wire
+from mrc_lab.engines.sim.nodes import SimHost, SimSwitch
+from mrc_lab.engines.sim.traffic_manager import TrafficManager, Wire
 
 
 class Network:
@@ -32,6 +33,7 @@ class Network:
         seed: int,
         on_completion: Callable[[int, Completion], None],
         capture: Capture | None = None,
+        traffic_manager: type[TrafficManager] = TrafficManager,
     ) -> None:
         self.clock = Clock()
         self.timing = Timing.of(fabric, real_time=False)
@@ -49,7 +51,9 @@ class Network:
 
         self._switches = {
             switch: SimSwitch(
-                self.clock, partial(self._boot, switch), partial(self._wire, switch.name)
+                self.clock,
+                partial(self._boot, switch),
+                partial(traffic_manager, self.clock, partial(self._wire, switch.name)),
             )
             for switch in fabric.topology.switches
         }
@@ -141,7 +145,8 @@ class Network:
             rate, delay = self._fabric.cables.between(node, far.node if far else "")
             wire = self._wires[end] = Wire(self.clock, 8 / rate, delay, self._random.random)
             if far:
-                wire.receive, wire.far_port = self._nodes[far.node].receive, far.port
+                peer, wire.far_port = self._nodes[far.node], far.port
+                wire.receive, wire.receive_message = peer.receive, peer.receive_message
                 wire.record = partial(self._capture.add, node, far.node) if self._capture else None
         return self._wires[end]
 

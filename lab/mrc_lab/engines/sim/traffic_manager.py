@@ -1,0 +1,148 @@
+"""A simulated switch's traffic manager, between its P4 ingress and egress, and its wires.
+
+P4 decides what is admitted. This holds the admitted packets, and decides when each one leaves.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from mrc_bmv2.embedded.datapath import Datapath, Queued, State
+from mrc_bmv2.launch import PRIORITY_QUEUES
+from mrc_fabric.timing import WIRE_OVERHEAD
+from mrc_lab.engines.sim.clock import Clock
+
+Receiver = Callable[[int, bytes], None]  # It takes a port and a frame.
+
+# A packet, when it came, its queue's depth then, and the ingress port and bytes charged for it.
+_Waiting = tuple[State, float, int, int, int]
+
+
+@dataclass(slots=True)
+class Wire:
+    """One direction of a link."""
+
+    clock: Clock
+    byte_time: float
+    delay: float
+    random: Callable[[], float]
+    receive: Receiver = lambda port, frame: None  # The far end's pipeline.
+    receive_message: Receiver = lambda port, frame: None  # The far end's traffic manager.
+    far_port: int = 0
+    record: Callable[[float, bytes], None] | None = None
+    loss: float = 0.0
+    free_at: float = 0.0
+
+    def send(self, frame: bytes, receiver: Receiver) -> None:
+        clock = self.clock
+        start = self.free_at if self.free_at > clock.now else clock.now
+        self.free_at = end = start + (len(frame) + WIRE_OVERHEAD) * self.byte_time
+        if self.loss and self.random() < self.loss:
+            return
+        if self.record:
+            self.record(start, frame)
+        clock.add(end + self.delay, (receiver, self.far_port, frame))
+
+
+@dataclass(slots=True)
+class EgressPort:
+    """Sets of priorities are bit masks."""
+
+    number: int
+    wire: Wire
+    queues: list[deque[_Waiting]] = field(default_factory=list)
+    backlog: int = 0  # The priorities that have packets.
+    paused: int = 0
+    service_due: bool = False
+
+
+class TrafficManager:
+    """Each port has one byte rate for all its queues, and serves them in strict priority.
+
+    Another discipline overrides `schedule`. Flow control overrides `on_held` and `on_message`, and
+    calls `send_message` and `set_paused`.
+    """
+
+    def __init__(self, clock: Clock, wire_at: Callable[[int], Wire], datapath: Datapath) -> None:
+        self.clock = clock
+        self.held: defaultdict[tuple[int, int], int] = defaultdict(int)  # By ingress and priority.
+        self._wire_at = wire_at
+        self._egress = datapath.egress
+        self._ports: dict[int, EgressPort] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not any(port.backlog for port in self._ports.values())
+
+    def schedule(self, port: EgressPort, eligible: int) -> int:
+        """Returns which of these priorities the port serves next."""
+        return eligible.bit_length() - 1
+
+    def on_held(self, ingress_port: int, priority: int, size: int) -> None:
+        """Counts the bytes that wait by where they came in. `size` is negative as they leave."""
+        self.held[ingress_port, priority] += size
+
+    def on_message(self, port: int, frame: bytes) -> None:
+        """A neighbour's traffic manager has sent this. No pipeline sees it."""
+
+    def send_message(self, port: int, frame: bytes) -> None:
+        """Sends a frame to the neighbour's traffic manager, ahead of every queue."""
+        wire = self._port(port).wire
+        wire.send(frame, wire.receive_message)
+
+    def set_paused(self, number: int, priorities: int) -> None:
+        """Holds these queues of a port, and lets its others go."""
+        port = self._port(number)
+        port.paused = priorities
+        if not port.service_due:
+            self._start(port, self.clock.now)
+
+    def enqueue(self, packets: Iterable[Queued], ingress_port: int, size: int, now: float) -> None:
+        for number, priority, state in packets:
+            port = self._ports.get(number) or self._port(number)
+            queue = port.queues[priority]
+            queue.append((state, now, len(queue), ingress_port, size))
+            port.backlog |= 1 << priority
+            self.on_held(ingress_port, priority, size)
+            if not port.service_due:
+                self._start(port, now)
+
+    def flush(self) -> None:
+        """Loses every packet, as a switch does when its power goes."""
+        for port in self._ports.values():
+            port.backlog = 0
+
+    def _port(self, number: int) -> EgressPort:
+        if number not in self._ports:
+            self._ports[number] = port = EgressPort(number, self._wire_at(number))
+            port.queues += (deque() for _ in range(PRIORITY_QUEUES))
+        return self._ports[number]
+
+    def _start(self, port: EgressPort, now: float) -> None:
+        port.service_due = True
+        if (free_at := port.wire.free_at) <= now:
+            self._serve(port, now)
+        else:
+            self.clock.add(free_at, (self._serve, port, free_at))
+
+    def _serve(self, port: EgressPort, now: float) -> None:
+        if not (eligible := port.backlog & ~port.paused):
+            port.service_due = False
+            return
+        priority, wire = self.schedule(port, eligible), port.wire
+        queue = port.queues[priority]
+        state, enqueued_at, depth, ingress_port, size = queue.popleft()
+        if not queue:
+            port.backlog -= 1 << priority
+        frame, more = self._egress(state, port.number, enqueued_at, depth, len(queue), now)
+        if frame is None:  # Time must pass even if a program recirculates for ever.
+            wire.free_at = max(wire.free_at, now) + WIRE_OVERHEAD * wire.byte_time
+        else:
+            wire.send(frame, wire.receive)
+        if port.backlog:
+            self.clock.add(wire.free_at, (self._serve, port, wire.free_at))
+        else:
+            port.service_due = False
+        self.on_held(ingress_port, priority, -size)
+        if more:
+            self.enqueue(more, ingress_port, size, now)
