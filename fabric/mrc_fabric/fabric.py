@@ -169,7 +169,9 @@ class Fabric(Section):
     def plugins(self) -> dict[str, Plugin]:
         """Those in force, by their keys in a file."""
         kinds = [TRANSPORT, CONGESTION] + [LOAD_BALANCER] * self.transport_spec.sprays
-        return {kind.key: self.plugin(kind) for kind in kinds}
+        found = {kind.key: self.plugin(kind) for kind in kinds}
+        found[TRANSPORT.key] = found[TRANSPORT.key]._replace(settings=self.transport_settings)
+        return found
 
     def plugin(self, kind: Kind) -> Plugin:
         if kind is TRANSPORT:

@@ -10,9 +10,9 @@ SCENARIOS = sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))
 
 
 def simulate(scenario):
-    """The whole result but its wall-clock time, which is all that the machine decides."""
+    """The whole result, but for its wall-clock time and its record of the code that ran."""
     result = run_scenario(load_scenario(scenario), engine="sim").to_json()
-    del result["wall_seconds"]
+    del result["wall_seconds"], result["plugins"], result["program"]
     return json.loads(json.dumps(result))
 
 

@@ -1,10 +1,12 @@
 """What a run measured, the same on every engine, and the caveats that go with it."""
 
 import hashlib
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 from mrc_controller.counters import SwitchCounters
@@ -136,6 +138,32 @@ class CollectiveResult:
 
 
 @dataclass(frozen=True)
+class PluginRecord:
+    name: str  # A user's is FILE.py:Class, without the file's folder.
+    sha256: str | None  # Of a user's file.
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ProgramRecord:
+    name: str | None  # Of the P4 source, as the compiler wrote it down.
+    sha256: str  # Of the compiled JSON.
+
+    @classmethod
+    def of(cls, device_config: bytes) -> "ProgramRecord":
+        source = json.loads(device_config).get("program")
+        name = PurePath(source).name if isinstance(source, str) else None
+        return cls(name, hashlib.sha256(device_config).hexdigest())
+
+
+def plugin_records(fabric: Fabric) -> dict[str, PluginRecord]:
+    return {
+        key: PluginRecord(PurePath(plugin.name).name, plugin.sha256, plugin.settings.to_json())
+        for key, plugin in fabric.plugins.items()
+    }
+
+
+@dataclass(frozen=True)
 class Result:
     engine: str
     seconds: float
@@ -148,6 +176,8 @@ class Result:
     timeline: Timeline | None = field(default=None, repr=False)  # If asked for. Not in the JSON.
     collectives: list[CollectiveResult] = field(default_factory=list)
     transport: str = "mrc"
+    plugins: dict[str, PluginRecord] = field(default_factory=dict)  # By their keys in a file.
+    program: ProgramRecord | None = None
 
     @property
     def ok(self) -> bool:
@@ -180,7 +210,11 @@ class Result:
         flows = [flow.to_json() for flow in self.flows]
         fields = {name: value for name, value in vars(self).items() if name != "timeline"}
         parts = {name: list(map(asdict, fields[name])) for name in ("faults", "collectives")}
-        return heading | fields | parts | {"flows": flows}
+        code = {
+            "plugins": {key: asdict(record) for key, record in self.plugins.items()},
+            "program": self.program and asdict(self.program),
+        }
+        return heading | fields | parts | code | {"flows": flows}
 
 
 def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:

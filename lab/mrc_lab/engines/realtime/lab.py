@@ -19,6 +19,7 @@ from mrc_lab.engines.program import open_pipeline
 from mrc_lab.engines.realtime.load import Load, measure_load
 from mrc_lab.engines.realtime.processes import allow_many_files
 from mrc_lab.scenario.faults import Fault
+from mrc_lab.scenario.results import ProgramRecord
 from mrc_lab.waiting import wait_for
 
 if TYPE_CHECKING:
@@ -187,6 +188,11 @@ class Lab:
     def __exit__(self, *exc_info: object) -> None:
         if self._handle:
             self.stop()
+
+    @property
+    def program(self) -> ProgramRecord:
+        """The P4 program that the lab's controller loads."""
+        return ProgramRecord.of(self._folder.pipeline.device_config)
 
     def detach(self) -> None:
         """Lets the lab outlive this process."""

@@ -14,7 +14,7 @@ from mrc_host.verbs import cut_send_log, last_departures
 from mrc_lab.engines.realtime.gauges import LabRecorder
 from mrc_lab.engines.realtime.lab import Counters, Lab
 from mrc_lab.scenario.model import Scenario
-from mrc_lab.scenario.results import Result, sum_counters
+from mrc_lab.scenario.results import Result, plugin_records, sum_counters
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
 
@@ -126,6 +126,8 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
             faults=experiment.fault_results(cluster.started, seconds),
             timeline=timeline,
             wall_seconds=time.perf_counter() - began,
+            plugins=plugin_records(lab.fabric),
+            program=lab.program,
         )
 
 

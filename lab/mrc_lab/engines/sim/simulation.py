@@ -16,7 +16,7 @@ from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.engines.sim.nodes import SimHost
 from mrc_lab.scenario.model import Scenario
-from mrc_lab.scenario.results import Result, sum_counters
+from mrc_lab.scenario.results import ProgramRecord, Result, plugin_records, sum_counters
 from mrc_lab.timeline.data import MAX_INTERVALS, Timeline
 from mrc_lab.timeline.recording import (
     CounterTotals,
@@ -75,6 +75,8 @@ def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Res
         faults=experiment.fault_results(0, seconds),
         timeline=recorder.finish(seconds) if recorder else None,
         wall_seconds=time.perf_counter() - started,
+        plugins=plugin_records(fabric),
+        program=ProgramRecord.of(pipeline.device_config),
     )
 
 
