@@ -9,7 +9,7 @@ escapes. So a user's text stays text, however the pieces are nested:
 """
 
 from mrc_lab.pages.axes import Axis, count, duration, percent, rate, size
-from mrc_lab.pages.charts import BarChart, Chart, Line, Mark
+from mrc_lab.pages.charts import BarChart, Chart, Line
 from mrc_lab.pages.layout import (
     Figure,
     Markup,
@@ -26,6 +26,7 @@ from mrc_lab.pages.layout import (
     tag,
     write_page,
 )
+from mrc_lab.pages.marks import Mark
 
 __all__ = [
     "Axis",

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from mrc_fabric import units
@@ -10,6 +12,8 @@ from mrc_fabric import units
 Unit = Callable[[float], str]
 
 _MOST_LOG_TICKS = 8
+_LETTER_WIDTH = 6.6  # In pixels, in the widest of the usual fonts.
+_LABEL_GAP = 8
 
 
 def count(value: float) -> str:
@@ -34,7 +38,33 @@ def size(octets: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.0f}%" if share >= 1 else f"{100 * share:.3g}%"
+    return f"{100 * share:.0f}%" if share >= 1 else f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
+def across(share: float) -> str:
+    """A horizontal position or length, for SVG."""
+    return f"{100 * share:.2f}%"
+
+
+def text_width(text: str) -> float:
+    return _LETTER_WIDTH * len(text)
+
+
+def widths_needed(places: Sequence[float], labels: Sequence[str]) -> list[float]:
+    """For each label of an axis, how wide the plot must be to show it without overprinting.
+
+    As the plot narrows, every second label goes, and then every second of those that are left.
+    """
+    needed, stride = [0.0] * len(labels), 1
+    while stride < len(labels):
+        width = max(
+            (text_width(labels[one] + labels[other]) / 2 + _LABEL_GAP)
+            / (abs(places[other] - places[one]) or 1e-9)
+            for one, other in pairwise(range(0, len(labels), stride))
+        )
+        needed[stride :: 2 * stride] = [width] * len(needed[stride :: 2 * stride])
+        stride *= 2
+    return needed
 
 
 class Scale(NamedTuple):

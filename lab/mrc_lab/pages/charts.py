@@ -10,17 +10,18 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from mrc_lab.pages import layout
-from mrc_lab.pages.axes import Axis, Scale, count, rate
-from mrc_lab.pages.layout import Markup, asset, join, tag
+from mrc_lab.pages.axes import Axis, Scale, across, count, rate, size, text_width, widths_needed
+from mrc_lab.pages.layout import Markup, asset, join, needs_width, tag
+from mrc_lab.pages.marks import ROW_HEIGHT, Mark, Row, label_rows, mark_lines
 from mrc_lab.timeline import Series, Timeline
 
 Point = tuple[float, float]
 
 _COLORS = 8
-_LANES = 4  # Rows of labelled marks above a plot. A mark that finds no room keeps its line.
-_LANE_HEIGHT = 19
-_LETTER_WIDTH = 6.4
+_MOST_MARK_ROWS = 10
+_MOST_STEADY_ROWS = 4  # These take their room from the plot.
 _NOMINAL_WIDTH = 900
+_TOP_MARGIN = 8
 _Y_INTERVALS = 4
 
 _CONGESTION_COLORS = {"trimmed": "bad", "ECN-marked": "warn", "dropped": "ink"}
@@ -33,13 +34,27 @@ class Line(NamedTuple):
     figure: str = ""  # Shown after the name in the legend.
 
 
-class Mark(NamedTuple):
-    """A moment or a span on the horizontal axis, such as a fault."""
+class _Drawing(NamedTuple):
+    """A plot, apart from the labels that a page and a file lay out differently."""
 
-    label: str
-    start: float
-    end: float | None = None
-    color: str = "bad"
+    parts: list[Markup]
+    height: int
+    rows: Sequence[Row] = ()
+    ticks: Sequence[tuple[float, str]] = ()  # Each with its place across the plot.
+    categories: Sequence[str] = ()  # These share the width equally, and none may be left out.
+    x_label: str = ""
+
+    def tick_labels(self) -> Iterator[tuple[float, str, float]]:
+        """Each with its place, and the width of plot that it needs."""
+        places, labels = [x for x, _ in self.ticks], [label for _, label in self.ticks]
+        return zip(places, labels, widths_needed(places, labels), strict=True)
+
+    def below(self, place: float, text: str, drop: int = 18, kind: str | None = None) -> Markup:
+        y = self.height + drop
+        return tag("text", text, x=across(place), y=y, text_anchor="middle", class_=kind)
+
+    def framed(self, labels: list[Markup], top: int) -> Markup:
+        return tag("g", *self.parts, *labels, transform=f"translate(0 {top})")
 
 
 @dataclass(frozen=True)
@@ -56,8 +71,23 @@ class _Plot(ABC):
 
     def body(self) -> Markup:
         """The plot and its legend, for a card of your own."""
-        drawing, height = self._draw(_NOMINAL_WIDTH)
-        plot = tag("svg", drawing, width="100%", height=height, role="img", aria_label=self.title)
+        drawing = self._draw(_NOMINAL_WIDTH)
+        ticks = [
+            drawing.below(place, label, kind=needs_width(width))
+            for place, label, width in drawing.tick_labels()
+        ]
+        height = _TOP_MARGIN + drawing.height + (24 if ticks else 6)
+        picture = drawing.framed(ticks, _TOP_MARGIN)
+        rows = [row.for_page() for row in drawing.rows]
+        categories = [tag("li", category) for category in drawing.categories]
+        plot = join(
+            [
+                tag("ul", *rows, class_="marks") if rows else None,
+                tag("svg", picture, width="100%", height=height, role="img", aria_label=self.title),
+                tag("ul", *categories, class_="categories") if categories else None,
+                tag("p", drawing.x_label) if drawing.x_label else None,
+            ]
+        )
         keys = [
             tag("li", tag("i", class_=color), name, tag("b", figure) if figure else None)
             for name, color, figure in self._legend()
@@ -69,11 +99,11 @@ class _Plot(ABC):
     def standalone(self, width: int = 720) -> str:
         """The text of an SVG file, light or dark as its viewer prefers."""
         left, right, top = 76, 32, 48
-        drawing, height = self._draw(width - left - right)
+        drawing, height = self._for_file(width - left - right)
         keys, x, y = [], float(left), top + height + 16
         for name, color, figure in self._legend():
             text = f"{name} {figure}".strip()
-            room = 34 + _LETTER_WIDTH * len(text)
+            room = 34 + text_width(text)
             if x > left and x + room > width:
                 x, y = left, y + 18
             keys.append(tag("rect", x=x, y=y - 9, width=10, height=10, class_=f"bar {color}"))
@@ -95,9 +125,25 @@ class _Plot(ABC):
         )
         return f"{picture}\n"
 
+    def _for_file(self, width: int) -> tuple[Markup, int]:
+        """The plot with all its labels, and its height."""
+        drawing = self._draw(width)
+        labels = [
+            drawing.below(x, text) for x, text, need in drawing.tick_labels() if need <= width
+        ]
+        labels += [
+            drawing.below((n + 0.5) / len(drawing.categories), category)
+            for n, category in enumerate(drawing.categories)
+        ]
+        labels += [drawing.below(0.5, drawing.x_label, 36)] if drawing.x_label else []
+        rows = join(row.for_file(width, n * ROW_HEIGHT) for n, row in enumerate(drawing.rows))
+        top = _TOP_MARGIN + len(drawing.rows) * ROW_HEIGHT
+        bottom = 42 if drawing.x_label else 24
+        return rows + drawing.framed(labels, top), top + drawing.height + bottom
+
     @abstractmethod
-    def _draw(self, width: int) -> tuple[Markup, int]:
-        """The drawing and its height. `width` is what it will be shown at, or near to it."""
+    def _draw(self, width: int) -> _Drawing:
+        """`width` sets how finely the curves are drawn."""
 
     @abstractmethod
     def _legend(self) -> list[tuple[str, str, str]]:
@@ -111,12 +157,6 @@ class _Plot(ABC):
             y = self._y(scale, tick)
             yield tag("line", x2="100%", y1=y, y2=y, class_="rule")
             yield tag("text", axis.unit(tick), x=-8, y=y + 4, text_anchor="end")
-
-    def _framed(self, parts: list[Markup], top: int, x_label: str) -> tuple[Markup, int]:
-        if x_label:
-            parts.append(tag("text", x_label, x="50%", y=self.height + 36, text_anchor="middle"))
-        bottom = 42 if x_label else 24
-        return tag("g", *parts, transform=f"translate(0 {top})"), top + self.height + bottom
 
 
 @dataclass(frozen=True)
@@ -133,28 +173,27 @@ class Chart(_Plot):
     style: Literal["line", "steps", "stack"] = "line"
     marks: Sequence[Mark] = ()
     label_marks: bool = True
-    steady: bool = False  # Labels take their room from the plot, so the card keeps its height.
+    steady: bool = (
+        False  # The latest labels take room from the plot, and the card keeps its height.
+    )
     x_intervals: int = 6  # At most this many between ticks.
 
     def _legend(self) -> list[tuple[str, str, str]]:
         return [(x.name, x.color or _color(n), x.figure) for n, x in enumerate(self.lines)]
 
-    def _draw(self, width: int) -> tuple[Markup, int]:
+    def _draw(self, width: int) -> _Drawing:
         curves = self._curves()
         xs = self.x.fit([x for curve in curves for x, _ in curve], self.x_intervals)
         ys = self.y.fit([y for curve in curves for _, y in curve], _Y_INTERVALS)
-        marks, lanes = self._marks(xs, width)
-        if self.steady:
-            return replace(self, steady=False, height=self.height - lanes * _LANE_HEIGHT)._draw(
-                width
-            )
-        parts = [*self._grid(self.y, ys), self._paths(curves, xs, ys, width), *marks]
-        for tick in xs.ticks:
-            x, y = _across(xs.share(tick)), self.height + 18
-            parts.append(tag("text", self.x.unit(tick), x=x, y=y, text_anchor="middle"))
+        most = _MOST_STEADY_ROWS if self.steady else _MOST_MARK_ROWS
+        rows = label_rows(self.marks, xs, most, latest=self.steady) if self.label_marks else []
+        plot = replace(self, height=self.height - len(rows) * ROW_HEIGHT) if self.steady else self
+        parts = [*plot._grid(self.y, ys), plot._paths(curves, xs, ys, width)]
+        parts += mark_lines(self.marks, xs, plot.height)
         if self.style == "line":
-            parts += self._dots(xs, ys)
-        return self._framed(parts, 8 + lanes * _LANE_HEIGHT, self.x.label)
+            parts += plot._dots(xs, ys)
+        ticks = [(xs.share(tick), self.x.unit(tick)) for tick in xs.ticks]
+        return _Drawing(parts, plot.height, rows, ticks, x_label=self.x.label)
 
     def _curves(self) -> list[list[Point]]:
         curves = [list(line.points) for line in self.lines]
@@ -201,49 +240,8 @@ class Chart(_Plot):
         for line, (name, color, _) in zip(self.lines, self._legend(), strict=True):
             for x, y in line.points:
                 title = tag("title", f"{name}: {self.y.unit(y)} at {self.x.unit(x)}")
-                at = {"cx": _across(xs.share(x)), "cy": self._y(ys, y)}
+                at = {"cx": across(xs.share(x)), "cy": self._y(ys, y)}
                 yield tag("circle", title, r=3, class_=f"bar {color}", **at)
-
-    def _marks(self, xs: Scale, width: int) -> tuple[list[Markup], int]:
-        """Their elements, and how many lanes their labels take."""
-        parts = []
-        taken_until: list[float] = []
-        for mark in sorted(self.marks, key=lambda mark: mark.start):
-            ends = mark.start if mark.end is None else mark.end
-            if mark.start > xs.high or ends < xs.low:
-                continue
-            start, end = xs.share(mark.start), xs.share(ends)
-            room = (_LETTER_WIDTH * len(mark.label) + 12) / width
-            flipped = start + room > 1
-            left, right = (start - room, end) if flipped else (start, max(end, start + room))
-            lane = next((n for n, x in enumerate(taken_until) if x <= left), len(taken_until))
-            label = []
-            if self.label_marks and lane < _LANES:
-                taken_until[lane : lane + 1] = [right]
-                top = -(lane + 1) * _LANE_HEIGHT - 4
-                side = {"dx": -5, "text_anchor": "end"} if flipped else {"dx": 5}
-                span = {"x": _across(start), "width": _across(end - start)}
-                label.append(tag("rect", y=top, height=_LANE_HEIGHT - 2, class_="span", **span))
-                label.append(
-                    tag(
-                        "rect",
-                        x=_across(start),
-                        y=top,
-                        width=2,
-                        height=_LANE_HEIGHT - 2,
-                        class_="bar",
-                    )
-                )
-                label.append(tag("text", mark.label, x=_across(start), y=top + 12, **side))
-            edges = [(start, "start")] if mark.start >= xs.low else []
-            edges += [(end, "end")] if start < end < 1 else []
-            lines = [
-                tag("line", x1=_across(x), x2=_across(x), y1=-4, y2=self.height, class_=edge)
-                for x, edge in edges
-            ]
-            title = tag("title", mark.label)
-            parts.append(tag("g", title, *lines, *label, class_=f"mark {mark.color}"))
-        return parts, len(taken_until)
 
 
 @dataclass(frozen=True)
@@ -258,7 +256,7 @@ class BarChart(_Plot):
     def _legend(self) -> list[tuple[str, str, str]]:
         return [(name, _color(n), "") for n, name in enumerate(self.series)]
 
-    def _draw(self, width: int) -> tuple[Markup, int]:
+    def _draw(self, width: int) -> _Drawing:
         known = [value for values in self.series.values() for value in values if value is not None]
         ys = self.y.fit(known, _Y_INTERVALS)
         parts = list(self._grid(self.y, ys))
@@ -266,8 +264,6 @@ class BarChart(_Plot):
         bar = min(0.7 * group / max(1, len(self.series)), 0.1)
         for place, category in enumerate(self.categories):
             middle = (place + 0.5) * group
-            below = {"x": _across(middle), "y": self.height + 18}
-            parts.append(tag("text", category, text_anchor="middle", **below))
             for n, (name, values) in enumerate(self.series.items()):
                 if (value := values[place]) is not None:
                     top, bottom = sorted((self._y(ys, value), self._y(ys, 0)))
@@ -275,22 +271,18 @@ class BarChart(_Plot):
                         tag(
                             "rect",
                             tag("title", f"{name}, {category}: {self.y.unit(value)}"),
-                            x=_across(middle + (n - len(self.series) / 2 + 0.04) * bar),
+                            x=across(middle + (n - len(self.series) / 2 + 0.04) * bar),
                             y=top,
-                            width=_across(0.92 * bar),
+                            width=across(0.92 * bar),
                             height=bottom - top,
                             class_=f"bar {_color(n)}",
                         )
                     )
-        return self._framed([join(parts)], 8, self.x_label)
+        return _Drawing(parts, self.height, categories=self.categories, x_label=self.x_label)
 
 
 def _color(number: int) -> str:
     return f"c{number % _COLORS}"
-
-
-def _across(share: float) -> str:
-    return f"{100 * share:.2f}%"
 
 
 class TimelineCharts(NamedTuple):
@@ -304,7 +296,7 @@ def timeline_charts(timeline: Timeline, time: Axis, marks: Sequence[Mark]) -> Ti
     """The legends' figures are over all the time that is shown."""
     goodput = Chart(
         "Goodput",
-        _lines(timeline.goodput, lambda series, name: f"peak {rate(max(series.values[name]))}"),
+        _lines(timeline.goodput, lambda series, name: size(round(series.total(name) / 8))),
         time,
         Axis(rate, at_least=1e6),
         "stack",

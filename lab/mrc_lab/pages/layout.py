@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,13 @@ from mrc_fabric import InputError
 from mrc_lab.replacing import replacing
 
 _VOID = "br", "hr", "img", "input"
+_MOST_FAILURES = 4
+
+# In pixels. narrow.css is repeated for each, since a container query cannot take a variable.
+_WIDTHS = 200, 260, 320, 400, 480, 560, 680, 800, 960, 1120, 1280, 1600
+_CELL_LETTER_WIDTH = 7.8
+_CELL_PADDING = 14
+_WRAPPED_LETTERS = 14  # A longer text reads well enough when wrapped to this.
 
 Tone = Literal["good", "warn", "bad", "muted"]
 
@@ -41,6 +49,13 @@ def asset(name: str, package: str = "mrc_lab.pages") -> str:
     return (resources.files(package) / "assets" / name).read_text(encoding="utf-8")
 
 
+def needs_width(pixels: float) -> str | None:
+    """The class of an element that gives way when its chart or table has less room than this."""
+    if not pixels:
+        return None
+    return f"needs-{next((width for width in _WIDTHS if width >= pixels), _WIDTHS[-1])}"
+
+
 def _short(value: object) -> object:
     return f"{round(value, 1):g}" if isinstance(value, float) else value
 
@@ -58,7 +73,8 @@ def page(
     title: str, *body: object, subtitle: object = "", style: str = "", script: str = ""
 ) -> str:
     """A whole document. Its policy lets it load nothing, and run nothing but `script`."""
-    style = asset("colors.css") + asset("page.css") + asset("charts.css") + style
+    narrow = "".join(asset("narrow.css").replace("WIDTH", str(width)) for width in _WIDTHS)
+    style = asset("colors.css") + asset("page.css") + asset("charts.css") + narrow + style
     policy = f"default-src 'none'; img-src data:; base-uri 'none'; style-src {_digest(style)}"
     if script:
         policy += f"; script-src {_digest(script)}; connect-src 'self'; form-action 'none'"
@@ -96,14 +112,40 @@ def figures(items: Iterable[Figure]) -> Markup:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, labels: int = 1) -> Markup:
-    """The first `labels` columns are text, and the rest figures."""
+    """The first `labels` columns are text, and the rest figures.
 
-    def row(cell: str, values: Sequence[object]) -> Markup:
-        kinds = [None] * labels + ["number"] * len(values)
-        return tag("tr", *(tag(cell, v, class_=k) for v, k in zip(values, kinds, strict=False)))
+    Where the columns do not fit, on a phone or on paper, each row wraps and labels its own cells.
+    """
+    rows = list(rows)
+    kinds = [None] * labels + ["number"] * len(headings)
+    head = tag("tr", *(tag("th", h, class_=kind) for h, kind in zip(headings, kinds, strict=False)))
 
-    head, body = tag("thead", row("th", headings)), tag("tbody", *(row("td", r) for r in rows))
-    return tag("div", tag("table", head, body), class_="scrolls")
+    def row(values: Sequence[object]) -> Markup:
+        cells = zip_longest(values, kinds[: len(values)], headings[: len(values)])
+        return tag("tr", *(_cell(value, kind, heading) for value, kind, heading in cells))
+
+    room = sum(
+        _column_width(heading, [row[n] for row in rows if n < len(row)], wraps=n < labels)
+        for n, heading in enumerate(headings)
+    )
+    body = tag("thead", head), tag("tbody", *map(row, rows))
+    return tag("div", tag("table", *body, class_=needs_width(room)), class_="scrolls")
+
+
+def _cell(value: object, kind: str | None, heading: str | None) -> Markup:
+    wraps = len(_text(value)) > _WRAPPED_LETTERS
+    return tag("td", value, class_=kind or ("wraps" if wraps else None), data_of=heading or None)
+
+
+def _text(cell: object) -> str:
+    return cell.striptags() if isinstance(cell, Markup) else str(cell)
+
+
+def _column_width(heading: str, cells: Sequence[object], *, wraps: bool) -> float:
+    """An estimate of the least at which it reads well. A column with no text holds meters."""
+    letters = max((len(_text(cell)) for cell in cells), default=0) or _WRAPPED_LETTERS // 2
+    letters = min(letters, _WRAPPED_LETTERS) if wraps else letters
+    return _CELL_PADDING + _CELL_LETTER_WIDTH * max([letters, *map(len, heading.split())])
 
 
 def badge(text: str, tone: Tone = "muted") -> Markup:
@@ -120,6 +162,14 @@ def meter(share: float, color: str = "c0") -> Markup:
 def notes(texts: Sequence[str]) -> Markup:
     """What a reader must know before trusting the figures. Nothing, if there are none."""
     return tag("ul", *(tag("li", text) for text in texts), class_="notes") if texts else Markup()
+
+
+def failures(texts: Sequence[str]) -> Markup:
+    """Why a page's verdict is bad. It goes under the title."""
+    items = [tag("li", text) for text in texts[:_MOST_FAILURES]]
+    if len(texts) > _MOST_FAILURES:
+        items.append(tag("li", f"and {len(texts) - _MOST_FAILURES:,} more"))
+    return tag("ul", *items, class_="failures") if items else Markup()
 
 
 def code(text: str) -> Markup:

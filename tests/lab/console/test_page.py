@@ -39,7 +39,7 @@ def test_a_cut_moves_the_traffic(page, console, lab):
     part(page, "link p0-t0-0--p0-t1-0").click(position={"x": 5, "y": 25})
     page.get_by_label("For").fill("")
     press(page, "Cut")
-    expect(page.locator("#goodput .mark text")).to_have_text("link p0-t0-0--p0-t1-0 down")
+    expect(page.locator("#goodput .marks li")).to_have_text("link p0-t0-0--p0-t1-0 down")
     assert list(map(str, lab.faults().values())) == ["link p0-t0-0--p0-t1-0 down"]
     expect(far_side).to_have_class("wire load-0")
     expect(part(page, "link p0-t0-1--p0-t1-1").locator(".wire")).not_to_have_class("wire load-0")

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mrc_lab.pages import Axis, BarChart, Chart, Line, count, duration
+from mrc_lab.pages import Axis, BarChart, Chart, Line, count, duration, percent
 
 
 def elements(chart, name):
@@ -26,6 +26,10 @@ def test_ticks_are_round(values, labels):
 def test_counts_are_short():
     values = 0, 2.5, 1004, 1500, 25e6, 999_999
     assert list(map(count, values)) == ["0", "2.5", "1,004", "1.5k", "25M", "999,999"]
+
+
+def test_a_small_share_is_neither_zero_nor_an_exponent():
+    assert list(map(percent, (0, 1e-7, 0.2246, 1))) == ["0%", "0.00001%", "22.5%", "100%"]
 
 
 def test_points_on_a_log_axis():

@@ -51,7 +51,7 @@ def test_a_report_shows_its_run_and_repeats_it(mrc, page, scenario_file, tmp_pat
     assert page.evaluate("document.documentElement.scrollWidth") <= 1366
 
     area = card(page, "Goodput").locator("polygon").bounding_box()
-    fault = card(page, "Goodput").locator(".mark .span").bounding_box()
+    fault = card(page, "Goodput").locator(".marks .span").bounding_box()
     seconds_per_pixel = result["seconds"] / area["width"]
     assert (fault["x"] - area["x"]) * seconds_per_pixel == pytest.approx(20e-6, rel=0.01)
     assert fault["width"] * seconds_per_pixel == pytest.approx(30e-6, rel=0.01)
