@@ -100,7 +100,7 @@ def decode(
         # The reader has seen enough. Python would otherwise try the pipe again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
-    for line in [*([] if as_json else [tally.summary()]), *tally.hints()]:
+    for line in [*([] if as_json else tally.summary()), *tally.hints()]:
         print(line, file=sys.stderr)
 
 
@@ -112,15 +112,22 @@ class _Tally:
     def add(self, packet: "Decoded") -> None:
         self._kinds["frames"] += 1
         self._kinds["MRC"] += packet.is_mrc
+        self._kinds["RoCEv2"] += packet.is_roce
         self._kinds["trimmed"] += packet.trimmed
         self._kinds["damaged"] += packet.problem is not None
-        if packet.envelope.udp and not packet.is_on_port:
+        if packet.cut_by and packet.icrc_ok is None:
+            self._kinds["unchecked"] += packet.is_on_port or packet.envelope.ends_in is not None
+        if packet.envelope.udp and packet.may_be_mrc_elsewhere:
             self._other_ports[packet.envelope.udp.dport] += 1
 
-    def summary(self) -> str:
-        frames = self._kinds["frames"]
+    def summary(self) -> Iterable[str]:
+        frames, roce, unchecked = (self._kinds[kind] for kind in ("frames", "RoCEv2", "unchecked"))
         kinds = ", ".join(f"{self._kinds[kind]} {kind}" for kind in ("MRC", "trimmed", "damaged"))
-        return f"{frames} frame{'' if frames == 1 else 's'}: {kinds}"
+        yield f"{frames} frame{'' if frames == 1 else 's'}: {kinds}" + (
+            f"; {roce} RoCEv2" if roce else ""
+        )
+        if unchecked:
+            yield f"note: the file holds only the start of {unchecked}, so damage there goes unseen"
 
     def hints(self) -> Iterable[str]:
         if self._other_ports and not self._kinds["MRC"]:

@@ -103,7 +103,7 @@ def find_journeys(
     copies: dict[tuple[int, int, int], list[Journey]] = {}
     sightings = sorted(_sightings(folder, fabric, address, qpn), key=lambda seen: seen[0].time)
     for hop, plane, packet in sightings:
-        psn, rtx, ev = packet.bth["psn"], packet.bth["rtx"], _entropy(packet)
+        psn, rtx, ev = packet.bth["psn"], packet.bth.get("rtx", 0), _entropy(packet)
         # Retransmissions on one path look alike, so a hop joins the latest that it can continue.
         alike = copies.setdefault((psn, rtx, ev), [])
         if hop.sender == source or not alike:

@@ -3,24 +3,22 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mrc_lab.packets.envelope import (
-    LINK_TYPES,
-    UDP_SIZE,
-    Envelope,
-    Udp,
-    compute_icrc,
-    open_envelope,
-)
+from mrc_lab.packets.envelope import LINK_TYPES, UDP_SIZE, Envelope, Udp, open_envelope
 from mrc_lab.packets.headers import (
     BTH,
     ICRC_SIZE,
     NACK,
+    NACK_REASONS,
     OPCODES,
+    ROCE_BTH,
     ROCE_HEADERS,
+    ROCE_OPCODES,
     WRITES,
     Header,
+    has_mrc_bth,
     headers_after_bth,
 )
+from mrc_lab.packets.icrc import compute_icrc
 from mrc_lab.packets.pcap import Frame
 
 _TRIM_REASONS = (1, 2)
@@ -31,11 +29,13 @@ class Decoded:
     frame: Frame
     envelope: Envelope
     is_on_port: bool = False
+    opcode: int | None = None  # It is known even if the rest of the BTH was cut off.
     headers: list[tuple[Header, dict[str, int]]] = field(default_factory=list)
     payload_length: int | None = None  # What is left of it, if the packet was trimmed.
     trimmed: bool = False
+    cut_by: str | None = None  # "capture", "mirror" or "fragment", if one left out the frame's end.
     icrc: int | None = None
-    icrc_ok: bool | None = None  # None if a trim or the capture cut it off.
+    icrc_ok: bool | None = None  # None if a trim or `cut_by` took it away.
     problem: str | None = None
 
     @property
@@ -44,8 +44,19 @@ class Decoded:
 
     @property
     def is_mrc(self) -> bool:
-        """RoCEv2 shares the port, and has other opcodes."""
-        return self.bth["opcode"] in OPCODES if self.headers else self.is_on_port
+        return self.opcode in OPCODES
+
+    @property
+    def is_roce(self) -> bool:
+        return self.opcode in ROCE_OPCODES
+
+    @property
+    def may_be_mrc_elsewhere(self) -> bool:
+        """Whether it is UDP to another port, and starts with one of MRC's opcodes."""
+        udp = self.envelope.udp
+        if not udp or self.is_on_port:
+            return False
+        return int.from_bytes(self.frame.data[udp.start + UDP_SIZE :][:1]) in OPCODES
 
     def note_problem(self, problem: str) -> None:
         self.problem = self.problem or problem  # The first is the cause of the rest.
@@ -55,47 +66,73 @@ def decode(frame: Frame, ports: Collection[int], trimmed_dscps: Collection[int])
     """No frame makes this raise."""
     if frame.link_type not in LINK_TYPES:
         return Decoded(frame, Envelope())
-    envelope = open_envelope(frame.data, frame.link_type)
+    envelope = open_envelope(frame.data, frame.link_type, ports)
     packet = Decoded(frame, envelope, problem=envelope.problem)
-    packet.is_on_port = envelope.udp is not None and envelope.udp.dport in ports
-    # Switches mark only the outermost header. Other traffic may use the same DSCP for other ends.
-    if envelope.ips and (packet.is_on_port or envelope.ends_in):
-        packet.trimmed = envelope.ips[0].dscp in trimmed_dscps
-    if envelope.ends_in and len(frame.data) == frame.length:
-        packet.note_problem(f"the frame ends inside its {envelope.ends_in} header")
-    if envelope.udp and packet.is_on_port:
-        _decode_transport(packet, envelope.udp)
+    if len(frame.data) < frame.length:
+        packet.cut_by = "capture"
+    if envelope.udp and envelope.udp.dport in ports:
+        packet.is_on_port = True
+        _decode_transport(packet, envelope.udp, trimmed_dscps)
+    elif envelope.ends_in and not packet.cut_by:
+        packet.cut_by = envelope.may_be_cut_by
+        if not packet.cut_by:
+            packet.trimmed = any(ip.dscp in trimmed_dscps for ip in envelope.routed_ips)
+            packet.note_problem(f"the frame ends inside its {envelope.ends_in} header")
     return packet
 
 
-def _decode_transport(packet: Decoded, udp: Udp) -> None:
-    data, ips = packet.frame.data, packet.envelope.ips
-    start, inner = udp.start + UDP_SIZE, ips[-1]
-    borrows_length = _may_be_trim_nack(data[start:])
-    whole_end = inner.end if borrows_length else max(inner.end, udp.start + udp.length)
-    wire_end = min(packet.frame.length, *(ip.end for ip in ips))
+def _decode_transport(packet: Decoded, udp: Udp, trimmed_dscps: Collection[int]) -> None:
+    data, envelope = packet.frame.data, packet.envelope
+    start, ips, inner = udp.start + UDP_SIZE, envelope.ips, envelope.ips[-1]
+    ips_end = min([ip.end for ip in ips])
+    wire_end = min(
+        packet.frame.length, ips_end, *[ip.end for t in envelope.tunnels for ip in t.ips]
+    )
     captured_end = min(wire_end, len(data))
+    if start < captured_end:
+        packet.opcode = data[start]
 
-    if wire_end < whole_end and not packet.trimmed:
+    # A trim NACK has the UDP length of the packet that it reports, so only IP knows a NACK's end.
+    may_be_nack = packet.opcode == NACK or (packet.opcode is None and captured_end < wire_end)
+    udp_end = udp.start + udp.length
+    whole_end = inner.end if may_be_nack else max(inner.end, udp_end)
+
+    # A mirror that keeps only a packet's start leaves that packet's own lengths as they were.
+    is_short = wire_end < whole_end
+    excuse = envelope.may_be_cut_by if is_short else None
+    if excuse == "mirror" and ips_end < whole_end:
+        excuse = None
+    if is_short and not excuse:
+        packet.trimmed = any(ip.dscp in trimmed_dscps for ip in envelope.routed_ips)
+    else:  # To an MRC receiver the mark alone means trimmed. RoCEv2 uses that DSCP for other ends.
+        packet.trimmed = packet.is_mrc and ips[0].dscp in trimmed_dscps
+
+    if excuse and not packet.trimmed:
+        packet.cut_by = packet.cut_by or excuse
+    elif is_short and not packet.trimmed:
         packet.icrc_ok = False
         packet.note_problem(
             f"it is {whole_end - wire_end} bytes shorter than its headers say, "
-            f"and DSCP {ips[0].dscp} does not mean trimmed"
-        )
-    elif udp.start + udp.length < inner.end and not borrows_length:
-        packet.note_problem(
-            f"its UDP length is {udp.length}, but IP has {inner.end - udp.start} bytes"
+            f"and DSCP {envelope.routed_ips[0].dscp} does not mean trimmed"
         )
 
     # The pad and the ICRC are no part of any header, however much of them was cut off.
     pad = data[start + 1] >> 4 & 3 if len(data) > start + 1 else 0
     body_end = whole_end - ICRC_SIZE - pad
     lacking = _read_headers(packet, data[start : max(start, min(body_end, captured_end))])
+
+    reason = packet.headers[-1][1].get("nack_reason") if packet.headers else None
+    if reason is not None and reason not in NACK_REASONS:
+        packet.note_problem(f"it gives an unknown reason, {reason}")
+    if udp_end != whole_end and not (may_be_nack and reason in (None, *_TRIM_REASONS)):
+        packet.note_problem(
+            f"its UDP length is {udp.length}, but IP has {inner.end - udp.start} bytes"
+        )
     if lacking and body_end <= captured_end:
         packet.note_problem(f"it is too short for its {lacking.name}")
-    elif lacking is BTH and captured_end == wire_end:
+    elif lacking is BTH and captured_end == wire_end and not packet.cut_by:
         packet.note_problem("it was trimmed inside its BTH, so its PSN is lost")
-    elif packet.payload_length and packet.is_mrc and packet.bth["opcode"] not in WRITES:
+    elif packet.payload_length and packet.is_mrc and packet.opcode not in WRITES:
         packet.note_problem(f"{packet.payload_length} bytes follow its last header")
 
     if captured_end == whole_end:
@@ -104,20 +141,17 @@ def _decode_transport(packet: Decoded, udp: Udp) -> None:
             _check_icrc(packet, data[inner.start : whole_end], udp.start - inner.start)
 
 
-def _may_be_trim_nack(transport: bytes) -> bool:
-    """Such a NACK has the UDP length of the packet that it reports."""
-    opcode, reason = transport[:1], transport[BTH.size + 2 : BTH.size + 3]
-    return (not opcode or opcode[0] == NACK) and (not reason or reason[0] in _TRIM_REASONS)
-
-
 def _read_headers(packet: Decoded, body: bytes) -> Header | None:
     """Returns the header for which the bytes ran out, if they did."""
     if len(body) < BTH.size:
         return BTH
-    bth = BTH.unpack(body[: BTH.size])
-    packet.headers.append((BTH, bth))
+    opcode = body[0]
+    base = BTH if has_mrc_bth(opcode) else ROCE_BTH
+    bth = base.unpack(body[: BTH.size])
+    packet.headers.append((base, bth))
     at = BTH.size
-    for header in ROCE_HEADERS.get(bth["opcode"]) or headers_after_bth(bth["opcode"], bth["ts"]):
+    rest = headers_after_bth(opcode, bth["ts"]) if base is BTH else ROCE_HEADERS.get(opcode, ())
+    for header in rest:
         if len(body) < at + header.size:
             return header
         packet.headers.append((header, header.unpack(body[at : at + header.size])))

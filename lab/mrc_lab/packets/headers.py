@@ -1,6 +1,6 @@
-"""MRC's headers as tables of fields in wire order, for the scapy layers and the decoder alike."""
+"""MRC's and RoCEv2's headers as tables of fields in wire order, for the layers and the decoder."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,20 +26,7 @@ OPCODES = {
 WRITES = range(0xC6, 0xCC)
 _WRITES_WITH_IMMEDIATE = (0xC9, 0xCB)
 
-# Not MRC, but what the baseline sends to the same port.
-ROCE_OPCODES = {
-    0x06: "RC Write First",
-    0x07: "RC Write Middle",
-    0x08: "RC Write Last",
-    0x09: "RC Write Last with Immediate",
-    0x0A: "RC Write Only",
-    0x0B: "RC Write Only with Immediate",
-    0x11: "RC ACK",
-    0x81: "CNP",
-}
-ROCE_WRITES = range(0x06, 0x0C)
-
-_NACK_REASONS = {
+NACK_REASONS = {
     0x01: "TRIMMED",
     0x02: "TRIMMED_LASTHOP",
     0x06: "NO_BITMAP",
@@ -80,18 +67,24 @@ class Header:
     def size(self) -> int:
         return sum(field.bits for field in self.fields) // 8
 
-    def unpack(self, data: bytes) -> dict[str, int]:
-        """Takes exactly `size` bytes, and leaves out reserved fields that are zero."""
-        whole, left = int.from_bytes(data), 8 * self.size
-        values = {}
+    @cached_property
+    def _layout(self) -> list[tuple[str, int, int, int, bool]]:
+        """Each field's name, shift, mask and sign bit, and whether it is shown when zero."""
+        layout, left = [], 8 * self.size
         for field in self.fields:
             left -= field.bits
-            value = whole >> left & (1 << field.bits) - 1
-            if field.signed and value >> field.bits - 1:
-                value -= 1 << field.bits
-            if value or not field.is_reserved:
-                values[field.name] = value
-        return values
+            sign = field.signed << field.bits - 1
+            layout.append((field.name, left, (1 << field.bits) - 1, sign, not field.is_reserved))
+        return layout
+
+    def unpack(self, data: bytes) -> dict[str, int]:
+        """Takes exactly `size` bytes, and leaves out reserved fields that are zero."""
+        whole = int.from_bytes(data)
+        return {
+            name: (value ^ sign) - sign
+            for name, shift, mask, sign, is_shown in self._layout
+            if (value := whole >> shift & mask) or is_shown
+        }
 
 
 def _header(name: str, *fields: Field | int) -> Header:
@@ -163,7 +156,7 @@ CC_STATE = _header(
 NETH = _header(
     "NETH",
     16,
-    Field("nack_reason", 8, names=_NACK_REASONS),
+    Field("nack_reason", 8, names=NACK_REASONS),
     _VENDOR_INFO,
     _ENTROPY,
     *_QUEUE_PAIRS,
@@ -194,7 +187,6 @@ _CONTROL_HEADERS = {
     0xDD: (NETH,),
     0xDE: (PETH,),
 }
-ROCE_HEADERS = {0x06: (RETH,), 0x09: (IMMDT,), 0x0A: (RETH,), 0x0B: (RETH, IMMDT), 0x11: (AETH,)}
 
 
 def headers_after_bth(opcode: int, ts: int) -> tuple[Header, ...]:
@@ -204,3 +196,113 @@ def headers_after_bth(opcode: int, ts: int) -> tuple[Header, ...]:
     timestamp = (TSETH,) if ts else ()
     immediate = (IMMDT,) if opcode in _WRITES_WITH_IMMEDIATE else ()
     return (METH, *timestamp, RETH, *immediate)
+
+
+# RoCEv2 shares MRC's port. An opcode's top three bits are the service, the rest the operation.
+ROCE_WRITES = range(0x06, 0x0C)
+CNP = 0x81
+
+_ROCE_SYNDROMES = {
+    **dict.fromkeys(range(0x20), "ACK"),  # The low five bits are credits.
+    **dict.fromkeys(range(0x20, 0x40), "RNR NAK"),  # The low five bits are a time to wait.
+    **_SYNDROMES,
+    0x64: "NAK invalid RD request",
+}
+_ROCE_AETH = _header(
+    "AETH", Field("syndrome", 8, hex=True, names=_ROCE_SYNDROMES), Field("msn", 24)
+)
+_RDETH = _header("RDETH", 8, Field("ee_context", 24))
+_DETH = _header("DETH", Field("q_key", 32, hex=True), 8, Field("src_qp", 24))
+_XRCETH = _header("XRCETH", 8, Field("xrc_srq", 24))
+_IETH = _header("IETH", Field("invalidate_r_key", 32, hex=True))
+_FETH = _header("FETH", 26, Field("selectivity", 2), Field("placement", 4, hex=True))
+_ATOMIC_ETH = _header(
+    "AtomicETH",
+    Field("va", 64, hex=True),
+    Field("r_key", 32, hex=True),
+    Field("swap_add", 64, hex=True),
+    Field("compare", 64, hex=True),
+)
+_ATOMIC_ACK_ETH = _header("AtomicAckETH", Field("original", 64, hex=True))
+
+_OPERATIONS: dict[int, tuple[str, tuple[Header, ...]]] = {
+    0x00: ("Send First", ()),
+    0x01: ("Send Middle", ()),
+    0x02: ("Send Last", ()),
+    0x03: ("Send Last with Immediate", (IMMDT,)),
+    0x04: ("Send Only", ()),
+    0x05: ("Send Only with Immediate", (IMMDT,)),
+    0x06: ("Write First", (RETH,)),
+    0x07: ("Write Middle", ()),
+    0x08: ("Write Last", ()),
+    0x09: ("Write Last with Immediate", (IMMDT,)),
+    0x0A: ("Write Only", (RETH,)),
+    0x0B: ("Write Only with Immediate", (RETH, IMMDT)),
+    0x0C: ("Read Request", (RETH,)),
+    0x0D: ("Read Response First", (_ROCE_AETH,)),
+    0x0E: ("Read Response Middle", ()),
+    0x0F: ("Read Response Last", (_ROCE_AETH,)),
+    0x10: ("Read Response Only", (_ROCE_AETH,)),
+    0x11: ("ACK", (_ROCE_AETH,)),
+    0x12: ("Atomic ACK", (_ROCE_AETH, _ATOMIC_ACK_ETH)),
+    0x13: ("Compare and Swap", (_ATOMIC_ETH,)),
+    0x14: ("Fetch and Add", (_ATOMIC_ETH,)),
+    0x15: ("Resync", ()),
+    0x16: ("Send Last with Invalidate", (_IETH,)),
+    0x17: ("Send Only with Invalidate", (_IETH,)),
+    0x1C: ("Flush", (_FETH, RETH)),
+    0x1D: ("Atomic Write", (RETH,)),
+}
+_RESPONSES = range(0x0D, 0x13)
+
+
+class _Service(NamedTuple):
+    name: str
+    first_opcode: int
+    operations: Collection[int]
+    request_headers: tuple[Header, ...] = ()  # These come before the operation's own.
+    response_headers: tuple[Header, ...] = ()
+
+    def headers(self, operation: int) -> tuple[Header, ...]:
+        first = self.response_headers if operation in _RESPONSES else self.request_headers
+        return (*first, *_OPERATIONS[operation][1])
+
+
+_SERVICES = (
+    _Service("RC", 0x00, _OPERATIONS.keys() - {0x15}),
+    _Service("UC", 0x20, range(0x0C)),
+    _Service("RD", 0x40, range(0x16), (_RDETH, _DETH), (_RDETH,)),
+    _Service("UD", 0x60, (0x04, 0x05), (_DETH,)),
+    _Service("XRC", 0xA0, (*range(0x15), 0x16, 0x17), (_XRCETH,)),
+)
+ROCE_OPCODES = {CNP: "CNP"} | {
+    service.first_opcode + operation: f"{service.name} {_OPERATIONS[operation][0]}"
+    for service in _SERVICES
+    for operation in service.operations
+}
+ROCE_HEADERS = {
+    service.first_opcode + operation: service.headers(operation)
+    for service in _SERVICES
+    for operation in service.operations
+}
+ROCE_BTH = _header(
+    "BTH",
+    Field("opcode", 8, hex=True, names=ROCE_OPCODES),
+    Field("se", 1),
+    Field("m", 1),
+    Field("pad", 2),
+    Field("tver", 4),
+    Field("p_key", 16, hex=True),
+    Field("fecn", 1),
+    Field("becn", 1),
+    Field("var_res", 6, hex=True),
+    Field("dqp", 24),
+    Field("a", 1),
+    7,
+    Field("psn", 24),
+)
+
+
+def has_mrc_bth(opcode: int) -> bool:
+    """MRC's opcodes start with the bits 110. Its BTH has `m` before `se`, and two more flags."""
+    return opcode >> 5 == 0b110

@@ -14,8 +14,9 @@ from scapy.layers.inet6 import IPv6
 from scapy.packet import Packet, Raw, bind_top_down
 
 from mrc_lab.packets import headers
-from mrc_lab.packets.envelope import UDP_SIZE, compute_icrc, icrc_ok
+from mrc_lab.packets.envelope import UDP_SIZE
 from mrc_lab.packets.headers import ICRC_SIZE
+from mrc_lab.packets.icrc import compute_icrc, icrc_ok
 
 __all__ = [
     "AETH",
@@ -84,6 +85,7 @@ class BTH(_Layer):
 
     `pad`, `ts`, `pad_bytes` and `icrc` are worked out when they are None. `icrc` reads in wire
     order, as in Wireshark. `cut` says that the frame ends early, with neither pad nor ICRC.
+    With a RoCEv2 opcode, `se` comes before `m` on the wire.
     """
 
     header = headers.BTH
@@ -100,6 +102,8 @@ class BTH(_Layer):
 
     def post_build(self, pkt: bytes, pay: bytes) -> bytes:
         head = bytearray(pkt)
+        if not headers.has_mrc_bth(self.opcode):
+            head[1] = self.se << 7 | self.m << 6 | head[1] & 0x3F
         if self.pad is None and self.opcode in headers.WRITES:
             head[1] |= -len(pay) % 4 << 4
         if self.ts is None and self.haslayer(TSETH):
@@ -112,6 +116,8 @@ class BTH(_Layer):
 
     def post_dissect(self, s: bytes) -> bytes:
         self.raw_packet_cache = None  # Or building would skip post_build, and lose the trailer.
+        if not headers.has_mrc_bth(self.opcode):
+            self.fields["m"], self.fields["se"] = self.se, self.m
         trailer = self.pad + ICRC_SIZE
         if len(s) < trailer or self._ends_early():
             self.cut = True
@@ -121,7 +127,9 @@ class BTH(_Layer):
         return s[:-trailer]
 
     def mysummary(self) -> str:
-        return self.sprintf("MRC %BTH.opcode% dqp=%BTH.dqp% psn=%BTH.psn%")
+        roce = headers.ROCE_OPCODES.get(self.opcode)
+        name = f"RoCEv2 {roce}" if roce else "MRC %BTH.opcode%"
+        return self.sprintf(f"{name} dqp=%BTH.dqp% psn=%BTH.psn%")
 
     def _ends_early(self) -> bool:
         if self.opcode == headers.NACK:  # Its UDP length may be the trimmed packet's.

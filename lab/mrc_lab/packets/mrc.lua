@@ -199,12 +199,34 @@ mrc.experts = { damaged, borrowed_length }
 
 local ip_versions = { [4] = Field.new("ip.hdr_len"), [6] = Field.new("ipv6.version") }
 
--- Each IP header before `tvb`, the outermost first. Its `bytes` run to the end of the frame.
-local function ip_packets(tvb)
+local gre_protocols = Field.new("gre.proto")
+local ERSPAN, ERSPAN_III, BRIDGED_ETHERNET = 0x88BE, 0x22EB, 0x6558
+
+-- The GRE protocol field of the innermost mirror, and whether that mirror may have cut the frame.
+local function mirror_of()
+    local found, may_cut = nil, false
+    for _, info in ipairs({ gre_protocols() }) do
+        local gre = info.source(info.offset - 2)
+        local has_key, has_sequence = gre:bitfield(2) == 1, gre:bitfield(3) == 1
+        if info.value == ERSPAN_III or (info.value == ERSPAN and has_sequence) then
+            local words = 1 + gre:bitfield(0) + gre:bitfield(2) + gre:bitfield(3)
+            found, may_cut = info, may_cut or gre:bitfield(32 * words + 21) == 1
+        elseif info.value == ERSPAN or (info.value == BRIDGED_ETHERNET and not has_key) then
+            found, may_cut = info, true -- These have no flag that says so.
+        end
+    end
+    return found, may_cut
+end
+
+-- Each IP header between `mirror` and `tvb`, the outermost first. Its `bytes` end with the frame.
+local function ip_packets(tvb, mirror)
     local found = {}
     for version, extract in pairs(ip_versions) do
         for _, info in ipairs({ extract() }) do
-            if info.offset < tvb:offset() then
+            -- If the mirror's packet came in fragments, its IP header lies in another buffer.
+            local is_mirrored = not mirror
+                or (info.offset > mirror.offset and info.source:len() == mirror.source:len())
+            if is_mirrored and info.offset < tvb:offset() then
                 local ip = { version = version, offset = info.offset, frame = info.source }
                 ip.bytes = ip.frame:raw(ip.offset)
                 table.insert(found, ip)
@@ -227,6 +249,15 @@ local function size_of(ip)
     return ip.version == 4 and uint16(ip.bytes, 2) or 40 + uint16(ip.bytes, 4)
 end
 
+local function holds_ip(ip)
+    local protocol = ip.bytes:byte(ip.version == 4 and 10 or 7)
+    local at = 40
+    while ip.version == 6 and (protocol == 0 or protocol == 43 or protocol == 60) do
+        protocol, at = ip.bytes:byte(at + 1), at + 8 + 8 * ip.bytes:byte(at + 2)
+    end
+    return protocol == 4 or protocol == 41
+end
+
 local function in_range(range, number)
     for low, high in tostring(range):gmatch("(%d+)%-?(%d*)") do
         if tonumber(low) <= number and number <= (tonumber(high) or tonumber(low)) then
@@ -234,6 +265,19 @@ local function in_range(range, number)
         end
     end
     return false
+end
+
+-- A packet that is cut may bear its mark in any header. A whole one must bear it in its own, which
+-- are those that hold the next IP header directly, and not in those of a tunnel round it.
+local function is_marked(ips, is_cut)
+    local first = #ips
+    while first > 1 and (is_cut or holds_ip(ips[first - 1])) do
+        if is_cut and in_range(mrc.prefs.trimmed_dscps, dscp_of(ips[first])) then
+            return true
+        end
+        first = first - 1
+    end
+    return first > 0 and in_range(mrc.prefs.trimmed_dscps, dscp_of(ips[first]))
 end
 
 -- The ICRC: CRC-32 of the inner IP packet, with ones for whatever a switch may change -------------
@@ -275,11 +319,6 @@ end
 local udp_ports = DissectorTable.get("udp.port")
 -- Wireshark gives this port to its RoCEv2 dissector, which still gets the other opcodes.
 local roce = udp_ports:get_dissector(DEFAULT_PORT)
-
-local function is_trim_nack(tvb)
-    local reason = tvb:len() > 14 and tvb(14, 1):uint() or 1
-    return tvb(0, 1):uint() == NACK and (reason == 1 or reason == 2)
-end
 
 local function summary(tvb)
     local opcode, size = tvb(0, 1):uint(), tvb:len()
@@ -327,13 +366,20 @@ function mrc.dissector(tvb, pinfo, root)
     end
 
     -- Wireshark has already cut `tvb` down to the frame. The headers say how long it once was.
-    local ips = ip_packets(tvb)
+    local mirror, mirror_may_cut = mirror_of()
+    local ips = ip_packets(tvb, mirror)
     local inner, whole = ips[#ips], tvb:reported_len()
     local bth = inner and tvb:offset() - inner.offset
+    local is_nack = tvb(0, 1):uint() == NACK
+    local reason = is_nack and tvb:len() > 14 and tvb(14, 1):uint() or nil
+    local has_wrong_length = false
     if inner then
         local by_ip, by_udp = size_of(inner) - bth, uint16(inner.bytes, bth - 4) - UDP_SIZE
-        if is_trim_nack(tvb) and by_udp ~= by_ip then
-            tree:add_proto_expert_info(borrowed_length)
+        if is_nack and by_udp ~= by_ip then
+            has_wrong_length = reason ~= nil and reason ~= 1 and reason ~= 2
+            if not has_wrong_length then
+                tree:add_proto_expert_info(borrowed_length)
+            end
             if by_udp < by_ip then -- A trimmed probe is shorter than its NACK.
                 tvb = inner.frame(tvb:offset(), math.min(by_ip, #inner.bytes - bth)):tvb()
             end
@@ -341,7 +387,13 @@ function mrc.dissector(tvb, pinfo, root)
         end
         whole = math.max(by_ip, by_udp)
     end
-    local trimmed = inner ~= nil and in_range(mrc.prefs.trimmed_dscps, dscp_of(ips[1]))
+    -- A mirror that keeps only a packet's start leaves that packet's own lengths as they were.
+    local is_excused = mirror_may_cut
+    for _, ip in ipairs(ips) do
+        is_excused = is_excused and ip.offset + size_of(ip) >= inner.offset + bth + whole
+    end
+    local is_cut = tvb:reported_len() < whole and not is_excused
+    local trimmed = is_marked(ips, is_cut)
     if trimmed then
         pinfo.cols.info:append(" [trimmed]")
     end
@@ -358,7 +410,12 @@ function mrc.dissector(tvb, pinfo, root)
     end
     tree:add(fields.trimmed, trimmed):set_generated()
 
-    if tvb:reported_len() < whole and not trimmed then
+    if reason and not NACK_REASONS[reason] then
+        tree:add_proto_expert_info(damaged, "an unknown reason")
+    elseif has_wrong_length then
+        complain("its UDP length is not IP's")
+    end
+    if is_cut and not trimmed then
         tree:add(fields.icrc_ok, false):set_generated()
         complain("shorter than its headers say")
     elseif lacking and present == body_end then

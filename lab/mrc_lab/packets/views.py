@@ -1,13 +1,13 @@
 """A decoded frame as a JSON object, as one line, and field by field."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from ipaddress import ip_address
 from typing import Any
 
 from mrc_lab.packets.decode import Decoded
-from mrc_lab.packets.envelope import Ip
-from mrc_lab.packets.headers import BTH, OPCODES, ROCE_OPCODES, WRITES, Field, Header
+from mrc_lab.packets.envelope import Ip, Tag, Tunnel, Udp
+from mrc_lab.packets.headers import BTH, OPCODES, ROCE_BTH, ROCE_OPCODES, WRITES, Field, Header
 
 ECN_NAMES = ("Not-ECT", "ECT(1)", "ECT(0)", "CE")
 
@@ -15,6 +15,9 @@ _WIDTH = 100
 _LABEL_WIDTH = 12
 _SUMMARY_FIELDS = ("dqp", "psn", "nack_reason", "syndrome", "sack_bitmap", "op", "probe_id")
 _SUMMARY_FLAGS = ("a", "rtx")
+_ENUMERATIONS = ("nack_reason", "syndrome", "op")  # Every value that is defined has a name.
+
+_Row = tuple[str, list[str]]
 
 
 @lru_cache(maxsize=4096)
@@ -23,25 +26,30 @@ def address_text(packed: bytes) -> str:
 
 
 def as_json(number: int, packet: Decoded) -> dict[str, Any]:
-    frame, ips, udp = packet.frame, packet.envelope.ips, packet.envelope.udp
+    frame, envelope = packet.frame, packet.envelope
     result = {
         "number": number,
         "time": frame.time,
         "length": frame.length,
         "captured": len(frame.data),
         "mrc": packet.is_mrc,
+        "roce": packet.is_roce,
         "type": _kind(packet),
-        "outer": _ip_json(ips[0]) if len(ips) > 1 else None,
-        "ip": _ip_json(ips[-1]) if ips else None,
-        "udp": udp and {"sport": udp.sport, "dport": udp.dport, "length": udp.length},
+        "tunnels": [_tunnel_json(tunnel) for tunnel in envelope.tunnels],
+        **_carrier_json(envelope.vlans, envelope.ips, envelope.udp),
     }
+    if envelope.control:
+        result[envelope.control.kind] = envelope.control.fields
     for header, values in packet.headers:
-        for field in header.fields:
-            if field.name in values:
-                result[_flat_name(header, field)] = values[field.name]
+        keys = _json_keys(header)
+        for name, value in values.items():
+            result[keys[name]] = value
+        if header is ROCE_BTH:
+            result |= {"rtx": 0, "ts": 0}  # A script finds these keys wherever it finds a BTH.
     return result | {
         "payload_length": packet.payload_length,
         "trimmed": packet.trimmed,
+        "cut_by": packet.cut_by,
         "icrc": packet.icrc,
         "icrc_ok": packet.icrc_ok,
         "problem": packet.problem,
@@ -49,12 +57,12 @@ def as_json(number: int, packet: Decoded) -> dict[str, Any]:
 
 
 def as_line(number: int, packet: Decoded) -> str:
-    ips = packet.envelope.ips
+    ips, control = packet.envelope.ips, packet.envelope.control
     parts = [f"{number:>5}", _time(packet.frame.time), f"{packet.frame.length:>5}"]
     if ips:
         via = f" via {address_text(ips[0].dst)}" if len(ips) > 1 else ""
         parts.append(f"{address_text(ips[-1].src)} > {address_text(ips[-1].dst)}{via}")
-    words = [_name(packet)]
+    words = [_kind(packet), *(_words(control.fields) if control and control.kind != "llc" else ())]
     for header, values in packet.headers:
         words += [_pair(f, values[f.name]) for f in header.fields if f.name in _SUMMARY_FIELDS]
     words += [flag for flag in _SUMMARY_FLAGS if packet.bth.get(flag)]
@@ -63,7 +71,7 @@ def as_line(number: int, packet: Decoded) -> str:
 
 def as_text(number: int, packet: Decoded, dscp_names: Mapping[int, str]) -> str:
     frame = packet.frame
-    title = (f"Frame {number}", _time(frame.time), f"{frame.length} bytes", _name(packet))
+    title = (f"Frame {number}", _time(frame.time), f"{frame.length} bytes", _kind(packet))
     lines = ["  ".join((*title, *_remarks(packet)))]
     for label, words in _rows(packet, dscp_names):
         line = f"  {label}".ljust(_LABEL_WIDTH)
@@ -72,15 +80,34 @@ def as_text(number: int, packet: Decoded, dscp_names: Mapping[int, str]) -> str:
                 lines.append(line)
                 line = " " * _LABEL_WIDTH
             line += f" {word}"
-        lines.append(line)
+        lines.append(line.rstrip())
     return "\n".join(lines)
 
 
-def _rows(packet: Decoded, dscp_names: Mapping[int, str]) -> Iterator[tuple[str, list[str]]]:
+def _rows(packet: Decoded, dscp_names: Mapping[int, str]) -> Iterator[_Row]:
     envelope = packet.envelope
-    for vlan in envelope.vlans:
-        yield "VLAN", [f"id={vlan}"]
-    for ip in envelope.ips:
+    for tunnel in envelope.tunnels:
+        yield from _carrier_rows(tunnel.vlans, tunnel.ips, tunnel.udp, {})
+        yield tunnel.kind, _words(tunnel.fields)
+    names = dscp_names if packet.is_mrc or packet.trimmed else {}  # They are MRC's classes.
+    yield from _carrier_rows(envelope.vlans, envelope.ips, envelope.udp, names)
+    if control := envelope.control:
+        yield "LLC" if control.kind == "llc" else control.title, _words(control.fields)
+    for header, values in packet.headers:
+        yield header.name, [_pair(f, values[f.name]) for f in header.fields if f.name in values]
+    if packet.payload_length or (packet.payload_length == 0 and packet.opcode in WRITES):
+        is_part = packet.icrc is None
+        yield "Payload", [f"{packet.payload_length} bytes{' are left' if is_part else ''}"]
+    if packet.icrc is not None:
+        yield "ICRC", [f"{packet.icrc:#010x}", "correct" if packet.icrc_ok else "WRONG"]
+
+
+def _carrier_rows(
+    vlans: list[Tag], ips: list[Ip], udp: Udp | None, dscp_names: Mapping[int, str]
+) -> Iterator[_Row]:
+    for tag in vlans:
+        yield "VLAN", [f"id={tag.id}", f"priority={tag.priority}", f"tpid={tag.tpid:#06x}"]
+    for ip in ips:
         words = [
             f"{address_text(ip.src)} > {address_text(ip.dst)}",
             _named("dscp", ip.dscp, dscp_names),
@@ -89,52 +116,67 @@ def _rows(packet: Decoded, dscp_names: Mapping[int, str]) -> Iterator[tuple[str,
             *([] if ip.flow_label is None else [f"flow_label={ip.flow_label:#x}"]),
             f"length={ip.length}",
         ]
-        yield f"IPv{ip.version}" if ip is envelope.ips[-1] else f"Outer IPv{ip.version}", words
+        yield f"IPv{ip.version}" if ip is ips[-1] else f"Outer IPv{ip.version}", words
         if ip.srh:
             segments = [f"[{n}]={address_text(sid)}" for n, sid in enumerate(ip.srh.segments)]
             yield "SRH", [f"segments_left={ip.srh.segments_left}", *segments]
-    if udp := envelope.udp:
+    if udp:
         yield "UDP", [f"{udp.sport} > {udp.dport}", f"length={udp.length}"]
-    for header, values in packet.headers:
-        yield header.name, [_pair(f, values[f.name]) for f in header.fields if f.name in values]
-    if packet.payload_length or (packet.payload_length == 0 and packet.bth["opcode"] in WRITES):
-        is_part = packet.icrc is None
-        yield "Payload", [f"{packet.payload_length} bytes{' are left' if is_part else ''}"]
-    if packet.icrc is not None:
-        yield "ICRC", [f"{packet.icrc:#010x}", "correct" if packet.icrc_ok else "WRONG"]
-
-
-def _name(packet: Decoded) -> str:
-    roce = ROCE_OPCODES.get(packet.bth.get("opcode", -1))
-    return f"not MRC: RoCEv2 {roce}" if roce else _kind(packet)
 
 
 def _kind(packet: Decoded) -> str:
-    envelope = packet.envelope
-    if packet.headers:
-        opcode = packet.bth["opcode"]
-        return OPCODES.get(opcode, f"not MRC: opcode {opcode:#04x}")
+    envelope, opcode = packet.envelope, packet.opcode
+    if opcode in OPCODES:
+        return OPCODES[opcode]
+    if opcode in ROCE_OPCODES:
+        return f"not MRC: RoCEv2 {ROCE_OPCODES[opcode]}"
+    if opcode is not None:
+        return f"not MRC: opcode {opcode:#04x}"
     if packet.is_on_port or envelope.ends_in or envelope.problem:
         return "unreadable"
+    if envelope.is_later_fragment:
+        return "IP fragment"
+    if envelope.control:
+        return f"not MRC: {envelope.control.title}"
     if envelope.udp:
         return f"not MRC: UDP port {envelope.udp.dport}"
     if envelope.ips:
         return f"not MRC: IP protocol {envelope.ips[-1].protocol}"
     if envelope.ethertype is not None:
         return f"not MRC: EtherType {envelope.ethertype:#06x}"
+    if envelope.tunnels:
+        return f"unknown payload of {envelope.tunnels[-1].kind}"
     return f"not MRC: link type {packet.frame.link_type}"
 
 
 def _remarks(packet: Decoded) -> Iterator[str]:
-    ips = packet.envelope.ips
-    if ips and ECN_NAMES[ips[0].ecn] == "CE":
+    envelope = packet.envelope
+    if envelope.tunnels:
+        yield f"[in {', '.join(dict.fromkeys(tunnel.kind for tunnel in envelope.tunnels))}]"
+    if any(ECN_NAMES[ip.ecn] == "CE" for ip in envelope.routed_ips):
         yield "[CE]"
     if packet.trimmed:
         yield "[trimmed]"
-    if len(packet.frame.data) < packet.frame.length:
+    if packet.cut_by == "capture":
         yield f"[the capture kept {len(packet.frame.data)} bytes]"
+    elif packet.cut_by:
+        yield f"[the {packet.cut_by} holds only its start]"
     if packet.problem:
         yield f"[DAMAGED: {packet.problem}]"
+
+
+def _tunnel_json(tunnel: Tunnel) -> dict[str, Any]:
+    carrier = _carrier_json(tunnel.vlans, tunnel.ips, tunnel.udp)
+    return {"kind": tunnel.kind, "mirror": tunnel.is_mirror, **tunnel.fields, **carrier}
+
+
+def _carrier_json(vlans: list[Tag], ips: list[Ip], udp: Udp | None) -> dict[str, Any]:
+    return {
+        "vlans": [tag._asdict() for tag in vlans],
+        "outer": _ip_json(ips[0]) if len(ips) > 1 else None,
+        "ip": _ip_json(ips[-1]) if ips else None,
+        "udp": udp and {"sport": udp.sport, "dport": udp.dport, "length": udp.length},
+    }
 
 
 def _ip_json(ip: Ip) -> dict[str, Any]:
@@ -151,14 +193,28 @@ def _ip_json(ip: Ip) -> dict[str, Any]:
     }
 
 
-def _flat_name(header: Header, field: Field) -> str:
-    """Where two headers of a packet share a name. Plain `m` is the SETH's, which hosts act on."""
-    is_shared = field.name.startswith("reserved") or (header is BTH and field.name == "m")
-    return f"{header.name.lower()}_{field.name}" if is_shared else field.name
+@cache
+def _json_keys(header: Header) -> dict[str, str]:
+    """A name that two headers of a packet share gets a prefix. Plain `m` is the SETH's."""
+
+    def key(name: str) -> str:
+        is_shared = name.startswith("reserved") or (header in (BTH, ROCE_BTH) and name == "m")
+        return f"{header.name.lower()}_{name}" if is_shared else name
+
+    return {field.name: key(field.name) for field in header.fields}
+
+
+def _words(fields: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{name}={','.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in fields.items()
+    ]
 
 
 def _pair(field: Field, value: int) -> str:
     shown = f"{value:#0{2 + (field.bits + 3) // 4}x}" if field.hex else None
+    if field.names and value not in field.names and field.name in _ENUMERATIONS:
+        return f"{field.name}={shown or value} (unknown)"
     return _named(field.name, value, field.names or {}, shown)
 
 

@@ -13,10 +13,12 @@ _LINK_TYPES = [ETHERNET, *sorted(set(LINK_TYPES) - {ETHERNET})]
 
 
 def seeds():
-    from tests.lab.packets import samples
+    from tests.lab.packets import foreign, samples
 
     frames = [samples.frame(b, e) for b in samples.BODIES for e in samples.ENCAPSULATIONS]
     frames.append(samples.trim(samples.frame(), 128, _TRIMMED))
+    frames += [wrap(samples.frame("sack")) for wrap in foreign.WRAPPINGS.values()]
+    frames += [foreign.roce(0x13, bytes(28)), foreign.PFC, foreign.STP, foreign.lldp()]
     return [bytes(2) + frame for frame in frames]
 
 

@@ -13,13 +13,15 @@ from scapy.packet import Raw
 
 from mrc_lab.packets import views
 from mrc_lab.packets.decode import decode
-from mrc_lab.packets.layers import BTH, METH
+from mrc_lab.packets.layers import BTH, METH, NETH
 from mrc_lab.packets.pcap import read_file
+from tests.lab.packets.foreign import KNOWN_TO_WIRESHARK, MIRRORS, TUNNELS, erspan_ii, erspan_iii
 from tests.lab.packets.samples import BODIES, ENCAPSULATIONS, flip, frame, pcap, trim
 
 pytestmark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 
 NOT_FIELDS = {"number", "time", "length", "captured", "mrc", "type", "outer", "ip", "udp"}
+NOT_FIELDS |= {"roce", "tunnels", "vlans", "cut_by"}
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +90,22 @@ def test_whole_trimmed_and_damaged_packets(tshark, tmp_path):
         flip(frame(), 200),
         flip(frame("sack", "ipv4"), -1),
         frame()[:-10],
+    ]
+    (tmp_path / "f.pcap").write_bytes(pcap(frames))
+    assert_agrees_with_the_decoder(tshark, tmp_path / "f.pcap")
+
+
+def test_mirrored_tunnelled_and_tagged_packets(tshark, tmp_path):
+    wraps = KNOWN_TO_WIRESHARK
+    bare = frame(), frame("nack", len=4140), trim(frame(), 256, 32), trim(frame(), 256, 4)
+    frames = [wrap(each) for wrap in wraps.values() for each in (*bare, frame()[:200])]
+    frames += [wraps[name](frame(), dscp=32) for name in wraps.keys() & (MIRRORS | TUNNELS)]
+    frames += [wraps[name](frame(), dscp=32)[:256] for name in wraps.keys() & TUNNELS]
+    frames += [mirror(frame()[:200], dscp=32, truncated=1) for mirror in (erspan_ii, erspan_iii)]
+    frames += [
+        bytes(ENCAPSULATIONS["ipv6"] / UDP(len=length) / BTH() / NETH(nack_reason=reason))
+        for length in (44, 4140)
+        for reason in (6, 85)
     ]
     (tmp_path / "f.pcap").write_bytes(pcap(frames))
     assert_agrees_with_the_decoder(tshark, tmp_path / "f.pcap")
