@@ -134,6 +134,6 @@ def test_a_day_of_history_keeps_only_its_last_minute():
     for second in range(1, 86_400, 5):
         window.add(Sample(second, {"n": second}, {}))
         window.move_to(second)
-        history.see(second, {second: fault})
+        history.update(second, {second: fault})
     assert window.rates(["n"]).times == list(range(-65, 1, 5))
     assert [mark.start for mark in history.marks(second)] == list(range(-60, 1, 5))

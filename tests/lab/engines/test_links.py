@@ -40,12 +40,11 @@ def test_a_queue_at_a_slow_link_sets_off_no_roce_timeout():
     )
 
 
-def test_one_long_link_counts_once_in_the_round_trip():
-    usual, long = (
-        Timing.of(Fabric(**SHAPE, links=links), real_time=False).base_rtt
-        for links in (None, [{"link": ["p0-t0-0", "p0-t1-1"], "delay": "11us"}])
-    )
-    assert long - usual == pytest.approx(20e-6)
+def test_one_long_link_lengthens_only_the_timeouts_of_the_peers_that_it_joins():
+    fabric = Fabric(**SHAPE, links=[{"link": ["p0-t0-0", "p0-t1-1"], "delay": "11us"}])
+    usual = Timing.of(fabric, real_time=False)
+    assert usual == Timing.of(Fabric(**SHAPE), real_time=False) == usual.for_peer(fabric, 3, 6)
+    assert usual.for_peer(fabric, 0, 3).timeout - usual.timeout == pytest.approx(6 * 20e-6)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def timeless(result):
 
 
 def workers():
-    return [p for p in psutil.Process().children() if "sweep.worker" in " ".join(p.cmdline())]
+    return [p for p in psutil.Process().children() if "studies.workers" in " ".join(p.cmdline())]
 
 
 def variants(scenario, **settings_by_label):
