@@ -23,6 +23,7 @@ class SwitchOptions:
     host: str = "127.0.0.1"
     priority_queues: int = PRIORITY_QUEUES
     drop_port: int = DROP_PORT
+    cpu_port: int | None = None
 
     @property
     def grpc_address(self) -> str:
@@ -40,6 +41,8 @@ class SwitchOptions:
             command += ["--packet-in", self.packet_in]
         command += ["--", "--grpc-server-addr", self.grpc_address]
         command += ["--priority-queues", str(self.priority_queues)]
+        if self.cpu_port:
+            command += ["--cpu-port", str(self.cpu_port)]
         return [*command, "--drop-port", str(self.drop_port)]
 
 

@@ -14,6 +14,7 @@ _LARGEST_FRAME = 2**14
 _SO_RCVBUFFORCE = 33
 _SOL_PACKET, _ADD_MEMBERSHIP, _STATISTICS, _IGNORE_OUTGOING = 263, 1, 6, 23
 _PROMISCUOUS = 1
+_AUXDATA = 8
 _SO_TIMESTAMP = 29
 _GET_FLAGS, _RUNNING = 0x8913, 0x40
 _LINK_EVENTS = 1
@@ -53,6 +54,10 @@ class Interface:
         except OSError:
             pass  # Empty, or the link has just gone down.
         return frames
+
+    def keep_vlan_tags(self) -> None:
+        """Linux strips a frame's tag. With this, it reports the tag as ancillary data."""
+        self._socket.setsockopt(_SOL_PACKET, _AUXDATA, 1)
 
     def keep_arrival_times(self) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)

@@ -116,7 +116,8 @@ def run_in_process(case, datapath=None):
             causes += [(port, frame)] * (len(sent) - len(causes))
 
     def read(wanted):
-        return [found for one in wanted for found in entities.read(p4runtime_pb2.Entity(**one))]
+        found = (found for one in wanted for found in entities.read(p4runtime_pb2.Entity(**one)))
+        return list(map(p4runtime_pb2.Entity.FromString, found))
 
     return Answers(sent, _read_counters(case, read), causes)
 

@@ -15,6 +15,7 @@ import grpc
 import pynng
 from google.rpc import code_pb2, status_pb2
 from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
+from pyroute2 import IPRoute
 
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
@@ -39,6 +40,18 @@ def wait_until(condition, what):
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
+
+
+@contextmanager
+def veths(*names):
+    """Makes a pair for each name. The other end of NAME is NAME-far."""
+    with IPRoute() as links, ExitStack() as stack:
+        for name in names:
+            links.link("add", ifname=name, kind="veth", peer=f"{name}-far")
+            stack.callback(links.link, "del", index=socket.if_nametoindex(name))
+            for end in (name, f"{name}-far"):
+                links.link("set", index=socket.if_nametoindex(end), state="up")
+        yield links
 
 
 @contextmanager

@@ -7,10 +7,11 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from random import Random
 
 import pytest
-from pyroute2 import IPRoute
+from scapy.arch.linux import L2ListenSocket
 
 from mrc_bmv2.embedded.command import parse_flags, switch_options
 from mrc_bmv2.launch import SwitchOptions
@@ -18,7 +19,7 @@ from mrc_bmv2.queue_setup import set_queues
 from mrc_fabric import InputError
 from mrc_fabric.interfaces import Interface
 from tests.bmv2.features import compiled
-from tests.bmv2.process import MRC, TIMEOUT, free_ports, running
+from tests.bmv2.process import MRC, TIMEOUT, free_ports, running, veths
 from tests.conftest import require_engine
 
 PROGRAM = compiled("control_plane").json_path
@@ -31,7 +32,7 @@ def own_ports():
 
 
 def test_bmv2s_command_line_gives_the_same_switch():
-    options = SwitchOptions({1: "a", 300: "b"}, 5, 6, 7, "ipc://x", "[::1]", 3, drop_port=9)
+    options = SwitchOptions({1: "a", 300: "b"}, 5, 6, 7, "ipc://x", "[::1]", 3, 9, cpu_port=10)
     assert switch_options(parse_flags(options.bmv2_command()[1:])) == options
 
 
@@ -46,7 +47,9 @@ def test_the_defaults_are_bmv2s_but_for_loopback():
         ("--no-p4 --pcap", "cannot honour --pcap"),
         ("--no-p4 --log-file=x", "cannot honour --log-file;"),
         ("--nanolog ipc://x program.json", "cannot honour --nanolog"),
-        ("--no-p4 -- --cpu-port 255", "cannot honour --cpu-port"),
+        ("--no-p4 -- --cpu-port 0", "--cpu-port.*from 1 to 511"),
+        ("--no-p4 -i 9@a -- --cpu-port 9", "both -i and --cpu-port"),
+        ("--no-p4 -- --cpu-port 511", "is the drop port"),
         ("--no-p4 -- --grpc-server-ssl", "cannot honour --grpc-server-ssl"),
         ("--no-p4 --notifications-addr ipc://x", "sends no notifications"),
         ("", "either PROGRAM.json or --no-p4"),
@@ -65,12 +68,12 @@ def test_a_wrong_flag_is_named(flags, named):
 
 
 def test_what_cannot_start_gets_one_line(mrc, tmp_path):
-    unsupported = json.loads(PROGRAM.read_text()) | {"learn_lists": [{"name": "seen"}]}
-    (tmp_path / "digests.json").write_text(json.dumps(unsupported))
+    unsupported = json.loads(PROGRAM.read_text()) | {"parse_vsets": [{"name": "seen"}]}
+    (tmp_path / "sets.json").write_text(json.dumps(unsupported))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, cause in [
             (["absent.json"], "absent.json: no such file"),
-            (["digests.json"], "does not support digests (seen)"),
+            (["sets.json"], "does not support parser value sets (seen)"),
             (["--no-p4", "-i", "1@absent0"], "cannot open interface absent0"),
             (["--no-p4", "--packet-in", "nonsense"], "cannot listen for packets on nonsense"),
             (["--no-p4", "--grpc-server-addr", f"127.0.0.1:{taken.getsockname()[1]}"], "P4Runtime"),
@@ -133,23 +136,28 @@ def test_sigterm_ends_it_as_process_1():
     assert subprocess.run(command).returncode == 0
 
 
-def test_it_forwards_between_interfaces():
+def test_it_forwards_between_interfaces_and_the_program_sees_vlan_tags():
     require_engine("embedded")
-    frame = TO_PORT_7 + bytes(range(200))
-    with IPRoute() as links:
-        for port in (1, 7):
-            links.link("add", ifname=f"alone{port}", kind="veth", peer=f"far{port}")
-            for name in (f"alone{port}", f"far{port}"):
-                links.link("set", index=socket.if_nametoindex(name), state="up")
-        command = [*MRC, "switch", PROGRAM, "-i", "1@alone1", "-i", "7@alone7", *own_ports()]
-        sender, receiver = Interface("far1"), Interface("far7")
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    plain = TO_PORT_7 + bytes(range(200))
+    tags = ("8100 a07b", "8100 0000", "88a8 0001 8100 0002")
+    frames = [plain, *(plain[:12] + bytes.fromhex(tag) + plain[12:] for tag in tags), plain]
+    with veths("near1", "near7"):
+        command = [*MRC, "switch", PROGRAM, "-i", "1@near1", "-i", "7@near7", *own_ports()]
+        sender = Interface("near1-far")
+        # Scapy puts tags back by itself, so it checks the switch independently.
+        with (
+            closing(L2ListenSocket("near7-far")) as receiver,
+            subprocess.Popen(command, stdout=subprocess.PIPE) as process,
+        ):
             try:
                 assert b"P4Runtime on 127.0.0.1:" in process.stdout.readline()
-                sender.send(frame)
-                while frame not in receiver.receive():
+                for frame in frames:
+                    sender.send(frame)
+                arrived = []
+                while len(arrived) < len(frames):
                     assert select.select([receiver], [], [], TIMEOUT)[0]
+                    _, frame, _ = receiver.recv_raw()
+                    arrived += [frame] if frame.startswith(TO_PORT_7) else []
+                assert arrived == frames
             finally:
                 process.kill()
-                for port in (1, 7):
-                    links.link("del", index=socket.if_nametoindex(f"alone{port}"))

@@ -44,10 +44,7 @@ def forward(program, frames):
 @pytest.mark.parametrize(
     ("name", "key", "old", "new", "named"),
     [
-        ("stacks", "header_unions", [], [{"name": "u"}], r"header unions \(u\)"),
-        ("stacks", "header_union_stacks", [], [{"name": "u"}], "stacks of header unions"),
         ("stacks", "parse_vsets", [], [{"name": "kinds"}], r"parser value sets \(kinds\)"),
-        ("stacks", "learn_lists", [], [{"name": "seen"}], r"digests \(seen\)"),
         ("stacks", "extern_instances", [], [{"name": "mine"}], r"extern objects \(mine\)"),
         ("stacks", "name", "egress", "egress_parser", "architectures other than v1model"),
         ("stacks", 0, "parser_error", "other", "the output of old compilers"),
@@ -56,8 +53,7 @@ def forward(program, frames):
         ("arithmetic", "op", "*", "**", r"the operator '\*\*'"),
         ("hashes", "algo", "crc32", "toeplitz", "the hash algorithm 'toeplitz'"),
         ("checksums", "type", "generic", "ipv4", "checksums of type 'ipv4'"),
-        ("match_kinds", "type", "simple", "indirect_ws", "action profiles and selectors"),
-        ("match_kinds", "support_timeout", False, True, "idle timeouts"),
+        ("match_kinds", "type", "simple", "learning", "tables of type 'learning'"),
         ("match_kinds", "match_type", "range", "fuzzy", "the match kind 'fuzzy'"),
         ("lookahead", "value", [0, 4], [2**40, 4], "a lookahead of 1099511627776 bits"),
         ("constant_entries", "prefix_length", 4, 2**40, "a prefix of 1099511627776 bits"),

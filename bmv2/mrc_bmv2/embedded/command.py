@@ -49,7 +49,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
 
 
 def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
-    """BMv2 wants its last three flags after `--`. Here they may stand on either side of it."""
+    """BMv2 wants some of its flags after `--`. Here they may stand on either side of it."""
     flags, others = _parser().parse_known_args([word for word in arguments if word != "--"])
     if others:
         raise InputError(
@@ -70,6 +70,12 @@ def switch_options(flags: argparse.Namespace) -> SwitchOptions:
     interfaces = dict(flags.interface)
     if len(interfaces) < len(flags.interface):
         raise InputError("-i gives one port number twice")
+    if flags.cpu_port in interfaces:
+        raise InputError(f"port {flags.cpu_port} is given to both -i and --cpu-port")
+    if flags.cpu_port == flags.drop_port:
+        raise InputError(
+            f"--cpu-port {flags.cpu_port} is the drop port; move that with --drop-port"
+        )
     host, grpc_port = flags.grpc_server_addr
     return SwitchOptions(
         interfaces,
@@ -80,6 +86,7 @@ def switch_options(flags: argparse.Namespace) -> SwitchOptions:
         host,
         flags.priority_queues,
         flags.drop_port,
+        flags.cpu_port,
     )
 
 
@@ -112,6 +119,7 @@ def _parser() -> _Parser:
         default="127.0.0.1:9559",
         help="default: %(default)s; Thrift listens on the same HOST",
     )
+    add("--cpu-port", metavar="N", type=_number(1, 511), help="the port of packet-in and -out")
     for flag, low, high, default in (
         ("--device-id", 0, 2**64 - 1, 0),
         ("--thrift-port", 1, 65535, 9090),

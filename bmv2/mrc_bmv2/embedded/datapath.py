@@ -4,7 +4,7 @@ Queues lie between the two calls and belong to the caller, as do time and random
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from random import Random
 
@@ -32,14 +32,16 @@ class Datapath:
         self.registers: dict[str, defaultdict[int, int]] = {}
         self.multicast_groups: dict[int, list[Replica]] = {}
         self.clone_sessions: dict[int, list[Replica]] = {}
+        # A digest's samples go to the function that is given here under its name, if any.
+        self.on_digest: dict[str, Callable[[tuple[int, ...]], None]] = {}
 
         cache = FlowCache()
+        learn = partial(_learn, self.on_digest, program.digest_names)
         for table in self.tables.values():
             table.on_write = cache.invalidate
         arrays = [self._new_array(program, *key) for key in program.layout.objects]
-        functions = program.build(
-            random.random, drop_port, cache, UNDEFINED, log_drop, *arrays, *self.tables.values()
-        )
+        services = random.random, drop_port, cache, UNDEFINED, log_drop, learn
+        functions = program.build(*services, *arrays, *self.tables.values())
         parse, self.ingress, self.egress = functions
         if parse:  # Only the general path has a separate parser, which ingress clones need.
             engine = ReplicationEngine(
@@ -55,3 +57,13 @@ class Datapath:
                 name, defaultdict(partial(Meter, program.meters_count_bytes[name]))
             )
         return self.registers.setdefault(name, defaultdict(int))
+
+
+def _learn(
+    listeners: Mapping[str, Callable[[tuple[int, ...]], None]],
+    names: Mapping[int, str],
+    digest: int,
+    sample: tuple[int, ...],
+) -> None:
+    if listener := listeners.get(names[digest]):
+        listener(sample)

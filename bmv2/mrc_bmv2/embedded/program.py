@@ -48,6 +48,9 @@ class Program:
                 ]
                 for item in definition.get("field_lists", [])
             }
+            self.digest_names = {
+                int(item["id"]): str(item["name"]) for item in definition.get("learn_lists", [])
+            }
             self.meters_count_bytes = {
                 item["name"]: item["type"] == "bytes" for item in definition.get("meter_arrays", [])
             }

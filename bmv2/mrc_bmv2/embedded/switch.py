@@ -14,9 +14,10 @@ from thriftpy2.transport import TBufferedTransportFactory, TServerSocket
 
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.p4runtime_server import P4RuntimeService
-from mrc_bmv2.embedded.ports import Interfaces, PacketSocket
+from mrc_bmv2.embedded.ports import CpuPort, Interfaces, PacketSocket
 from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.embedded.scheduler import RateScheduler
+from mrc_bmv2.embedded.tables import StatusError
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import SERVICE, SERVICE_NAME
 from mrc_fabric import InputError
@@ -29,21 +30,23 @@ class EmbeddedSwitch:
         """Starts empty or with a program. P4Runtime can reach a program only given its P4Info."""
         self._drop_port = options.drop_port
         self._datapath: Datapath | None = None
-        service = P4RuntimeService(options.device_id, self._load, self._use)
-        if device_config is not None and p4info is not None:
-            service.preload(device_config, p4info)
-        elif device_config is not None:
-            self._use(self._load(device_config))
+        self._started = time.monotonic()
+        self._cpu = CpuPort(options.cpu_port) if options.cpu_port else None
+        self._service = P4RuntimeService(options.device_id, self)
+        if device_config is not None:
+            self._service.preload(device_config, p4info)
         self._scheduler = RateScheduler(options.priority_queues)
         self._serve_thrift(options.host, options.thrift_port)
         self._ports = (
-            PacketSocket(options.packet_in) if options.packet_in else Interfaces(options.interfaces)
+            PacketSocket(options.packet_in, self._cpu)
+            if options.packet_in
+            else Interfaces(options.interfaces, self._cpu)
         )
-        self._server = service.start(options.grpc_address)
+        self._server = self._service.start(options.grpc_address)
 
     def run(self) -> NoReturn:
-        scheduler, clock, started = self._scheduler, time.monotonic, time.monotonic()
-        receive, send = self._ports.receive, self._ports.send
+        scheduler, clock, started = self._scheduler, time.monotonic, self._started
+        receive, send = self._ports.receive, self._send if self._cpu else self._ports.send
         while True:
             wait = scheduler.next_departure - (clock() - started)
             for port, frame in receive(None if wait == math.inf else max(wait, 0)):
@@ -52,11 +55,28 @@ class EmbeddedSwitch:
                     scheduler.forward(datapath, datapath.ingress(frame, port, now), now, send)
             scheduler.send_due(clock() - started, send)
 
-    def _load(self, device_config: bytes) -> Datapath:
-        return Datapath(Program(device_config), Random(), self._drop_port)
+    def load(self, program: bytes) -> Datapath:
+        return Datapath(Program(program), Random(), self._drop_port)
 
-    def _use(self, datapath: Datapath) -> None:
+    def use(self, datapath: Datapath) -> None:
         self._datapath = datapath
+
+    def packet_out(self, frame: bytes) -> None:
+        if self._cpu is None:
+            raise StatusError("FAILED_PRECONDITION", "the switch was started without --cpu-port")
+        self._cpu.inject(frame)
+
+    def port_is_up(self, port: int) -> bool:
+        return self._ports.is_up(port)
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def _send(self, port: int, frame: bytes) -> None:
+        if self._cpu and port == self._cpu.number:
+            self._service.packet_in(frame)
+        else:
+            self._ports.send(port, frame)
 
     def _serve_thrift(self, host: str, port: int) -> None:
         processor = TMultiplexedProcessor()

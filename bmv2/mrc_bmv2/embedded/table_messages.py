@@ -3,10 +3,10 @@
 from typing import Any
 
 from p4.config.v1 import p4info_pb2
-from p4.v1 import p4runtime_pb2
 
 from mrc_bmv2.embedded.codegen.source import padded
-from mrc_bmv2.embedded.tables import Match, Row, StatusError, Table
+from mrc_bmv2.embedded.tables import Call, Match, Row, StatusError, Table
+from mrc_bmv2.embedded.wire import Fields, shortest
 
 _KINDS = {number: name.lower() for name, number in p4info_pb2.MatchField.MatchType.items()}
 
@@ -25,6 +25,7 @@ class TableCodec:
         self.table = table
         self._keys = {key.id: key for key in info.match_fields}
         self._actions = {ref.id: actions[ref.id] for ref in info.action_refs if ref.id in actions}
+        self._by_name = {action.preamble.name: action for action in self._actions.values()}
         self._scopes = {ref.id: ref.scope for ref in info.action_refs}
 
     def find(self, entry: Any) -> Row:
@@ -46,13 +47,12 @@ class TableCodec:
             raise invalid(f"this table needs {'a' if self.table.has_priorities else 'no'} priority")
         return match
 
-    def action(self, entry: Any) -> tuple[str, dict[str, int]]:
-        call = entry.action.action
+    def action(self, call: Any, *, is_default: bool = False) -> tuple[str, dict[str, int]]:
         if call.action_id not in self._actions:
             raise invalid("the action is missing, or is not one of this table's")
         scopes = p4info_pb2.ActionRef
         if self._scopes[call.action_id] == (
-            scopes.TABLE_ONLY if entry.is_default_action else scopes.DEFAULT_ONLY
+            scopes.TABLE_ONLY if is_default else scopes.DEFAULT_ONLY
         ):
             raise StatusError("PERMISSION_DENIED", "the action's scope does not allow this use")
         action = self._actions[call.action_id]
@@ -61,69 +61,78 @@ class TableCodec:
             raise invalid(
                 f"{action.preamble.name} takes {len(action.params)} parameters, each once"
             )
-        return action.preamble.name, {p.name: _number(p, given[p.id]) for p in action.params}
+        return action.preamble.name, {p.name: checked_number(p, given[p.id]) for p in action.params}
 
-    def message(self, row: Row, *, with_action: bool = True) -> Any:
-        entry = p4runtime_pb2.TableEntry(table_id=self.info.preamble.id, priority=row.priority)
-        for key in self._keys.values():
-            if key.name in row.match:
-                _add_match(entry, key, row.match[key.name])
-        if with_action and row.action >= 0:
-            name, params = self.table.describe(row)
-            action = next(a for a in self._actions.values() if a.preamble.name == name)
-            entry.action.action.action_id = action.preamble.id
-            for param in action.params:
-                entry.action.action.params.add(
-                    param_id=param.id, value=_shortest(params[param.name])
-                )
+    def key_message(self, row: Row) -> Fields:
+        """Returns as much of a TableEntry as identifies the row."""
+        match = [
+            _match_message(key, row.match[key.name])
+            for key in self._keys.values()
+            if key.name in row.match
+        ]
+        return {
+            "table_id": self.info.preamble.id,
+            "match": match,
+            "priority": row.priority,
+            "is_default_action": row is self.table.default,
+        }
+
+    def entry_message(self, row: Row) -> Fields:
+        entry = self.key_message(row) | (row.kept or {})
+        if row.target:
+            entry["action"] = row.target.message()
+        elif row.action >= 0:
+            entry["action"] = {"action": self.action_message(row)}
         return entry
+
+    def action_message(self, call: Call | Row) -> Fields:
+        name, values = self.table.describe(call)
+        action = self._by_name[name]
+        params = [{"param_id": p.id, "value": shortest(values[p.name])} for p in action.params]
+        return {"action_id": action.preamble.id, "params": params}
 
 
 def _match_value(key: Any, field: Any) -> int | tuple[int, int]:
     kind = _KINDS[key.match_type]
     if kind == "range":
-        low, high = _number(key, field.range.low), _number(key, field.range.high)
+        low, high = checked_number(key, field.range.low), checked_number(key, field.range.high)
         if low > high or (low, high) == (0, 2**key.bitwidth - 1):
             raise invalid(f"the range of {key.name} is empty, or whole and should be left out")
         return low, high
-    value = _number(key, getattr(field, kind).value)
+    value = checked_number(key, getattr(field, kind).value)
     if kind == "lpm":
         length = field.lpm.prefix_len
         if not 0 < length <= key.bitwidth or value % 2 ** (padded(key.bitwidth) - length):
             raise invalid(f"{key.name} has a bad prefix length, or bits set beyond it")
         return value, length
     if kind == "ternary":
-        bits = _number(key, field.ternary.mask)
+        bits = checked_number(key, field.ternary.mask)
         if not bits or value & ~bits:
             raise invalid(f"{key.name} has an empty mask, or bits set outside it")
         return value, bits
     return value
 
 
-def _add_match(entry: Any, key: Any, value: int | tuple[int, int]) -> None:
-    """Adds a match field, unless it is a constant entry's wildcard, which P4Runtime omits."""
+def _match_message(key: Any, value: int | tuple[int, int]) -> Fields | None:
+    """Returns a FieldMatch, or None for a constant entry's wildcard, which P4Runtime omits."""
     kind = _KINDS[key.match_type]
     first, second = value if isinstance(value, tuple) else (value, -1)
-    fields: dict[str, bytes | int] = {"value": _shortest(first)}
+    fields: Fields = {"value": shortest(first)}
     if kind == "range":
-        fields = {"low": _shortest(first), "high": _shortest(second)}
+        fields = {"low": shortest(first), "high": shortest(second)}
         if (first, second) == (0, 2**key.bitwidth - 1):
-            return
+            return None
     elif second == 0:
-        return
+        return None
     elif kind == "lpm":
         fields["prefix_len"] = second
     elif kind == "ternary":
-        fields["mask"] = _shortest(second % 2**key.bitwidth)
-    entry.match.add(field_id=key.id, **{kind: fields})
+        fields["mask"] = shortest(second % 2**key.bitwidth)
+    return {"field_id": key.id, kind: fields}
 
 
-def _number(declared: Any, value: bytes) -> int:
+def checked_number(declared: Any, value: bytes) -> int:
     number = int.from_bytes(value)
     if not value or number >> declared.bitwidth:
         raise invalid(f"the value of {declared.name} does not fit {declared.bitwidth} bits")
     return number
-
-
-def _shortest(number: int) -> bytes:
-    return number.to_bytes(max(1, (number.bit_length() + 7) // 8))

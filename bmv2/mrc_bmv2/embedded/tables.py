@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from mrc_bmv2.embedded.codegen.externs import Meter
 from mrc_bmv2.embedded.codegen.layout import Layout
@@ -26,15 +26,35 @@ class StatusError(MrcError):
         self.code = code
 
 
+class Call(NamedTuple):
+    action: int  # This indexes the table's actions, or is -1 for no action.
+    arguments: _Values
+
+
+NO_ACTION = Call(-1, ())
+
+
+class Target(Protocol):
+    """A member or group of an action profile, which stands in an entry instead of an action."""
+
+    entries: int
+
+    def choose(self, table: "Table", digest: int) -> Call: ...
+    def message(self) -> dict[str, Any]: ...
+
+
 @dataclass(slots=True, eq=False)
 class Row:
-    action: int  # This indexes the table's actions, or is -1 for no action.
+    action: int
     arguments: _Values
     match: Match
     priority: int
     meter: Meter
     packets: int = 0
     bytes: int = 0
+    target: Target | None = None
+    last_hit: float = 0.0
+    kept: dict[str, Any] | None = None  # P4Runtime gives these fields back as they were written.
 
 
 class _Key(NamedTuple):
@@ -57,6 +77,8 @@ class Table:
     def __init__(self, definition: Json, layout: Layout) -> None:
         self.name: str = definition["name"]
         self.on_write: Callable[[], None] = lambda: None
+        self.is_indirect = definition["type"] != "simple"
+        self.ages = bool(definition.get("support_timeout"))
         self._size = int(definition["max_size"])
         self._keys = [_key(part, shift, layout) for part, shift in layout.key_parts(definition)]
         self._actions = [layout.actions[action_id] for action_id in definition["action_ids"]]
@@ -104,21 +126,24 @@ class Table:
         return row
 
     def insert(
-        self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
-    ) -> None:
+        self, match: Match, action: str | Target, params: Mapping[str, int], priority: int = 0
+    ) -> Row:
         if (self._pattern(match), priority) in self._rows:
             raise StatusError("ALREADY_EXISTS", "an entry with this match exists already")
         if len(self._rows) >= self._size:
             raise StatusError("RESOURCE_EXHAUSTED", f"the table is full at {self._size} entries")
-        self._add(self._row(*self._resolve(action, params), match, priority))
+        row = self._entry(match, action, params, priority)
+        self._add(row)
+        return row
 
     def modify(
-        self, match: Match, action: str, params: Mapping[str, int], priority: int = 0
-    ) -> None:
+        self, match: Match, action: str | Target, params: Mapping[str, int], priority: int = 0
+    ) -> Row:
         """The row is replaced whole, so that no packet sees one action with another's arguments."""
-        old = self.find(match, priority)
-        position, arguments = self._resolve(action, params)
-        self._add(Row(position, arguments, match, priority, old.meter, old.packets, old.bytes))
+        old, row = self.find(match, priority), self._entry(match, action, params, priority)
+        row.meter, row.packets, row.bytes = old.meter, old.packets, old.bytes
+        self._add(row)
+        return row
 
     def delete(self, match: Match, priority: int = 0) -> None:
         self.find(match, priority)
@@ -132,14 +157,23 @@ class Table:
     def set_default(self, action: str | None, params: Mapping[str, int]) -> None:
         """Sets the default action. None restores the one that the program declares."""
         self.default = (
-            self._row(*self._resolve(action, params), {}, 0) if action else self._first_default
+            self._row(*self.call(action, params), {}, 0) if action else self._first_default
         )
         self.on_write()
 
-    def describe(self, row: Row) -> tuple[str, dict[str, int]]:
-        action = self._actions[row.action]
+    def call(self, name: str, params: Mapping[str, int]) -> Call:
+        for position, action in enumerate(self._actions):
+            names = [param["name"] for param in action["runtime_data"]]
+            if action["name"] == name and set(names) == set(params):
+                return Call(position, tuple(params[param] for param in names))
+        raise StatusError(
+            "INVALID_ARGUMENT", f"{self.name} has no action {name}({', '.join(params)})"
+        )
+
+    def describe(self, call: Call | Row) -> tuple[str, dict[str, int]]:
+        action = self._actions[call.action]
         names = (param["name"] for param in action["runtime_data"])
-        return action["name"], dict(zip(names, row.arguments, strict=True))
+        return action["name"], dict(zip(names, call.arguments, strict=True))
 
     def _longest_prefix(self, key: int) -> Row | None:
         for bits, rows in self._by_mask.items():
@@ -183,14 +217,16 @@ class Table:
                 masks |= bits << shift
         return _Pattern(values, masks, tuple(ranges))
 
-    def _resolve(self, name: str, params: Mapping[str, int]) -> tuple[int, _Values]:
-        for position, action in enumerate(self._actions):
-            names = [param["name"] for param in action["runtime_data"]]
-            if action["name"] == name and set(names) == set(params):
-                return position, tuple(params[param] for param in names)
-        raise StatusError(
-            "INVALID_ARGUMENT", f"{self.name} has no action {name}({', '.join(params)})"
-        )
+    def _entry(
+        self, match: Match, action: str | Target, params: Mapping[str, int], priority: int
+    ) -> Row:
+        if not isinstance(action, str):
+            return Row(*NO_ACTION, match, priority, Meter(self._meters_bytes), target=action)
+        if self.is_indirect:
+            raise StatusError(
+                "INVALID_ARGUMENT", f"{self.name} has an action profile, so it takes no action"
+            )
+        return self._row(*self.call(action, params), match, priority)
 
     def _row(self, action: int, arguments: _Values, match: Match, priority: int) -> Row:
         return Row(action, arguments, match, priority, Meter(self._meters_bytes))

@@ -8,10 +8,7 @@ from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr
 _CASTS = ("two_comp_mod", "sat_cast", "usat_cast")
 _EXTRACT_OPERANDS = {"extract": 1, "extract_VL": 2}
 _UNSUPPORTED_SECTIONS = {
-    "header_unions": "header unions",
-    "header_union_stacks": "stacks of header unions",
     "parse_vsets": "parser value sets",
-    "learn_lists": "digests",
     "extern_instances": "extern objects",
 }
 _NEWER_STANDARD_FIELDS = ("ingress_global_timestamp", "parser_error", "priority")
@@ -27,10 +24,10 @@ def refuse_unsupported(program: Json) -> None:
             raise Unsupported(f"{feature} ({item['name']})")
     for pipeline in program["pipelines"]:
         for table in pipeline["tables"]:
-            if table["type"] != "simple":
-                raise Unsupported(f"action profiles and selectors (table {table['name']})")
-            if table.get("support_timeout"):
-                raise Unsupported(f"idle timeouts (table {table['name']})")
+            if table["type"] not in ("simple", "indirect", "indirect_ws"):
+                raise Unsupported(f"tables of type {table['type']!r}")
+            if table["type"] != "simple" and table.get("entries"):
+                raise Unsupported(f"constant entries with an action profile ({table['name']})")
     [kind] = (h["header_type"] for h in program["headers"] if h["name"] == "standard_metadata")
     fields = {f[0] for t in program["header_types"] if t["name"] == kind for f in t["fields"]}
     for name in _NEWER_STANDARD_FIELDS:

@@ -9,6 +9,7 @@ from collections.abc import Set
 from graphlib import CycleError, TopologicalSorter
 
 from mrc_bmv2.embedded.codegen.expressions import Expressions, Value, constant, store
+from mrc_bmv2.embedded.codegen.headers import hash_of
 from mrc_bmv2.embedded.codegen.layout import Layout
 from mrc_bmv2.embedded.codegen.primitives import statements
 from mrc_bmv2.embedded.codegen.source import (
@@ -34,6 +35,11 @@ class Control:
         self._first = pipeline["init_table"]
         self._nodes = {node["name"]: node for node in pipeline["tables"] + pipeline["conditionals"]}
         self._actions = layout.actions
+        self._profiles = {
+            profile["name"]: profile
+            for one in layout.program["pipelines"]
+            for profile in one.get("action_profiles", [])
+        }
         graph = {name: [n for n in _successors(node) if n] for name, node in self._nodes.items()}
         try:
             order = list(TopologicalSorter(graph).static_order())[::-1]
@@ -120,12 +126,14 @@ class Control:
         key = " | ".join(self._key(*part) for part in self._layout.key_parts(table)) or "0"
         lines = [
             f"hit = {variable}_lookup({key})",
-            f"row = hit or {variable}.default",
+            f"row = {self._matched(table, variable)} or {variable}.default",
             "chosen = row.action",
         ]
         on_hit = ["hit.packets += 1", "hit.bytes += received"] if table["with_counters"] else []
         if on_hit and table["name"] in self._early:
             on_hit = ["counted += (hit,)"]
+        if table.get("support_timeout"):
+            on_hit.append("hit.last_hit = now")
         if table.get("direct_meters"):
             target = self._layout.find("meter_arrays", table["direct_meters"])["result_target"]
             on_hit.append(
@@ -135,6 +143,14 @@ class Control:
             lines += block("if hit", on_hit)
         bodies = ((f"chosen == {n}", self._action(action)) for n, action in enumerate(actions))
         return lines + branches((test, body) for test, body in bodies if body)
+
+    def _matched(self, table: Json, variable: str) -> str:
+        """Returns an expression for what holds a hit's action: its row, or a profile's member."""
+        if table["type"] == "simple":
+            return "hit"
+        selector = self._profiles[table["action_profile"]].get("selector")
+        digest = hash_of(self._layout, selector).code if selector else "0"
+        return f"hit and hit.target.choose({variable}, {digest})"
 
     def _action(self, action: Json) -> Lines:
         arguments = [

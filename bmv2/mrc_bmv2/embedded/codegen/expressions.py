@@ -3,7 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS, Field, Header, Layout, Stack
+from mrc_bmv2.embedded.codegen.layout import (
+    MAX_FIELD_BITS,
+    Field,
+    Header,
+    Layout,
+    Stack,
+    Union,
+    UnionStack,
+)
 from mrc_bmv2.embedded.codegen.source import (
     Json,
     Lines,
@@ -19,6 +27,7 @@ _BITWISE = {"|": "|", "^": "^"}
 _BOOLEAN = {op: op for op in ("==", "!=", "<", ">", "<=", ">=", "and", "or")}
 _CASTS = {op: op for op in ("two_comp_mod", "sat_cast", "usat_cast")}
 _HEADER_TYPES = ("header", "regular")
+_STACK_FIELDS = ("stack_field", "union_stack_field")
 _DEREFERENCES = ("dereference_header_stack", "dereference_stack")
 
 
@@ -79,19 +88,17 @@ class Expressions:
             return constant(int(bool(value)))
         if kind in ("runtime_data", "local"):
             return self._arguments[value]
-        if kind == "stack_field":
-            element = _last(self.layout.stacks[value[0]])
-            return _select(element, lambda header: _read(header.fields[value[1]]))
+        if kind in _STACK_FIELDS:
+            return _select(self.last(node), lambda header: _read(header.fields[value[-1]]))
         raise Unsupported(f"operands of type {kind!r}")
 
     def assign(self, node: Json, value: Value) -> Lines:
         node = _unwrap(node)
         if node.get("type") == "field":
             return [store(self.layout.field(node["value"]), value)]
-        if node.get("type") == "stack_field":
-            stack, name = node["value"]
-            element = _last(self.layout.stacks[stack])
-            return _for_element(element, lambda header: [store(header.fields[name], value)])
+        if node.get("type") in _STACK_FIELDS:
+            name = node["value"][-1]
+            return _for_element(self.last(node), lambda header: [store(header.fields[name], value)])
         if node.get("op") == "access_field":
             return self.for_header(node["left"], lambda h: [store(_nth(h, node["right"]), value)])
         raise Unsupported(f"assignment to {node.get('type') or node.get('op')!r}")
@@ -99,21 +106,42 @@ class Expressions:
     def for_header(self, node: Json, emit: Callable[[Header], Lines]) -> Lines:
         return _for_element(self._element(node), emit)
 
-    def stack(self, node: Json) -> Stack:
-        return self.layout.stacks[_unwrap(node)["value"]]
+    def stack(self, node: Json) -> Stack | UnionStack:
+        node = _unwrap(node)
+        is_of_unions = node["type"] == "header_union_stack"
+        return (self.layout.union_stacks if is_of_unions else self.layout.stacks)[node["value"]]
+
+    def union(self, node: Json) -> Union:
+        node = _unwrap(node)
+        if "op" in node:
+            raise Unsupported("a stack of header unions with an index known only at run time")
+        return self.layout.unions[node["value"]]
+
+    def last(self, node: Json) -> Element:
+        """Returns the header that holds a field of `stack.last` or of `stack.last.member`."""
+        name, *member, _ = node["value"]
+        stacks, of_unions = self.layout.stacks, self.layout.union_stacks
+        stack = of_unions[name].member(member[0]) if member else stacks[name]
+        return Element(stack.elements, f"{stack.count} - 1")
 
     def _element(self, node: Json) -> Element:
         node = _unwrap(node)
         if node.get("type") in _HEADER_TYPES:
             return Element([self.layout.headers[node["value"]]], "0")
         if node.get("op") in _DEREFERENCES:
-            return Element(self.stack(node["left"]).elements, self.code(node["right"]))
+            stack = self.stack(node["left"])
+            if isinstance(stack, UnionStack):
+                raise Unsupported("a stack of header unions with an index known only at run time")
+            return Element(stack.elements, self.code(node["right"]))
         raise Unsupported(f"headers given as {node.get('type') or node.get('op')!r}")
 
     def _operation(self, op: str, left: Json, right: Json, node: Json) -> Value:
-        if op in ("==", "!=") and _is_header(left):
+        if op in ("==", "!=") and _is_header_or_union(left):
             equal = f"({self._contents(left)} == {self._contents(right)} != 0)"
             return Value(equal if op == "==" else f"(not {equal})", 1)
+        if op == "valid_union":
+            members = self.union(right).members.values()
+            return Value(f"({' | '.join(header.valid for header in members) or 0})", 1)
         if op == "access_field":
             return _select(self._element(left), lambda header: _read(_nth(header, node["right"])))
         if op == "valid":
@@ -159,10 +187,11 @@ class Expressions:
 
     def _contents(self, node: Json) -> str:
         """Reads a header's fields, or 0 if it is invalid: in BMv2 such a header equals no other."""
-        return _select(
-            self._element(node),
-            lambda h: Value(f"({as_tuple(f.bits for f in h.fields.values())} if {h.valid} else 0)"),
-        ).code
+        if _unwrap(node).get("type") != "header_union":
+            return _select(self._element(node), _fields_if_valid).code
+        members = enumerate(self.union(node).members.values())
+        cases = (f"({n}, {_fields_if_valid(h).code}) if {h.valid} else " for n, h in members)
+        return f"({''.join(cases)}0)"
 
 
 def _unwrap(node: Json) -> Json:
@@ -171,9 +200,9 @@ def _unwrap(node: Json) -> Json:
     return node
 
 
-def _is_header(node: Json) -> bool:
+def _is_header_or_union(node: Json) -> bool:
     node = _unwrap(node)
-    return node.get("type") in _HEADER_TYPES or node.get("op") in _DEREFERENCES
+    return node.get("type") in (*_HEADER_TYPES, "header_union") or node.get("op") in _DEREFERENCES
 
 
 def _unary(op: str, operand: Value) -> Value:
@@ -194,8 +223,8 @@ def _nth(header: Header, position: int) -> Field:
     return [*header.fields.values(), Field(header.valid, 1)][position]
 
 
-def _last(stack: Stack) -> Element:
-    return Element(stack.elements, f"{stack.count} - 1")
+def _fields_if_valid(header: Header) -> Value:
+    return Value(f"({as_tuple(f.bits for f in header.fields.values())} if {header.valid} else 0)")
 
 
 def _select(element: Element, read: Callable[[Header], Value]) -> Value:

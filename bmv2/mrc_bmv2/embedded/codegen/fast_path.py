@@ -26,15 +26,17 @@ from mrc_bmv2.embedded.codegen.layout import (
     egress_metadata,
     frame_lengths,
     initial_values,
+    report_digest,
 )
 from mrc_bmv2.embedded.codegen.parser import Parser, deparser, verify_checksums
 from mrc_bmv2.embedded.codegen.source import Lines, as_tuple, block, names_in
 
 # The stages pass these on besides a packet's own variables.
 #   at, exited  where ingress resumes after `classify`
+#   digest      the id of the digest that ingress has asked for, or 0
 #   head        the deparsed headers, or None once a field has changed
 #   others      the deparser's inputs that no stage after `classify` writes
-_CARRIED_VARIABLES = {"at", "exited", "head", "others"}
+_CARRIED_VARIABLES = {"at", "exited", "digest", "head", "others"}
 
 FLOW_CACHE_SIZE = 4096
 
@@ -76,6 +78,7 @@ def fast_path_functions(layout: Layout) -> Lines | None:
     stateful = {"now", "random", "log", clock, *layout.objects.values()}
     parse, verify, deparse = Parser(layout).lines(), verify_checksums(layout), deparser(layout)
     early, late = Control(layout, "ingress").split(stateful | {"frame"})
+    late += report_digest(layout)
     egress = Control(layout, "egress").lines()
     if (
         names_in(parse + early + late + egress) & {"clone", "reinject"}

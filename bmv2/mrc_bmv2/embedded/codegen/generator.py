@@ -8,6 +8,7 @@ from mrc_bmv2.embedded.codegen.layout import (
     egress_metadata,
     frame_lengths,
     initial_values,
+    report_digest,
 )
 from mrc_bmv2.embedded.codegen.parser import Parser, deparser, verify_checksums
 from mrc_bmv2.embedded.codegen.source import Lines, as_tuple, block
@@ -21,7 +22,7 @@ def generate(layout: Layout) -> str:
         functions = None
     lookups = (f"{table}_lookup = {table}.lookup" for table in layout.tables.values())
     objects = ", ".join([*layout.objects.values(), *layout.tables.values()])
-    heading = f"def build(random, drop_port, cache, undefined, log_drop, {objects})"
+    heading = f"def build(random, drop_port, cache, undefined, log_drop, learn, {objects})"
     return "\n".join(block(heading, [*lookups, *(functions or _general_functions(layout))]))
 
 
@@ -44,6 +45,7 @@ def _general_functions(layout: Layout) -> Lines:
         *parse,
         *verify_checksums(layout),
         *Control(layout, "ingress").lines(),
+        *report_digest(layout),
         f"return {state}",
     ]
     egress = [

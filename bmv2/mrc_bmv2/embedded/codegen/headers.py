@@ -27,7 +27,7 @@ def extract(header: Header) -> Lines:
             below -= field.width
             code = f"word >> {below}" if below else "word"
             lines.append(store_bits(field, Value(code, total - below)))
-    return [*lines, f"{header.valid} = 1"]
+    return [*lines, f"{header.valid} = 1", *header.invalidate_siblings]
 
 
 def emit(header: Header) -> str:
@@ -42,7 +42,10 @@ def emit(header: Header) -> str:
 
 
 def calculate(layout: Layout, name: str) -> Value:
-    calculation = layout.find("calculations", name)
+    return hash_of(layout, layout.find("calculations", name))
+
+
+def hash_of(layout: Layout, calculation: Json) -> Value:
     if calculation["algo"] not in HASHES:
         raise Unsupported(f"the hash algorithm {calculation['algo']!r}")
     inputs: Sequence[Json] = calculation["input"]

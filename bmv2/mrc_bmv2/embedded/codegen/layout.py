@@ -1,8 +1,16 @@
 """Assigns a variable to each header, field and stateful object, and emits their first values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, mask, padded
+from mrc_bmv2.embedded.codegen.source import (
+    Json,
+    Lines,
+    Unsupported,
+    as_tuple,
+    branches,
+    mask,
+    padded,
+)
 
 MAX_FIELD_BITS = 2**16
 NOT_TRUNCATED = 2**62
@@ -49,6 +57,12 @@ class Header:
     fields: dict[str, Field]
     is_metadata: bool
     max_bytes: int
+    siblings: tuple[str, ...] = ()  # These hold the validity of the other headers of its union.
+
+    @property
+    def invalidate_siblings(self) -> Lines:
+        """The code that must follow whatever makes this header valid."""
+        return [f"{valid} = 0" for valid in self.siblings]
 
     @property
     def fixed_bytes(self) -> int:
@@ -74,6 +88,25 @@ class Stack:
     elements: list[Header]
 
 
+@dataclass(frozen=True)
+class Union:
+    members: dict[str, Header]
+
+    @property
+    def variables(self) -> list[str]:
+        return [variable for header in self.members.values() for variable in header.variables]
+
+
+@dataclass(frozen=True)
+class UnionStack:
+    count: str
+    elements: list[Union]
+
+    def member(self, name: str) -> Stack:
+        """Views one member of every union as a stack of headers."""
+        return Stack(self.count, [union.members[name] for union in self.elements])
+
+
 class Layout:
     def __init__(self, program: Json) -> None:
         self.program = program
@@ -81,6 +114,12 @@ class Layout:
         self.headers = {
             header["name"]: _header(number, header, types[header["header_type"]])
             for number, header in enumerate(program["headers"])
+        }
+        unions = {union["id"]: self._union(union) for union in program.get("header_unions", [])}
+        self.unions = {u["name"]: unions[u["id"]] for u in program.get("header_unions", [])}
+        self.union_stacks = {
+            stack["name"]: UnionStack(f"u{number}", [unions[i] for i in stack["header_union_ids"]])
+            for number, stack in enumerate(program.get("header_union_stacks", []))
         }
         by_id = {header["id"]: self.headers[header["name"]] for header in program["headers"]}
         self.stacks = {
@@ -103,6 +142,7 @@ class Layout:
         self.metadata = [v for header in headers if header.is_metadata for v in header.variables]
         self.parsed = [v for header in headers if not header.is_metadata for v in header.variables]
         self.parsed += [stack.count for stack in self.stacks.values()]
+        self.parsed += [stack.count for stack in self.union_stacks.values()]
         self.state = [*PACKET_VARIABLES, *self.metadata, *self.parsed]
 
     def field(self, reference: list[str]) -> Field:
@@ -125,6 +165,19 @@ class Layout:
 
     def error(self, name: str) -> int:
         return int(dict(self.program["errors"])[name])
+
+    def _union(self, union: Json) -> Union:
+        """Also tells each of the union's headers which others it excludes."""
+        names_by_id = {header["id"]: header["name"] for header in self.program["headers"]}
+        names = [names_by_id[header_id] for header_id in union["header_ids"]]
+        if any(self.headers[name].is_metadata for name in names):
+            raise Unsupported(f"metadata in a header union ({union['name']})")
+        for name in names:
+            siblings = tuple(self.headers[other].valid for other in names if other != name)
+            self.headers[name] = replace(self.headers[name], siblings=siblings)
+        members = self.find("header_union_types", union["union_type"])["headers"]
+        pairs = zip(members, names, strict=True)
+        return Union({member: self.headers[name] for (member, _), name in pairs})
 
 
 def _header(number: int, header: Json, kind: Json) -> Header:
@@ -151,7 +204,7 @@ def _header(number: int, header: Json, kind: Json) -> Header:
 def initial_values(layout: Layout) -> Lines:
     varbits = [header.varbit.variable for header in layout.headers.values() if header.varbit]
     return [
-        " = ".join([*layout.metadata, *layout.parsed, "offset", "peeked", "0"]),
+        " = ".join([*layout.metadata, *layout.parsed, "offset", "peeked", "digest", "0"]),
         *(f"{variable} = b''" for variable in varbits),
         "in_port = port",
         "clone = reinject = None",
@@ -161,6 +214,20 @@ def initial_values(layout: Layout) -> Lines:
 
 def frame_lengths(layout: Layout) -> Lines:
     return [f"received = length = {layout.standard('packet_length')} = len(frame)"]
+
+
+def report_digest(layout: Layout) -> Lines:
+    """As in BMv2, only a packet's last digest counts, and its fields are read as ingress ends."""
+    cases = []
+    for digest in layout.program.get("learn_lists", []):
+        if any(element["type"] != "field" for element in digest["elements"]):
+            raise Unsupported(f"a digest of anything but fields ({digest['name']})")
+        fields = [layout.field(element["value"]) for element in digest["elements"]]
+        if not all(field.width for field in fields):
+            raise Unsupported(f"a variable-length field in a digest ({digest['name']})")
+        number, sample = int(digest["id"]), as_tuple(field.bits for field in fields)
+        cases.append((f"digest == {number}", [f"learn({number}, {sample})"]))
+    return branches(cases)
 
 
 def egress_metadata(layout: Layout) -> Lines:

@@ -68,9 +68,13 @@ class Parser:
                 checks += self._reject(f"{size} > {header.max_bytes}", "HeaderTooShort")
             return checks + headers.extract(header)
 
-        if target["type"] != "stack":
+        if target["type"] == "union_stack":
+            name, member = target["value"]
+            stack = self._layout.union_stacks[name].member(member)
+        elif target["type"] == "stack":
+            stack = self._layout.stacks[target["value"]]
+        else:
             return self._scope.for_header(target, extract)
-        stack = self._scope.stack(target)
         return [
             *self._reject(f"{stack.count} == {len(stack.elements)}", "StackOutOfBounds"),
             *branches((f"{stack.count} == {n}", extract(h)) for n, h in enumerate(stack.elements)),
@@ -106,11 +110,10 @@ class Parser:
                 start, width = map(int, part["value"])
                 value = _lookahead(start, width).code
             else:
-                owner, name = part["value"]
-                stack = self._layout.stacks[owner] if part["type"] == "stack_field" else None
-                field = (
-                    stack.elements[0].fields[name] if stack else self._layout.field(part["value"])
-                )
+                if part["type"] == "field":
+                    field = self._layout.field(part["value"])
+                else:
+                    field = self._scope.last(part).headers[0].fields[part["value"][-1]]
                 width = field.width
                 value = self._scope.code(part) + (f" & {mask(width)}" if field.signed else "")
             key = f"({key}) << {padded(width)} | ({value})" if key else value

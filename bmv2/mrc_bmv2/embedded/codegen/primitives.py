@@ -1,10 +1,11 @@
 """Translates the statements inside actions, each as BMv2's simple_switch carries it out."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from mrc_bmv2.embedded.codegen.expressions import Expressions, Value
 from mrc_bmv2.embedded.codegen.headers import calculate
-from mrc_bmv2.embedded.codegen.layout import Header
+from mrc_bmv2.embedded.codegen.layout import Header, Union
 from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, block, hexstr, mask
 
 _Emitter = Callable[..., Lines]
@@ -74,9 +75,8 @@ def _add_header(scope: Expressions, node: Json) -> Lines:
         zeros = [f"{field.variable} = 0" for field in header.fields.values() if field.width]
         if varbit := header.varbit:
             zeros.append(f"{varbit.variable} = bytes(len({varbit.variable}))")
-        return block(
-            f"if not {header.valid}", [*zeros, f"{header.valid} = 1", f"length += {header.size}"]
-        )
+        valid = [f"{header.valid} = 1", *header.invalidate_siblings]
+        return block(f"if not {header.valid}", [*zeros, *valid, f"length += {header.size}"])
 
     return scope.for_header(node, add)
 
@@ -93,7 +93,12 @@ def _assign_header(scope: Expressions, target: Json, source: Json) -> Lines:
     return scope.for_header(target, lambda to: scope.for_header(source, lambda of: _copy(to, of)))
 
 
-@_primitive("assign_header_stack")
+@_primitive("assign_union")
+def _assign_union(scope: Expressions, target: Json, source: Json) -> Lines:
+    return _copy(scope.union(target), scope.union(source))
+
+
+@_primitive("assign_header_stack", "assign_union_stack")
 def _assign_stack(scope: Expressions, target: Json, source: Json) -> Lines:
     to, of = scope.stack(target), scope.stack(source)
     pairs = zip(to.elements, of.elements, strict=True)
@@ -163,6 +168,11 @@ def _reinject(scope: Expressions, field_list: Json) -> Lines:
     return [f"reinject = {_field_list(field_list)}"]
 
 
+@_primitive("generate_digest")
+def _digest(scope: Expressions, receiver: Json, field_list: Json) -> Lines:
+    return [f"digest = {_field_list(field_list)}"]
+
+
 @_primitive("log_msg")
 def _log(scope: Expressions, text: Json, values: Json | None = None) -> Lines:
     scope.layout.messages.append(str(text["value"]))
@@ -184,16 +194,27 @@ def _cell(
     return cell, lambda use: [find, *block(f"if index < {size}", use)]
 
 
-def _copy(target: Header, source: Header) -> Lines:
+def _copy(target: Any, source: Any) -> Lines:
+    """Copies a header to a header, or a union to a union."""
+    if isinstance(target, Union):
+        members = zip(target.members.values(), source.members.values(), strict=True)
+        return [line for pair in members for line in _copy(*pair)]
     pairs = zip(target.fields.values(), source.fields.values(), strict=True)
     copies = block(f"if {source.valid}", [f"{to.variable} = {of.variable}" for to, of in pairs])
-    return copies if target.is_metadata else [*copies, f"{target.valid} = {source.valid}"]
+    if target.is_metadata:
+        return copies
+    siblings = block(f"if {target.valid}", target.invalidate_siblings) if target.siblings else []
+    return [*copies, f"{target.valid} = {source.valid}", *siblings]
 
 
-def _shift(elements: list[Header], by: int) -> Lines:
-    """Moves each element `by` places towards the first, by swaps as BMv2 does."""
+def _shift(elements: Sequence[Header | Union], by: int) -> Lines:
+    """Moves each element `by` places towards the first, by swaps as BMv2 does.
+
+    BMv2 then invalidates the headers at the far end, but leaves unions as the swaps left them.
+    """
     lines = []
     for near, far in zip(elements, elements[by:], strict=False):
         one, other = near.variables, far.variables
         lines.append(f"{as_tuple(one + other)} = {as_tuple(other + one)}")
-    return lines + [f"{header.valid} = 0" for header in elements[max(0, len(elements) - by) :]]
+    vacated = elements[max(0, len(elements) - by) :]
+    return lines + [f"{header.valid} = 0" for header in vacated if isinstance(header, Header)]
