@@ -6,7 +6,7 @@ Random bytes would never pass for a connected QP's packet, so an input is a list
 import struct
 from collections import defaultdict
 
-from mrc_lab.packets.envelope import compute_icrc
+from mrc_lab.packets.icrc import compute_icrc
 from tests.host.harness import marked, trimmed
 
 # Which frame, what befalls it, where in it, and a value.
