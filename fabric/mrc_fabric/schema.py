@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -119,7 +120,9 @@ class Section(BaseModel):
     text with a unit, or plain numbers: bits a second, seconds, bytes, and fractions of one.
     """
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, populate_by_name=True
+    )
 
     def __init__(self, /, **values: Any) -> None:
         with _explained():
@@ -180,6 +183,14 @@ class Section(BaseModel):
                 raise KeyProblem(f"missing; required here: {', '.join(required)}", key)
         # A heading whose lines are all commented out is as good as left out.
         return {k: v for k, v in data.items() if v is not None or not _is_heading(fields[k])}
+
+
+def checked(name: str, kind: Any, value: object) -> Any:
+    """A function's argument, read as a section reads a value of this kind."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise InvalidValue(f"{name}: {explain(error)[1]}") from None
 
 
 @functools.cache

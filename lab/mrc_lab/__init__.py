@@ -1,29 +1,59 @@
-"""Labs, scenarios and the `mrc` command. Only the names in `__all__` are public."""
+"""Labs, simulations, scenarios and the `mrc` command. Only the names in `__all__` are public."""
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mrc_lab.engines.realtime.lab import Lab
-    from mrc_lab.engines.run import run_scenario
-    from mrc_lab.scenario.faults import Fault
-    from mrc_lab.scenario.model import Scenario, load_scenario
+    from mrc_lab.engines.realtime.load import Load
+    from mrc_lab.engines.running import Counters
+    from mrc_lab.ops.deny import DenyEntry
+    from mrc_lab.ops.health import Finding, Health, PathState, PeerPaths
+    from mrc_lab.ops.lab import Lab, Status, SwitchEndpoint
+    from mrc_lab.ops.perf import Bandwidth, Latency
+    from mrc_lab.ops.run import run_scenario
+    from mrc_lab.ops.send import SendResult
+    from mrc_lab.ops.simulation import Simulation
+    from mrc_lab.ops.trace import Hop, Journey, Trace
+    from mrc_lab.ops.trim import TrimResult
+    from mrc_lab.scenario.faults import Fault, Flaps
+    from mrc_lab.scenario.model import Scenario, Traffic, Workload, load_scenario
     from mrc_lab.scenario.overrides import load_with
-    from mrc_lab.scenario.results import CollectiveResult, FlowResult, Result
+    from mrc_lab.scenario.results import CollectiveResult, FaultResult, FlowResult, Result
     from mrc_lab.studies.sweep import Sweep, vary
     from mrc_lab.studies.sweep_results import Run, Spread, Variant
 
 __all__ = [
+    "Bandwidth",
     "CollectiveResult",
+    "Counters",
+    "DenyEntry",
     "Fault",
+    "FaultResult",
+    "Finding",
+    "Flaps",
     "FlowResult",
+    "Health",
+    "Hop",
+    "Journey",
     "Lab",
+    "Latency",
+    "Load",
+    "PathState",
+    "PeerPaths",
     "Result",
     "Run",
     "Scenario",
+    "SendResult",
+    "Simulation",
     "Spread",
+    "Status",
     "Sweep",
+    "SwitchEndpoint",
+    "Trace",
+    "Traffic",
+    "TrimResult",
     "Variant",
+    "Workload",
     "load_scenario",
     "load_with",
     "run_scenario",
@@ -31,25 +61,29 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CollectiveResult": "scenario.results",
-    "Fault": "scenario.faults",
-    "FlowResult": "scenario.results",
-    "Lab": "engines.realtime.lab",
-    "Result": "scenario.results",
-    "Run": "studies.sweep_results",
-    "Scenario": "scenario.model",
-    "Spread": "studies.sweep_results",
-    "Sweep": "studies.sweep",
-    "Variant": "studies.sweep_results",
-    "load_scenario": "scenario.model",
-    "load_with": "scenario.overrides",
-    "run_scenario": "engines.run",
-    "vary": "studies.sweep",
+    "engines.realtime.load": ["Load"],
+    "engines.running": ["Counters"],
+    "ops.deny": ["DenyEntry"],
+    "ops.health": ["Finding", "Health", "PathState", "PeerPaths"],
+    "ops.lab": ["Lab", "Status", "SwitchEndpoint"],
+    "ops.perf": ["Bandwidth", "Latency"],
+    "ops.run": ["run_scenario"],
+    "ops.send": ["SendResult"],
+    "ops.simulation": ["Simulation"],
+    "ops.trace": ["Hop", "Journey", "Trace"],
+    "ops.trim": ["TrimResult"],
+    "scenario.faults": ["Fault", "Flaps"],
+    "scenario.model": ["Scenario", "Traffic", "Workload", "load_scenario"],
+    "scenario.overrides": ["load_with"],
+    "scenario.results": ["CollectiveResult", "FaultResult", "FlowResult", "Result"],
+    "studies.sweep": ["Sweep", "vary"],
+    "studies.sweep_results": ["Run", "Spread", "Variant"],
 }
 
 
 def __getattr__(name: str) -> object:
     """Imports on first use, which keeps `mrc --help` quick and Linux-only modules out of `sim`."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -86,6 +86,15 @@ def test_the_python_runs(name, tmp_path):
     Reader(tmp_path).follow("python example.py")
 
 
+def test_the_python_page_runs(tmp_path):
+    """Its blocks are one module: pytest runs the scripts as it imports it, and then the tests."""
+    require_engine("embedded")
+    texts = (text for _, text in blocks(ROOT / "docs" / "python.md", "python"))
+    (tmp_path / "test_page.py").write_text("\n".join(texts))
+    done = Reader(tmp_path).type("python -m pytest -p mrc_lab.pytest_plugin test_page.py")
+    assert done.returncode == 0 and "2 passed" in done.stdout, done.stdout
+
+
 def test_a_command_that_fails_is_noticed(tmp_path):
     with pytest.raises(AssertionError, match="no-such"):
         Reader(tmp_path).follow("mrc run no-such.yaml | cat")

@@ -40,6 +40,11 @@ def test_a_bundled_example_runs(mrc, installed, tmp_path):
     assert '"ok": true' in mrc("run", example, "--engine", "sim", "--json", **installed).stdout
 
 
+def test_pytest_finds_the_fixtures(installed):
+    command = [sys.executable, "-m", "pytest", "--markers"]
+    assert "pytest.mark.mrc(" in subprocess.check_output(command, text=True, **installed)
+
+
 def test_compose_lays_out_a_source_that_builds_the_same_wheel(mrc, installed, wheel, tmp_path):
     for _ in range(2):
         mrc("compose", "--out", "lab", **installed)

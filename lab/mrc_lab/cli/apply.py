@@ -1,15 +1,9 @@
 """`mrc apply`: restores the switches' tables."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson, LabName, attach
-
-if TYPE_CHECKING:
-    pass
-
 
 commands = typer.Typer()
 

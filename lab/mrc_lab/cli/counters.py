@@ -16,7 +16,7 @@ from mrc_lab.cli.options import AsJson, LabName, attach
 if TYPE_CHECKING:
     from mrc_controller.counters import SwitchCounters
     from mrc_fabric import Fabric
-    from mrc_lab import Lab
+    from mrc_lab import Counters
 
 commands = typer.Typer()
 
@@ -39,47 +39,30 @@ def counters(
     as_json: AsJson = False,
 ) -> None:
     """Show the switches' P4 counters."""
+    lab = attach(name)
 
-    raise typer.Exit(
-        0
-        if _show_counters(attach(name), switches or [], interval if watch else None, as_json)
-        else 1
-    )
-
-
-def _show_counters(lab: "Lab", chosen: list[str], interval: float | None, as_json: bool) -> bool:
-    """Returns whether every switch could be read. With an interval, runs until Ctrl-C."""
-
-    switches = [
-        lab.fabric.topology.find_switch(name) for name in chosen
-    ] or lab.fabric.topology.switches
-
-    def show() -> bool:
-        outcome = lab.request(
-            "controller", "counters", switches=[s.name for s in switches], others=True
-        )
-        reading = {"switches": outcome["results"], "problems": outcome["problems"]}
+    def show() -> "Counters":
+        found = lab.counters(switches or None, others=True)
         if not as_json:
-            if interval:
+            if watch:
                 print(f"{_CLEAR_SCREEN if sys.stdout.isatty() else ''}{time.strftime('%X')}")
-            _print_counters(lab.fabric, reading["switches"], by_queue=bool(chosen))
-        elif interval:
-            print(json.dumps({"time": time.time(), **reading}))
+            _print_counters(lab.fabric, found.switches, by_queue=bool(switches))
+        elif watch:
+            print(json.dumps({"time": time.time(), **found._asdict()}))
         else:
-            output.print_json(reading)
+            output.print_json(found._asdict())
         sys.stdout.flush()
-        for problem in reading["problems"].values():
+        for problem in found.problems.values():
             output.notice(f"mrc: {problem}")
-        return not reading["problems"]
+        return found
 
-    if interval is None:
-        return show()
+    if not watch:
+        raise typer.Exit(1 if show().problems else 0)
     with suppress(KeyboardInterrupt):
         while True:
             next_at = time.monotonic() + interval
             show()
             time.sleep(max(0, next_at - time.monotonic()))
-    return True
 
 
 def _print_counters(fabric: "Fabric", switches: _Switches, *, by_queue: bool) -> None:
@@ -121,7 +104,6 @@ def _figures(switches: _Switches) -> list[int]:
 
 
 def _queue_rows(fabric: "Fabric", switches: _Switches) -> Iterator[tuple[object, ...]]:
-
     for name, counters in switches.items():
         ports = fabric.topology.ports(fabric.topology.find_switch(name))
         neighbors = {port.number: port.neighbor.node for port in ports}

@@ -14,11 +14,10 @@ from mrc_lab.cli.options import P4, AsJson, Engine, attach
 
 if TYPE_CHECKING:
     from mrc_fabric import Fabric
-    from mrc_lab.engines.run import Runner
+    from mrc_lab import Lab, Result, Scenario
     from mrc_lab.ops.demo import DemoFile
-    from mrc_lab.scenario.model import Scenario
-    from mrc_lab.scenario.results import Result
-    from mrc_lab.workloads import payloads
+    from mrc_lab.ops.testbed import Testbed
+    from mrc_lab.workloads.payloads import Filler
 
 commands = typer.Typer()
 
@@ -41,12 +40,12 @@ def demo(
     from mrc_lab.ops.demo import DemoFile, incast_and_cut, spray
 
     say: _Say = output.notice if as_json else partial(print, flush=True)
-    opened = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
     payload = DemoFile(file)
     size = len(payload.content)
-    with opened as (fabric, run):
-        sprayed = _spray(run, spray(fabric), say)
-        carried = _incast_and_cut(run, incast_and_cut(fabric, size), payload, say)
+    opened = _new_fabric(engine, p4, say) if name is None else _running_lab(name, engine, p4, say)
+    with opened as lab:
+        sprayed = _spray(lab, spray(lab.fabric), say)
+        carried = _incast_and_cut(lab, incast_and_cut(lab.fabric, size), payload, say)
 
     arrived = carried.flows[0].sha256
     ok = sprayed.ok and carried.ok and arrived == payload.sha256
@@ -56,42 +55,33 @@ def demo(
             say(f"   the flow from {flow.source} failed: {flow.error or 'its bytes differ'}")
     say("\nThe file arrived intact, byte for byte." if ok else "\nThe demo FAILED.")
     if as_json:
-        about = {
-            "bytes": len(payload.content),
-            "sha256": payload.sha256,
-            "received_sha256": arrived,
-        }
+        about = {"bytes": size, "sha256": payload.sha256, "received_sha256": arrived}
         runs = {"spray": sprayed.to_json(), "incast_and_cut": carried.to_json()}
         output.print_json({"engine": carried.engine, "ok": ok, "file": about, **runs})
     raise typer.Exit(0 if ok else 1)
 
 
 @contextmanager
-def _new_fabric(engine: str, p4: Path | None, say: _Say) -> "Iterator[tuple[Fabric, Runner]]":
+def _new_fabric(engine: str, p4: Path | None, say: _Say) -> "Iterator[Testbed]":
     from mrc_fabric.units import format_duration
     from mrc_lab.engines.choice import choose_engine
-    from mrc_lab.engines.run import open_runner
     from mrc_lab.ops.demo import DEFAULT_FABRIC
+    from mrc_lab.ops.run import open_testbed
 
     fabric = DEFAULT_FABRIC
     choice = choose_engine(engine, fabric)
     output.announce(choice)
     _introduce(fabric, say)
     started = time.monotonic()
-    with open_runner(fabric, choice.engine, p4) as run:
+    with open_testbed(fabric, choice.engine, p4) as lab:
         say(f"   up in {format_duration(time.monotonic() - started)}")
-        yield fabric, run
+        yield lab
 
 
-@contextmanager
-def _running_lab(
-    name: str, engine: str, p4: Path | None, say: _Say
-) -> "Iterator[tuple[Fabric, Runner]]":
+def _running_lab(name: str, engine: str, p4: Path | None, say: _Say) -> "Lab":
     from mrc_fabric import InputError
 
     lab = attach(name)
-    from mrc_lab.engines.realtime.runner import run_on_lab
-
     if p4 or engine not in ("auto", lab.engine):
         raise InputError(f"the lab named {name} is up, and --engine and --p4 cannot change it")
     if not (spec := lab.fabric.transport_spec).trims:
@@ -100,7 +90,7 @@ def _running_lab(
         )
     output.notice(f"engine: {lab.engine} (the lab named {name} is up)")
     _introduce(lab.fabric, say)
-    yield lab.fabric, partial(run_on_lab, lab)
+    return lab
 
 
 def _introduce(fabric: "Fabric", say: _Say) -> None:
@@ -112,16 +102,15 @@ def _introduce(fabric: "Fabric", say: _Say) -> None:
     )
 
 
-def _spray(run: "Runner", scenario: "Scenario", say: _Say) -> "Result":
+def _spray(lab: "Testbed", scenario: "Scenario", say: _Say) -> "Result":
     from mrc_fabric.units import format_rate, format_size
-    from mrc_lab.workloads import payloads
 
     fabric, traffic = scenario.fabric, scenario.traffic[0]
     say(
         f"\n2. Spraying: {traffic.senders[0]} writes {format_size(traffic.size)} to {traffic.to}, "
         "each packet by another path"
     )
-    result = _run_step(run, scenario, payloads.seeded(0))
+    result = _run_step(lab, scenario)
     flow, capacity = result.flows[0], format_rate(fabric.planes * fabric.link_rate)
     say(f"   {format_rate(flow.goodput_bps)} of {capacity}, over {flow.paths_used} paths")
     say(f"   packets by plane: {' '.join(map(str, flow.packets_by_plane))}")
@@ -129,7 +118,7 @@ def _spray(run: "Runner", scenario: "Scenario", say: _Say) -> "Result":
 
 
 def _incast_and_cut(
-    run: "Runner", scenario: "Scenario", payload: "DemoFile", say: _Say
+    lab: "Testbed", scenario: "Scenario", payload: "DemoFile", say: _Say
 ) -> "Result":
     from mrc_fabric.units import format_duration, format_rate, format_size
 
@@ -139,7 +128,7 @@ def _incast_and_cut(
         f"({format_size(traffic.size)}) to {traffic.to},\n   {len(scenario.flows) - 1} more hosts "
         f"send there too, and at {format_duration(fault.at)}: {fault}"
     )
-    result = _run_step(run, scenario, payload.fill)
+    result = _run_step(lab, scenario, payload.fill)
     trims = sum(flow.trims for flow in result.flows)
     others = sum(flow.retransmits for flow in result.flows) - trims
     total, counts = sum(flow.bytes for flow in result.flows), result.switches
@@ -151,8 +140,6 @@ def _incast_and_cut(
     return result
 
 
-def _run_step(run: "Runner", scenario: "Scenario", fill: "payloads.Filler") -> "Result":
-    from mrc_lab.workloads.experiment import RunOptions
-
+def _run_step(lab: "Testbed", scenario: "Scenario", fill: "Filler | None" = None) -> "Result":
     with output.progress("   delivered", sum(flow.size for flow in scenario.flows)) as report:
-        return run(scenario, RunOptions(fill, report))
+        return lab.run(scenario, fill=fill, on_progress=report)

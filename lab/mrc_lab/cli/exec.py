@@ -3,15 +3,11 @@
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from mrc_lab.cli.options import LabName, attach
-
-if TYPE_CHECKING:
-    pass
-
 
 commands = typer.Typer()
 

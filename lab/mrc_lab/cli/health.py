@@ -1,21 +1,17 @@
 """`mrc health` and `mrc paths`: what the hosts know of the fabric."""
 
-import time
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mrc_lab.cli import output
-from mrc_lab.cli.options import AsJson, LabName, attach
+from mrc_lab.cli.options import AsJson, LabName, as_options, attach
 
 if TYPE_CHECKING:
     from mrc_lab.ops.health import Health
 
 
 commands = typer.Typer()
-
-_POLL_SECONDS = 0.2
 
 
 @commands.command()
@@ -31,12 +27,10 @@ def health(
 ) -> None:
     """Probe every link, and name what has failed or is lossy."""
     lab = attach(name)
-    from mrc_lab.ops.health import check_health
-
     if not (recent or as_json):
         output.notice("probing every link...")
-    pause = partial(time.sleep, _POLL_SECONDS)
-    found = check_health(lab.fabric, lab.request, pause, None if recent else probes)
+    with as_options("probes"):
+        found = lab.health(probes, recent=recent)
     if as_json:
         output.print_json(found.to_json())
     else:
@@ -54,27 +48,24 @@ def paths(
     as_json: AsJson = False,
 ) -> None:
     """Show each EV's route, state and counts."""
-    lab = attach(name)
-    from mrc_lab.ops.health import read_paths
-
-    pairs = read_paths(lab.fabric, lab.request, source, target)
+    pairs = attach(name).paths(source, target)
     if as_json:
-        output.print_json(pairs)
+        output.print_json([pair.to_json() for pair in pairs])
     elif not pairs:
         print("nothing has been sent yet; `mrc paths SRC DST` shows any pair's paths")
     else:
         counts = "sent", "marked", "trimmed", "lost"
         rows = (
             (
-                pair["from"],
-                pair["to"],
-                f"{path['ev']:#010x}",
-                " > ".join(path["route"]),
-                path["state"] + "".join(f", {role}" for role in ("spare", "reverse") if path[role]),
-                *(path[count] for count in counts),
+                pair.source,
+                pair.target,
+                f"{path.ev:#010x}",
+                " > ".join(path.route),
+                path.state + ", spare" * path.spare + ", reverse" * path.reverse,
+                *(getattr(path, count) for count in counts),
             )
             for pair in pairs
-            for path in pair["paths"]
+            for path in pair.paths
         )
         output.print_table(("from", "to", "EV", "route", "state", *counts), rows, labels=5)
 

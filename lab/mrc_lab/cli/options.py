@@ -1,6 +1,8 @@
 """Options that several commands share, and the lab that `--name` leads to."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,6 +37,17 @@ def attach(name: str) -> "Lab":
     from mrc_lab import Lab
 
     return Lab.attach(name)
+
+
+@contextmanager
+def as_options(*names: str) -> Iterator[None]:
+    """Words an error about one of these Python arguments as one about its option."""
+    from mrc_fabric import InputError
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"--{error}") if str(error).split(":")[0] in names else error from None
 
 
 def require_linux() -> None:

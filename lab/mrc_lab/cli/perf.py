@@ -1,6 +1,7 @@
 """`mrc perf`: perftest's two write tests, with its flags and columns."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,17 +10,13 @@ from mrc_lab.cli import output
 from mrc_lab.cli.options import LabName, attach
 
 if TYPE_CHECKING:
-    from mrc_lab.ops.perf import Limit
-
+    from mrc_lab import Latency
 
 commands = typer.Typer()
 perf = typer.Typer(help="Measure bandwidth or latency between two hosts.", no_args_is_help=True)
 commands.add_typer(perf, name="perf")
 
-_LARGEST = 2**27
 _EVERY_SIZE = [2**power for power in range(1, 24)]
-_DEFAULT_SECONDS = 3  # perftest's counts alone would take minutes at a lab's rates.
-
 
 _Source = Annotated[str, typer.Argument(metavar="SRC")]
 _Target = Annotated[str, typer.Argument(metavar="DST")]
@@ -60,20 +57,13 @@ def bw(
 ) -> None:
     """Write bandwidth, as ib_write_bw."""
     lab = attach(name)
-    from mrc_lab.ops.perf import Bandwidth, default_depth, measure_bandwidth
-
-    sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 5000)
-
-    def measure(size: int) -> Bandwidth:
-        with lab.device(source) as one, lab.device(target) as other:
-            directions = [(one, other), (other, one)][: 1 + both_ways]
-            posted = depth or default_depth(lab.fabric, size, qps)
-            return measure_bandwidth(
-                directions, size, limit, depth=posted, qps=qps, immediate=immediate
-            )
-
+    measure = partial(lab.bandwidth, source, target, iterations=iterations, duration=duration)
+    rows = (
+        measure(size=one, depth=depth, qps=qps, bidirectional=both_ways, immediate=immediate)
+        for one in _sizes(size, every_size)
+    )
     if as_json:
-        output.print_json([measure(size)._asdict() for size in sizes])
+        output.print_json([row._asdict() for row in rows])
         return
     unit, bits, places = ("Gb/sec", 1e9, 4) if gbits else ("MiB/sec", 8 * 2**20, 2)
     _print_rows(
@@ -86,7 +76,7 @@ def bw(
                 f"{row.average_bps / bits:.{places}f}",
                 f"{row.messages_per_second / 1e6:.6f}",
             )
-            for row in map(measure, sizes)
+            for row in rows
         ),
     )
 
@@ -110,51 +100,31 @@ def lat(
 ) -> None:
     """Write latency, as ib_write_lat: half the round trip of a ping-pong."""
     lab = attach(name)
-    from mrc_lab.ops.perf import Latency, measure_latency
 
-    sizes, limit = _sizes(size, every_size), _limit(iterations, duration, 1000)
-
-    def measure(size: int) -> Latency:
-        with lab.device(source) as one, lab.device(target) as other:
-            row = measure_latency(one, other, size, limit)
+    def measure(size: int) -> "Latency":
+        row = lab.latency(source, target, size=size, iterations=iterations, duration=duration)
         if (histogram or unsorted) and not as_json:
             print("#, usec")
             for number, sample in enumerate(row.samples if unsorted else sorted(row.samples), 1):
                 print(f"{number}, {sample * 1e6:.2f}")
         return row
 
+    rows = map(measure, _sizes(size, every_size))
     if as_json:
-        output.print_json([measure(size)._asdict() for size in sizes])
+        output.print_json([row._asdict() for row in rows])
         return
     times = "t_min", "t_max", "t_typical", "t_avg", "t_stdev", "99% percentile", "99.9% percentile"
     _print_rows(
         ("#bytes", "#iterations", *(f"{time}[usec]" for time in times)),
-        ((*row[:2], *(f"{time * 1e6:.2f}" for time in row[2:9])) for row in map(measure, sizes)),
+        ((*row[:2], *(f"{time * 1e6:.2f}" for time in row[2:9])) for row in rows),
     )
 
 
 def _sizes(text: str, every_size: bool) -> list[int]:
-    from mrc_fabric import InputError
-    from mrc_fabric.units import format_size, parse_size
+    from mrc_fabric.schema import checked
+    from mrc_lab.ops.perf import MessageSize
 
-    try:
-        size = parse_size(text)
-    except ValueError as error:
-        raise InputError(f"--size: {error}") from None
-    if not 1 <= size <= _LARGEST:
-        raise InputError(f"--size: expected 1 byte to {format_size(_LARGEST)}, found {text}")
-    return _EVERY_SIZE if every_size else [size]
-
-
-def _limit(iterations: int | None, duration: int | None, usual_iterations: int) -> "Limit":
-    from mrc_fabric import InputError
-    from mrc_lab.ops.perf import Limit
-
-    if iterations and duration:
-        raise InputError("give -n or -D, but not both")
-    if iterations:
-        return Limit(iterations=iterations)
-    return Limit(seconds=duration) if duration else Limit(usual_iterations, _DEFAULT_SECONDS)
+    return _EVERY_SIZE if every_size else [checked("--size", MessageSize, text)]
 
 
 def _print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

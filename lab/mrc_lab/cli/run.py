@@ -56,8 +56,9 @@ def run(
             on_progress=show,
             timeline=bool(report),
         )
-    for note in result.notes[len(choice.notes) :]:
-        output.notice(f"note: {note}")
+    for note in result.notes:
+        if note not in choice.notes:
+            output.notice(f"note: {note}")
     if as_json:
         output.print_json(result.to_json())
     else:

@@ -1,16 +1,12 @@
 """`mrc send`: carries a file between two hosts."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson, LabName, attach
-
-if TYPE_CHECKING:
-    pass
-
 
 commands = typer.Typer()
 
@@ -27,31 +23,15 @@ def send(
     """Carry a file from one host to another."""
     lab = attach(name)
     from mrc_fabric.units import format_duration, format_rate, format_size
-    from mrc_lab.ops.send import send_file
 
-    size = file.stat().st_size if file.is_file() else None
-    with (
-        lab.device(source) as sender,
-        lab.device(target) as receiver,
-        output.progress("delivered", size) as report,
-    ):
-        sent = send_file(sender, receiver, file, out, report)
-    goodput = 8 * sent.bytes / sent.seconds
+    with output.progress("delivered", file.stat().st_size if file.is_file() else None) as report:
+        sent = lab.send(source, target, file, out, on_progress=report)
     if as_json:
-        about = {
-            "from": source,
-            "to": target,
-            "out": str(sent.out),
-            "bytes": sent.bytes,
-            "sha256": sent.sha256,
-        }
-        output.print_json(
-            about | {"seconds": sent.seconds, "goodput_bps": goodput} | vars(sent.stats)
-        )
+        output.print_json(sent.to_json())
     else:
         print(
             f"{format_size(sent.bytes)} from {source} to {target} in "
-            f"{format_duration(sent.seconds)} ({format_rate(goodput)}); paths used: "
+            f"{format_duration(sent.seconds)} ({format_rate(sent.goodput_bps)}); paths used: "
             f"{sent.stats.paths_used}, packets resent: {sent.stats.retransmits}\n"
             f"sha256 {sent.sha256}  {output.printable(str(sent.out))}"
         )

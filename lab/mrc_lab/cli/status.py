@@ -10,8 +10,7 @@ from mrc_lab.cli.options import AsJson, LabName, attach
 if TYPE_CHECKING:
     from mrc_fabric import Fabric, Timing
     from mrc_fabric.timing import Depths
-    from mrc_lab.engines.realtime.load import Load
-
+    from mrc_lab import Load
 
 commands = typer.Typer()
 
@@ -19,56 +18,21 @@ commands = typer.Typer()
 @commands.command()
 def status(name: LabName = "default", as_json: AsJson = False) -> None:
     """Show whether a lab is well, and the values in force."""
-    lab = attach(name)
-    from mrc_fabric import Timing
-    from mrc_lab.engines.folder import switch_options
-
-    fabric, problems = lab.fabric, lab.problems()
-    timing = Timing.of(fabric, real_time=True)
-    faults = {} if "wires" in problems else lab.faults()
-    load = lab.load()
-    warnings = [_cpu_warning(load)] if load.limit == "cpu" else []
-    switches = {
-        switch.name: switch_options(fabric, switch)
-        for switch in fabric.topology.switches
-        if switch.name not in fabric.external
-    }
+    found = attach(name).status()
     if as_json:
-        output.print_json(
-            {
-                "name": name,
-                "engine": lab.engine,
-                "ok": not problems,
-                "problems": problems,
-                "warnings": warnings,
-                "load": load._asdict() | {"limit": load.limit},
-                "fabric": fabric.to_json(),
-                "timing": {key: value for key, value in vars(timing).items() if key != "ecn_ramp"},
-                "depths": depths(fabric)._asdict(),
-                "switches": {
-                    switch: {
-                        "grpc": o.grpc_address,
-                        "device_id": o.device_id,
-                        "thrift_port": o.thrift_port,
-                    }
-                    for switch, o in switches.items()
-                },
-                "faults": {number: fault.to_json() for number, fault in faults.items()},
-            }
-        )
+        output.print_json(found.to_json())
     else:
-        addresses = [options.grpc_address for options in switches.values()]
         lines = [
-            ("lab", f"{name}, on {lab.engine}: {'NOT WELL' if problems else 'healthy'}"),
-            *_settings(fabric, timing).items(),
-            ("P4Runtime", _span(addresses)),
-            ("load", _describe(load)),
-            *(("warning", warning) for warning in warnings),
-            *((f"fault {number}", str(fault)) for number, fault in faults.items()),
-            *(("problem", problem) for problem in problems.values()),
+            ("lab", f"{name}, on {found.engine}: {'healthy' if found.ok else 'NOT WELL'}"),
+            *_settings(found.fabric, found.timing, found.depths).items(),
+            ("P4Runtime", _span([switch.grpc for switch in found.switches.values()])),
+            ("load", _describe(found.load)),
+            *(("warning", warning) for warning in found.warnings),
+            *((f"fault {number}", str(fault)) for number, fault in found.faults.items()),
+            *(("problem", problem) for problem in found.problems.values()),
         ]
         print("\n".join(f"{label:<11}{text}" for label, text in lines))
-    raise typer.Exit(1 if problems else 0)
+    raise typer.Exit(0 if found.ok else 1)
 
 
 def _span(addresses: list[str]) -> str:
@@ -88,51 +52,27 @@ def _describe(load: "Load") -> str:
     )
 
 
-def _cpu_warning(load: "Load") -> str:
-    return (
-        f"the CPU, and not the queues, limits traffic: no link is full, and {load.process} "
-        "cannot keep up. Lower link_rate, use a smaller fabric, or free some cores."
-    )
+def _settings(fabric: "Fabric", timing: "Timing", depths: "Depths") -> dict[str, str]:
+    from mrc_fabric.units import format_duration, format_rate
 
-
-def depths(fabric: "Fabric") -> "Depths":
-    from mrc_fabric import Timing
-    from mrc_fabric.timing import Depths
-
-    return Depths.of(fabric, Timing.of(fabric, real_time=True))
-
-
-def _settings(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
-    from mrc_fabric.units import format_rate
-
-    external = {"external": ", ".join(fabric.external)} if fabric.external else {}
-    return {
-        "fabric": fabric.topology.summary,
-        **external,
-        "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
-        "trimming": describe_trimming(fabric),
-        "ECN": describe_ecn(fabric),
-        **_plugins(fabric, timing),
-        **(_ecmp(fabric) if fabric.uses_ecmp else {}),
-    }
-
-
-def _plugins(fabric: "Fabric", timing: "Timing") -> dict[str, str]:
     plugins = fabric.plugins
-    lines = {"transport": plugins.pop("transport").cls.describe(fabric, timing)}
-    return lines | {"plug-ins": ", ".join(f"{key} {one.name}" for key, one in plugins.items())}
+    repair = f"ECMP, repaired after {format_duration(fabric.convergence_time)}"
+    lines = {
+        "fabric": fabric.topology.summary,
+        "external": ", ".join(fabric.external),
+        "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
+        "trimming": describe_trimming(fabric, depths),
+        "ECN": describe_ecn(depths),
+        "transport": plugins.pop("transport").cls.describe(fabric, timing),
+        "plug-ins": ", ".join(f"{key} {one.name}" for key, one in plugins.items()),
+        "routing": repair if fabric.uses_ecmp else "",
+    }
+    return {label: text for label, text in lines.items() if text}
 
 
-def _ecmp(fabric: "Fabric") -> dict[str, str]:
-    from mrc_fabric.units import format_duration
-
-    return {"routing": f"ECMP, repaired after {format_duration(fabric.convergence_time)}"}
-
-
-def describe_trimming(fabric: "Fabric") -> str:
+def describe_trimming(fabric: "Fabric", in_force: "Depths") -> str:
     from mrc_fabric.units import format_size
 
-    in_force = depths(fabric)
     if not (spec := fabric.transport_spec).trims:
         drop = format_size(in_force.drop)
         return f"none, since {spec.title} is never trimmed; queues drop at {drop}"
@@ -144,10 +84,9 @@ def describe_trimming(fabric: "Fabric") -> str:
     )
 
 
-def describe_ecn(fabric: "Fabric") -> str:
+def describe_ecn(in_force: "Depths") -> str:
     from mrc_fabric.units import format_size
 
-    in_force = depths(fabric)
     if in_force.ecn_ramp is None:
         return "off"
     low, high = in_force.ecn_ramp

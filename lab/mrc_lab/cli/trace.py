@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrc_lab.cli import output
-from mrc_lab.cli.options import AsJson, LabName, attach
+from mrc_lab.cli.options import AsJson, LabName, as_options, attach
 
 if TYPE_CHECKING:
     from mrc_fabric import Fabric
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 
 commands = typer.Typer()
-
-_LONGEST_TIMEOUT = 600
 
 
 @commands.command()
@@ -37,26 +35,13 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Send a packet, and show its address at each hop, as captured on the links."""
-    from mrc_fabric import InputError, units
+    from mrc_fabric import InputError
 
     if every and paths:
         raise InputError("choose one of --paths and --all")
-    try:
-        payload = None if size is None else units.parse_size(size)
-    except ValueError as error:
-        raise InputError(f"--size: {error}") from None
-    try:
-        seconds = units.parse_duration(timeout)
-        if not 0 < seconds <= _LONGEST_TIMEOUT:
-            raise ValueError(f"expected more than 0s and at most {_LONGEST_TIMEOUT}s")
-    except ValueError as error:
-        raise InputError(f"--timeout: {error}") from None
-    lab = attach(name)
-
-    from mrc_lab.ops.trace import trace
-
-    wanted = None if every else paths or 1
-    found = trace(lab, source, target, wanted=wanted, plane=plane, size=payload, timeout=seconds)
+    lab, wanted = attach(name), None if every else paths or 1
+    with as_options("size", "timeout"):
+        found = lab.trace(source, target, paths=wanted, plane=plane, size=size, timeout=timeout)
     if as_json:
         output.print_json(found.to_json())
     else:

@@ -7,11 +7,11 @@ from typer import Option
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson, LabName, attach
-from mrc_lab.cli.status import depths, describe_ecn, describe_trimming
+from mrc_lab.cli.status import describe_ecn, describe_trimming
 
 if TYPE_CHECKING:
-    from mrc_fabric import Fabric
-    from mrc_fabric.schema import Section
+    from mrc_fabric import Section
+    from mrc_lab import TrimResult
 
 commands = typer.Typer()
 
@@ -60,10 +60,7 @@ def trim(
     as_json: AsJson = False,
 ) -> None:
     """Show or change trimming and ECN, with traffic running."""
-    lab = attach(name)
-    from mrc_lab.ops.trim import TrimResult, tune, with_trimming
-
-    changes = _given(
+    tuned = attach(name).trim(
         enabled=enabled,
         size=size,
         dscp=dscp,
@@ -73,37 +70,22 @@ def trim(
         retransmit_threshold=retransmit_threshold,
         rewrite_length=rewrite_length,
         max_share=max_share,
+        opt_out=[{"from": source} for source in opt_out] if opt_out else None,
+        ecn=_ramp(ecn),
+        switch=switch,
+        to=to,
+        port=port,
+        clear_exceptions=clear,
     )
-    fabric = (
-        with_trimming(lab.fabric, {"ports": [], "opt_out": []}, None, {}) if clear else lab.fabric
-    )
-    if opt_out:
-        changes["opt_out"] = [
-            *fabric.trimming.to_json()["opt_out"],
-            *({"from": source} for source in opt_out),
-        ]
-    scope = _given(switch=switch, to=to, port=port)
-    tuned = TrimResult(fabric, 0, {})
-    if changes or scope or clear or ecn is not None:
-        tuned = tune(lab, with_trimming(fabric, changes, _ramp(ecn), scope))
-
     if as_json:
-        settings = {"trimming": tuned.fabric.trimming.to_json(), "ecn": tuned.fabric.ecn.to_json()}
-        in_force = depths(tuned.fabric)._asdict()
-        output.print_json(
-            settings | {"depths": in_force, "writes": tuned.writes, "problems": tuned.problems}
-        )
+        output.print_json(tuned.to_json())
     else:
-        print("\n".join(f"{label:<11}{text}" for label, text in _describe(tuned.fabric)))
+        print("\n".join(f"{label:<11}{text}" for label, text in _describe(tuned)))
         if tuned.writes:
             print(f"{'applied':<11}{tuned.writes} table writes")
     for problem in tuned.problems.values():
         output.notice(f"mrc: not applied yet: {problem}")
     raise typer.Exit(1 if tuned.problems else 0)
-
-
-def _given(**options: object) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
 
 
 def _ramp(text: str | None) -> dict[str, Any] | None:
@@ -115,17 +97,17 @@ def _ramp(text: str | None) -> dict[str, Any] | None:
     return {"min_depth": low, "max_depth": high or low}
 
 
-def _describe(fabric: "Fabric") -> list[tuple[str, str]]:
-    trimming, dscp = fabric.trimming, fabric.dscp
+def _describe(tuned: "TrimResult") -> list[tuple[str, str]]:
+    trimming, dscp = tuned.fabric.trimming, tuned.fabric.dscp
     mark = f"{dscp.trimmed}, or {dscp.trimmed_lasthop} on the last hop"
     cap = f"at most {trimming.max_share * 100:g}% of a port" if trimming.max_share < 1 else "no cap"
     return [
-        ("trimming", describe_trimming(fabric)),
+        ("trimming", describe_trimming(tuned.fabric, tuned.depths)),
         ("classes", ", ".join(trimming.classes) or "none"),
         ("DSCP", mark if trimming.dscp is None else str(trimming.dscp)),
         ("queue", f"{trimming.queue}, {cap}"),
         ("IP length", "rewritten" if trimming.rewrite_length else "kept"),
-        ("ECN", describe_ecn(fabric)),
+        ("ECN", describe_ecn(tuned.depths)),
         *(("ports", _inline(rule)) for rule in trimming.ports),
         *(("opt out", _inline(rule)) for rule in trimming.opt_out),
     ]

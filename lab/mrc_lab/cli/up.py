@@ -3,16 +3,12 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import P4, AsJson, Engine, LabName, require_linux
-
-if TYPE_CHECKING:
-    pass
-
 
 commands = typer.Typer()
 

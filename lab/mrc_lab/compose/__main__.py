@@ -56,8 +56,8 @@ def _lab(*pieces: str) -> NoReturn:
     """Owns the links and the state folder, and knows whether all is well."""
     from mrc_lab.engines.compose.node_control import NodeControl
     from mrc_lab.engines.program import open_pipeline
-    from mrc_lab.engines.realtime.lab import Lab
     from mrc_lab.engines.realtime.wires import Wires
+    from mrc_lab.ops.lab import Lab
 
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     fabric = Fabric.unpack(json.loads("".join(pieces)))

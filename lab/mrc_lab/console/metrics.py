@@ -14,7 +14,7 @@ from mrc_fabric.topology import link_ends
 from mrc_lab.console.readings import ask_hosts
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import ask_quickly
-from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.ops.lab import Lab
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

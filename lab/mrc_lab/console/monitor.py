@@ -15,8 +15,8 @@ from mrc_lab.console.readings import WINDOW_SECONDS, HostState, Traffic, ask_hos
 from mrc_lab.console.transfers import Transfer, Transfers
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import Ends, ask_quickly
-from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.engines.realtime.load import CpuMonitor
+from mrc_lab.ops.lab import Lab
 from mrc_lab.pages import Mark
 from mrc_lab.pages.planes import Direction, trim_threshold
 from mrc_lab.scenario.faults import Fault
@@ -79,7 +79,6 @@ class LabSession:
 
     def fabric(self) -> Fabric:
         """As it is now, since any `mrc trim` may have changed it."""
-        self.lab.fabric = self._folder.spec.fabric
         return self.lab.fabric
 
     def add_fault(self, fault: Fault) -> None:

@@ -13,8 +13,8 @@ from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_fabric.topology import is_host
 from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.realtime.gauges import Ends, Gauges, QueueReading
-from mrc_lab.engines.realtime.lab import Lab
 from mrc_lab.ops.health import Health, check_health
+from mrc_lab.ops.lab import Lab
 from mrc_lab.pages.planes import Direction
 from mrc_lab.timeline import Series, Timeline
 from mrc_lab.timeline.data import MAX_NAMES

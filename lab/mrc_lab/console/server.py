@@ -21,7 +21,6 @@ from mrc_lab.console import metrics, panels
 from mrc_lab.console.monitor import LabSession, Monitor, describe_trimming
 from mrc_lab.console.readings import in_background
 from mrc_lab.engines.folder import LabFolder
-from mrc_lab.ops.trim import tune, with_trimming
 from mrc_lab.scenario.faults import Fault
 
 _SLOW_SECONDS = 10  # Without news for so long, the page says that what it shows is old.
@@ -233,7 +232,7 @@ def _clear(session: LabSession, values: Values) -> str:
 def _trim(session: LabSession, values: Values) -> str:
     if not (changes := _Trim.from_values(values).to_json()):
         raise InputError("threshold: expected a size, such as 16KiB, or auto")
-    tuned = tune(session.lab, with_trimming(session.fabric(), changes, None, {}))
+    tuned = session.lab.trim(**changes)
     missed = "".join(f"; not applied yet: {problem}" for problem in tuned.problems.values())
     return f"{describe_trimming(tuned.fabric)}: {tuned.writes} table writes{missed}"
 

@@ -10,7 +10,7 @@ from typing import Literal
 from mrc_fabric import InputError, MrcError
 from mrc_fabric.units import format_size
 from mrc_host import connect, wait_any
-from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.ops.lab import Lab
 from mrc_lab.workloads import payloads
 
 MOST_BYTES = 2**30  # Under way at once. They are held twice: at the senders and at the receivers.

@@ -1,6 +1,7 @@
 """Where a real-time lab's parts are found: its state folder, its interfaces and its TCP ports."""
 
 import fcntl
+import functools
 import os
 import re
 import secrets
@@ -41,6 +42,9 @@ class LabSpec(BaseModel):
         return ["controller", *hosts, *(switch.name for switch in self.fabric.topology.switches)]
 
 
+_parse_spec = functools.lru_cache(4)(LabSpec.model_validate_json)
+
+
 @dataclass(frozen=True)
 class LabFolder:
     path: Path
@@ -67,7 +71,7 @@ class LabFolder:
     @property
     def spec(self) -> LabSpec:
         try:
-            return LabSpec.model_validate_json((self.path / "lab.json").read_bytes())
+            return _parse_spec((self.path / "lab.json").read_bytes())
         except (FileNotFoundError, ValueError):
             raise MrcError(
                 f"the lab named {self.path.name} is still starting, or its folder is damaged; "

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from mrc_fabric import Fabric, InputError, Switch
@@ -51,26 +52,42 @@ class FaultInjector:
         """The faults that are in force or still to come, by number."""
         return {number: injected.fault for number, injected in self._injected.items()}
 
-    def add(self, fault: Fault) -> int:
-        """Schedules a fault, whose `at` counts from now, and returns its number."""
-        links = links_of(fault, self._fabric)
-        if fault.period is not None and fault.period < self._shortest_period:
-            shortest = format_duration(self._shortest_period)
-            raise InputError(f"period: expected {shortest} or more on this fabric and engine")
-        number = next(self._numbers)
-        if fault.action == "reboot":
-            self._injected[number] = _Injected(fault, [], fault.switches(self._fabric))
-        else:
-            self._injected[number] = _Injected(fault, links, [])
-        if fault.at:
-            self._call_after(fault.at, lambda: self._begin(number))
-        else:
-            self._begin(number)
-        return number
+    def add_all(self, faults: Iterable[Fault]) -> list[int]:
+        """Schedules all of them or none, and returns their numbers. `at` counts from now."""
+        numbers = []
+        for injected in list(map(self._resolve, faults)):
+            numbers.append(number := next(self._numbers))
+            self._injected[number] = injected
+            if injected.fault.at:
+                self._call_after(injected.fault.at, partial(self._begin, number))
+            else:
+                self._begin(number)
+        return numbers
+
+    def clear_all(self, numbers: list[int]) -> list[int]:
+        """Ends these faults, or every one if none is named, and returns their numbers."""
+        if unknown := set(numbers) - set(self._injected):
+            raise InputError(f"no fault {min(unknown)}; `mrc fault list` shows those in force")
+        numbers = numbers or list(self._injected)
+        for number in numbers:
+            self.clear(number)
+        return numbers
 
     def clear(self, number: int) -> None:
         if injected := self._injected.pop(number, None):
             self._apply(number, injected, active=False)
+
+    def _resolve(self, fault: Fault) -> _Injected:
+        links = links_of(fault, self._fabric)
+        if fault.period is not None and fault.period < self._shortest_period:
+            shortest = format_duration(self._shortest_period)
+            raise InputError(f"period: expected {shortest} or more on this fabric and engine")
+        if fault.action != "reboot":
+            return _Injected(fault, links, [])
+        switches = fault.switches(self._fabric)
+        if external := {switch.name for switch in switches} & set(self._fabric.external):
+            raise InputError(f"{min(external)} is external, so the lab cannot reboot it")
+        return _Injected(fault, [], switches)
 
     def _begin(self, number: int) -> None:
         if injected := self._injected.get(number):

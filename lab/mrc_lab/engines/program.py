@@ -11,7 +11,7 @@ from mrc_fabric import Fabric, InputError, Timing
 
 
 @contextmanager
-def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
+def open_pipeline(p4: Path | str | None, engine: str, fabric: Fabric) -> Iterator[Pipeline]:
     """Yields the compiled program, after checking that it has what this fabric's tables need."""
     if p4 is None:
         pipeline = Pipeline.bundled()
@@ -19,7 +19,7 @@ def open_pipeline(p4: Path | None, engine: str, fabric: Fabric) -> Iterator[Pipe
             _check(pipeline.p4info, pipeline.device_config, engine, fabric)
         yield pipeline
         return
-    if p4.suffix not in (".p4", ".json"):
+    if (p4 := Path(p4)).suffix not in (".p4", ".json"):
         raise InputError(f"{p4}: expected a .p4 file, or a .json file with its P4Info beside it")
     with tempfile.TemporaryDirectory(prefix="mrc-p4-") as scratch:
         pipeline = compile_p4(p4, Path(scratch)) if p4.suffix == ".p4" else Pipeline.beside(p4)

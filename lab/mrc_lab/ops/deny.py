@@ -1,39 +1,48 @@
 """The denylist of a running lab. Each host holds a copy, and no switch knows of it."""
 
+import math
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mrc_fabric import Fabric, InputError, MrcError
 from mrc_fabric.topology import host_name, link_name, link_names
-from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.engines.running import RunningFabric
 from mrc_lab.scenario.faults import Target
-from mrc_lab.waiting import wait_for
 
 _DRAIN_SECONDS = 30
 
+Ends = tuple[str, str] | str
 
-class Entry(NamedTuple):
+
+class DenyEntry(NamedTuple):
     name: str
-    by: str  # "hand" or "policy".
+    by: Literal["hand", "policy"]
     links: list[str]
     missing_at: list[str]  # Hosts that lost the entry by restarting.
 
 
-def deny(lab: Lab, target: Target) -> None:
-    """Denies the target at every host, and returns once no data is on its way through it."""
+def add_entry(
+    lab: RunningFabric,
+    *,
+    link: Ends | None = None,
+    switch: str | None = None,
+    plane: int | None = None,
+) -> str:
+    """Keeps every host off a link, switch or plane. Returns its name once it has drained."""
+    target = Target.from_values({"link": link, "switch": switch, "plane": plane})
     links = target.link_names(lab.fabric)
     if lab.fabric.uses_ecmp and not _hosts_can_avoid(lab.fabric, target):
         raise InputError(f"over ECMP the T0s choose the T1, so hosts cannot keep off {target}")
-    by_hand = (link for entry in denied(lab) if entry.by == "hand" for link in entry.links)
+    by_hand = (link for entry in read_denylist(lab) if entry.by == "hand" for link in entry.links)
     if pair := _disconnected_pair(lab.fabric, {*links, *by_hand}):
         raise InputError(f"denying {target} would leave no path from {pair[0]} to {pair[1]}")
     _ask_all(lab, "deny", entry=str(target), links=links)
-
-    def is_drained() -> bool:
-        return not any(reply["draining"] for reply in _ask_all(lab, "denylist").values())
-
-    if not wait_for(is_drained, _DRAIN_SECONDS):
-        raise MrcError(f"{target} is denied, but did not drain in {_DRAIN_SECONDS} s")
+    pause = lab.timing.timeout
+    for _ in range(math.ceil(_DRAIN_SECONDS / pause)):
+        if not any(reply["draining"] for reply in _ask_all(lab, "denylist").values()):
+            return str(target)
+        lab._sleep(pause)
+    raise MrcError(f"{target} is denied, but did not drain in {_DRAIN_SECONDS} s")
 
 
 def _hosts_can_avoid(fabric: Fabric, target: Target) -> bool:
@@ -44,10 +53,17 @@ def _hosts_can_avoid(fabric: Fabric, target: Target) -> bool:
     return links.issuperset(link for link in access if link.upper.node in switches)
 
 
-def allow(lab: Lab, target: Target | None = None) -> list[str]:
-    """Removes this entry, or all that were made by hand. Returns their names."""
-    by_hand = [entry for entry in denied(lab) if entry.by == "hand"]
-    if target is not None:
+def clear_entries(
+    lab: RunningFabric,
+    *,
+    link: Ends | None = None,
+    switch: str | None = None,
+    plane: int | None = None,
+) -> list[str]:
+    """Removes this entry of the denylist, or all that were made by hand. Returns their names."""
+    by_hand = [entry for entry in read_denylist(lab) if entry.by == "hand"]
+    if (link, switch, plane) != (None, None, None):
+        target = Target.from_values({"link": link, "switch": switch, "plane": plane})
         links = sorted(target.link_names(lab.fabric))
         by_hand = [entry for entry in by_hand if entry.links == links]
         if not by_hand:
@@ -57,11 +73,11 @@ def allow(lab: Lab, target: Target | None = None) -> list[str]:
     return [entry.name for entry in by_hand]
 
 
-def denied(lab: Lab) -> list[Entry]:
+def read_denylist(lab: RunningFabric) -> list[DenyEntry]:
     replies = _ask_all(lab, "denylist")
     known = {name: links for reply in replies.values() for name, links in reply["entries"].items()}
     found = [
-        Entry(
+        DenyEntry(
             name, "hand", links, [h for h, reply in replies.items() if name not in reply["entries"]]
         )
         for name, links in known.items()
@@ -69,11 +85,11 @@ def denied(lab: Lab) -> list[Entry]:
     for number, (host, reply) in enumerate(replies.items()):
         for plane in reply["lossy_planes"]:
             links = [link_name(host, lab.fabric.topology.access(number, plane)[0].name)]
-            found.append(Entry(f"link {links[0]}", "policy", links, []))
+            found.append(DenyEntry(f"link {links[0]}", "policy", links, []))
     return found
 
 
-def _ask_all(lab: Lab, operation: str, **arguments: Any) -> dict[str, Any]:
+def _ask_all(lab: RunningFabric, operation: str, **arguments: Any) -> dict[str, Any]:
     hosts = (host.name for host in lab.fabric.topology.hosts)
     return {host: lab.request(host, operation, **arguments) for host in hosts}
 

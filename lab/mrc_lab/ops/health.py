@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from mrc_fabric import Fabric, InputError, topology
 from mrc_fabric.topology import link_names
 from mrc_host.agent.channel import Unreachable
 from mrc_host.mrc.prober import MOST_PROBES, Tally
+from mrc_lab.engines.running import RunningFabric
 
 # Takes a host's name, an operation of its agent, and that operation's arguments.
 Ask = Callable[..., Any]
@@ -51,11 +53,43 @@ class Health:
         return {"ok": self.ok} | vars(self) | {"findings": findings}
 
 
+class PathState(NamedTuple):
+    """One EV, with its counts of data packets since the host started."""
+
+    ev: int
+    plane: int
+    route: Sequence[str]  # The switches on the way.
+    state: Literal["GOOD", "SKIP", "ASSUMED_BAD", "DENIED"]
+    spare: bool  # It is good, but not in use.
+    reverse: bool  # It carries this host's replies.
+    sent: int
+    marked: int
+    trimmed: int
+    lost: int
+
+
+class PeerPaths(NamedTuple):
+    source: str
+    target: str
+    window: int | None  # In bytes. Congestion control by rate has none.
+    paths: list[PathState]
+
+    def to_json(self) -> dict[str, Any]:
+        paths = [path._asdict() for path in self.paths]
+        return {"from": self.source, "to": self.target, "window": self.window, "paths": paths}
+
+
+def probe_links(lab: RunningFabric, probes: int = 100, *, recent: bool = False) -> Health:
+    """Probes every link so many times, or with `recent` goes by the latest background probes."""
+    pause = partial(lab._sleep, lab.timing.timeout)
+    return check_health(lab.fabric, lab.request, pause, None if recent else probes)
+
+
 def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: int | None) -> Health:
     """Sends `probes` round each loop now. With None, it uses the latest background probes."""
     if probes is not None and not _MIN_LOSSES <= probes <= MOST_PROBES // (1 + _RETEST_FACTOR):
         most = MOST_PROBES // (1 + _RETEST_FACTOR)
-        raise InputError(f"--probes: expected {_MIN_LOSSES} to {most}, found {probes}")
+        raise InputError(f"probes: expected {_MIN_LOSSES} to {most}, found {probes}")
     hosts = [topology.host_name(host) for host in range(fabric.host_count)]
     silent: set[str] = set()
 
@@ -88,14 +122,14 @@ def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: in
 
 
 def read_paths(
-    fabric: Fabric, ask: Ask, source: str | None = None, target: str | None = None
-) -> list[dict[str, Any]]:
+    lab: RunningFabric, source: str | None = None, target: str | None = None
+) -> list[PeerPaths]:
     """The paths of each pair of hosts. Without a `target`, only pairs that have carried data."""
-    hosts = range(fabric.host_count) if source is None else [fabric.topology.find_host(source)]
+    known = lab.fabric.topology
     return [
-        {"from": host, "to": peer} | state
-        for host in map(topology.host_name, hosts)
-        for peer, state in ask(host, "paths", target=target).items()
+        PeerPaths(host.name, peer, state["window"], [PathState(**one) for one in state["paths"]])
+        for host in (known.hosts if source is None else [known.find_host(source)])
+        for peer, state in lab.request(host.name, "paths", target=target).items()
         if target or any(path["sent"] for path in state["paths"])
     ]
 

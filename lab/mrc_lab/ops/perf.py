@@ -6,23 +6,42 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, Self
 
-from mrc_fabric import Fabric, MrcError
+from pydantic import Field, model_validator
+
+from mrc_fabric import Duration, Fabric, MrcError, Section, Size
 from mrc_host import Device, QueuePair, Region, connect, wait_any
+from mrc_lab.engines.realtime.lab import LabHandle
+from mrc_lab.scenario.model import Qps
 
 _PEAK_STARTS = 32
 _DEFAULT_DEPTH = 128
+_DEFAULT_SECONDS = 3  # perftest's counts alone would take minutes at a lab's rates.
+
+MessageSize = Annotated[Size, Field(ge=1, le=2**27)]
 
 
-class Limit(NamedTuple):
-    """Posting stops at whichever limit comes first, but never before the first message."""
+class _Options(Section):
+    size: MessageSize
+    iterations: Annotated[int, Field(ge=1)] | None
+    duration: Annotated[Duration, Field(gt=0)] | None
+    depth: Annotated[int, Field(ge=1, le=15_000)] | None = None
+    qps: Qps = 1
 
-    iterations: float = math.inf
-    seconds: float = math.inf
+    @model_validator(mode="after")
+    def _check_one_limit(self) -> Self:
+        if self.iterations and self.duration:
+            raise ValueError("give iterations (-n) or a duration (-D), but not both")
+        return self
 
-    def allows(self, posted: int, elapsed: float) -> bool:
-        return posted == 0 or (posted < self.iterations and elapsed < self.seconds)
+    def allows(self, posted: int, elapsed: float, usual_iterations: int) -> bool:
+        """Whether to post another message. The first is always posted."""
+        if self.iterations or not posted:
+            return posted < (self.iterations or 1)
+        if self.duration:
+            return elapsed < self.duration
+        return posted < usual_iterations and elapsed < _DEFAULT_SECONDS
 
 
 class Bandwidth(NamedTuple):
@@ -58,19 +77,48 @@ class _Stream:
 
 
 def measure_bandwidth(
-    directions: Sequence[tuple[Device, Device]],
-    size: int,
-    limit: Limit,
+    lab: LabHandle,
+    source: str,
+    target: str,
     *,
-    depth: int,
-    qps: int,
-    immediate: bool,
+    size: int | str = 65536,
+    iterations: int | None = None,
+    duration: float | str | None = None,
+    depth: int | None = None,
+    qps: int = 1,
+    bidirectional: bool = False,
+    immediate: bool = False,
 ) -> Bandwidth:
-    """Keeps `depth` writes posted on each QP. The limit is for each QP, and the rates are sums."""
+    """As ib_write_bw. `iterations` and `depth` are for each QP, and the rates are sums."""
+    options = _Options(size=size, iterations=iterations, duration=duration, depth=depth, qps=qps)
+    options = options.replace(depth=depth or _default_depth(lab.fabric, options.size, qps))
+    with lab.device(source) as one, lab.device(target) as other:
+        return _stream([(one, other), (other, one)][: 1 + bidirectional], options, immediate)
+
+
+def measure_latency(
+    lab: LabHandle,
+    source: str,
+    target: str,
+    *,
+    size: int | str = 2,
+    iterations: int | None = None,
+    duration: float | str | None = None,
+) -> Latency:
+    """As ib_write_lat: each end writes back when the other's immediate arrives."""
+    options = _Options(size=size, iterations=iterations, duration=duration)
+    with lab.device(source) as one, lab.device(target) as other:
+        return _ping_pong(one, other, options)
+
+
+def _stream(
+    directions: Sequence[tuple[Device, Device]], options: _Options, immediate: bool
+) -> Bandwidth:
+    size = options.size
     streams: dict[tuple[Device, int], _Stream] = {}
     for sender, receiver in directions:
         source, target = _regions(sender, receiver, size)
-        for _ in range(qps):
+        for _ in range(options.qps):
             qp, _ = connect(sender, receiver)
             streams[sender, qp.info.qpn] = _Stream(qp, source, target)
     devices = list(dict.fromkeys(device for pair in directions for device in pair))
@@ -78,11 +126,11 @@ def measure_bandwidth(
 
     def post(stream: _Stream) -> None:
         now = time.perf_counter()
-        if limit.allows(len(stream.posted_at), now - started):
+        if options.allows(len(stream.posted_at), now - started, 5000):
             stream.posted_at.append(now)
             stream.qp.write(stream.source, stream.target.remote, immediate=0 if immediate else None)
 
-    for _ in range(depth):
+    for _ in range(options.depth or 1):
         for stream in streams.values():
             post(stream)
     completed_at = []
@@ -101,13 +149,12 @@ def measure_bandwidth(
     return Bandwidth(size, len(posted_at), 8 * size * peak, 8 * size * rate, rate)
 
 
-def measure_latency(one: Device, other: Device, size: int, limit: Limit) -> Latency:
-    """Each end writes back when the other's immediate arrives."""
+def _ping_pong(one: Device, other: Device, options: _Options) -> Latency:
     near, far = connect(one, other)
-    here, there = _regions(one, other, size)
+    here, there = _regions(one, other, options.size)
     samples: list[float] = []
     started = time.perf_counter()
-    while limit.allows(len(samples), (sent_at := time.perf_counter()) - started):
+    while options.allows(len(samples), (sent_at := time.perf_counter()) - started, 1000):
         for qp, source, target in ((near, here, there), (far, there, here)):
             qp.write(source, target.remote, immediate=0)
             while wait_any([one, other])[1].check().kind != "immediate":
@@ -115,7 +162,7 @@ def measure_latency(one: Device, other: Device, size: int, limit: Limit) -> Late
         samples.append((time.perf_counter() - sent_at) / 2)
     ordered = sorted(samples)
     return Latency(
-        size,
+        options.size,
         len(samples),
         ordered[0],
         ordered[-1],
@@ -144,7 +191,7 @@ def _peak_rate(posted_at: Sequence[float], completed_at: Sequence[float]) -> flo
     )
 
 
-def default_depth(fabric: Fabric, size: int, qps: int) -> int:
+def _default_depth(fabric: Fabric, size: int, qps: int) -> int:
     """Posts at most half a second of traffic, since a timed test must wait for it at the end."""
     half_second = fabric.planes * fabric.link_rate / 16
     return max(2, min(_DEFAULT_DEPTH, int(half_second / qps / max(size, fabric.mtu))))

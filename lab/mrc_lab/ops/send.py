@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from mrc_fabric import InputError, MrcError
 from mrc_host import Device, QpStats, connect, wait_any
+from mrc_lab.engines.realtime.lab import LabHandle
 
 _SLOT_BYTES = 2**19
 _SLOTS = 16
@@ -20,28 +21,51 @@ _SLOTS = 16
 
 @dataclass(frozen=True)
 class SendResult:
+    source: str
+    target: str
     out: Path
     bytes: int
-    seconds: float
     sha256: str
     stats: QpStats
+    seconds: float
+
+    @property
+    def goodput_bps(self) -> float:
+        return 8 * self.bytes / self.seconds
+
+    def to_json(self) -> dict[str, Any]:
+        ends = {"from": self.source, "to": self.target, "out": str(self.out)}
+        figures = "bytes", "sha256", "seconds", "goodput_bps"
+        return ends | {name: getattr(self, name) for name in figures} | vars(self.stats)
 
 
 def send_file(
-    sender: Device, receiver: Device, file: Path, out: Path, on_progress: Callable[[int], None]
+    lab: LabHandle,
+    source: str,
+    target: str,
+    file: Path | str,
+    out: Path | str,
+    *,
+    on_progress: Callable[[int], None] = lambda delivered: None,
 ) -> SendResult:
-    """`out` appears only when all of it has arrived and matches what was read."""
+    """Carries a file. `out` appears only when all of it has arrived and matches what was read."""
+    file, out = Path(file), Path(out)
     if out.is_dir():
         out /= file.name
     try:
-        source = file.open("rb")
+        original = file.open("rb")
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     try:
-        with source, _open_output(out) as target:
+        with (
+            original,
+            lab.device(source) as sender,
+            lab.device(target) as receiver,
+            _open_output(out) as copy,
+        ):
             started = time.monotonic()
-            size, digest, stats = _transfer(sender, receiver, source, target, on_progress)
-            return SendResult(out, size, time.monotonic() - started, digest, stats)
+            outcome = _transfer(sender, receiver, original, copy, on_progress)
+            return SendResult(source, target, out, *outcome, time.monotonic() - started)
     except OSError as error:
         raise MrcError(f"cannot copy {file} to {out}: {error.strerror}") from None
 

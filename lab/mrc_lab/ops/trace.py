@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, PositiveInt
 
 from mrc_fabric import Fabric, InputError, addresses, topology
+from mrc_fabric.schema import Duration, Size, checked
 from mrc_host import Device, QpStats, connect
 from mrc_lab.engines.folder import LabFolder
-from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.engines.realtime.lab import LabHandle
 from mrc_lab.packets import pcap
 from mrc_lab.packets.decode import Decoded, decode
 from mrc_lab.packets.headers import ROCE_WRITES, WRITES
@@ -23,6 +26,7 @@ from mrc_lab.packets.views import address_text
 # random, this many rounds with no new path would overlook a path in use once in 3,000 times.
 _MAX_IDLE_ROUNDS = 8
 _PAUSE = 0.02
+_LONGEST_TIMEOUT = 600
 _STRAGGLER_SECONDS = 0.5
 
 
@@ -160,27 +164,29 @@ def _entropy(packet: Decoded) -> int:
     return ((packet.envelope.ips[-1].flow_label or 0) & 0xFFFF) << 16 | packet.envelope.udp.sport
 
 
-def trace(
-    lab: Lab,
+def trace_packets(
+    lab: LabHandle,
     source: str,
     target: str,
     *,
-    wanted: int | None = 1,
+    paths: int | None = 1,
     plane: int | None = None,
-    size: int | None = None,
-    timeout: float = 3.0,
+    size: int | str | None = None,
+    timeout: float | str = 3.0,
 ) -> Trace:
-    """Follows one packet on each of `wanted` paths, or with None on all of them."""
+    """Sends a packet on each of so many paths, or with None on all, and follows it link by link."""
+    wanted = checked("paths", PositiveInt | None, paths)
+    seconds = checked("timeout", Annotated[Duration, Field(gt=0, le=_LONGEST_TIMEOUT)], timeout)
     fabric = lab.fabric
     ends = fabric.topology.find_host(source), fabric.topology.find_host(target)
     source, target = map(topology.host_name, ends)
-    size = fabric.mtu if size is None else size
+    payload = fabric.mtu if size is None else checked("size", Size, size)
     if source == target:
         raise InputError(f"{source} is both ends; name two hosts")
     if plane is not None and not 0 <= plane < fabric.planes:
         raise InputError(f"no plane {plane}; this fabric has 0 to {fabric.planes - 1}")
-    if not 0 <= size <= fabric.mtu:
-        raise InputError(f"one packet carries 0 to {fabric.mtu} bytes, not {size}")
+    if not payload <= fabric.mtu:
+        raise InputError(f"one packet carries 0 to {fabric.mtu} bytes, not {payload}")
     if not (spec := fabric.transport_spec).sprays and (wanted, plane) != (1, None):
         raise InputError(
             f"a {spec.title} QP has one path, on a plane of its own choosing; trace just that"
@@ -190,28 +196,28 @@ def trace(
     per_plane = len(fabric.topology.paths_in(plane or 0, *ends))
     total = fabric.topology.path_count(*ends)
     available = total if plane is None else per_plane
-    wanted = min(wanted or available, available)
+    enough: int = min(wanted or available, available)
 
     def is_enough(stats: QpStats) -> bool:
         if plane is None:
-            return stats.paths_used >= wanted
-        if wanted == 1 or fabric.uses_ecmp:  # Over ECMP each packet takes a new EV.
-            return stats.packets_by_plane[plane] >= wanted or stats.paths_used == total
+            return stats.paths_used >= enough
+        if enough == 1 or fabric.uses_ecmp:  # Over ECMP each packet takes a new EV.
+            return stats.packets_by_plane[plane] >= enough or stats.paths_used == total
         return stats.paths_used == total
 
     with lab.device(source) as sender, lab.device(target) as receiver, _workspace(lab) as folder:
-        writer = _Writer(sender, receiver, size)
+        writer = _Writer(sender, receiver, payload)
         try:
             lab.request("wires", "start_capture", directory=str(folder), purpose="trace")
             round_length = fabric.planes * fabric.topology.width(*ends)
-            writer.write_until(is_enough, _MAX_IDLE_ROUNDS * round_length, timeout)
+            writer.write_until(is_enough, _MAX_IDLE_ROUNDS * round_length, seconds)
         finally:
             missed = lab.request("wires", "stop_capture", purpose="trace")
         seen = find_journeys(
             folder, fabric, source, addresses.host_address(ends[1]).packed, writer.qpn
         )
     journeys = [j for j in writer.account_for(seen) if plane in (None, j.plane)]
-    return Trace(source, target, first_on_each_path(journeys)[:wanted], wanted, missed)
+    return Trace(source, target, first_on_each_path(journeys)[:enough], enough, missed)
 
 
 class _Writer:
@@ -272,7 +278,7 @@ def _by_plane(stats: QpStats) -> Counter[int]:
 
 
 @contextmanager
-def _workspace(lab: Lab) -> Iterator[Path]:
+def _workspace(lab: LabHandle) -> Iterator[Path]:
     """Yields a capture folder that the links' owner can reach. One trace uses it at a time."""
     home = LabFolder.named(lab.name).path
     folder = home / "trace"

@@ -1,13 +1,11 @@
-"""Changes to trimming and ECN on a running lab."""
+"""Changes to trimming and ECN, with traffic running."""
 
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from mrc_fabric import Fabric, InputError, topology
-from mrc_host.agent.channel import Unreachable
-
-if TYPE_CHECKING:
-    from mrc_lab.engines.realtime.lab import Lab
+from mrc_fabric import Ecn, Fabric, InputError
+from mrc_fabric.timing import Depths
+from mrc_lab.engines.running import RunningFabric
 
 DERIVED = "auto"  # This value restores the setting that the fabric derives.
 
@@ -16,36 +14,54 @@ _PER_PORT = ("enabled", "dscp", "classes")
 
 class TrimResult(NamedTuple):
     fabric: Fabric
+    depths: Depths  # In force on a port that runs at `link_rate`.
     writes: int
     problems: dict[str, str]  # Switches that were not reached. They take the change on returning.
 
-
-def with_trimming(
-    fabric: Fabric, trimming: dict[str, Any], ecn: dict[str, Any] | None, scope: dict[str, Any]
-) -> Fabric:
-    """The fabric with these keys changed: on the ports that `scope` selects, if it is not empty."""
-    values = fabric.trimming.to_json()
-    if scope:
-        if ecn is not None or not trimming or set(trimming) - set(_PER_PORT):
-            raise InputError(
-                "--switch, --to and --port go with --on, --off, --dscp and --class only"
-            )
-        trimming = {"ports": _with_rule(values["ports"], scope, trimming)}
-    merged = values | trimming
-    values = {key: value for key, value in merged.items() if value != DERIVED}
-    return fabric.replace(trimming=values, ecn=fabric.ecn if ecn is None else ecn)
+    def to_json(self) -> dict[str, Any]:
+        settings = {"trimming": self.fabric.trimming.to_json(), "ecn": self.fabric.ecn.to_json()}
+        outcome = {"writes": self.writes, "problems": self.problems}
+        return settings | {"depths": self.depths._asdict()} | outcome
 
 
-def tune(lab: "Lab", fabric: Fabric) -> TrimResult:
-    if new_marks := fabric.trim_marks - lab.fabric.trim_marks:
-        for host in range(fabric.host_count):
-            with suppress(Unreachable):  # An absent agent reads the fabric when it starts.
-                lab.request(topology.host_name(host), "add_trim_marks", marks=sorted(new_marks))
-    outcome = lab.request(
-        "controller", "tune", trimming=fabric.trimming.to_json(), ecn=fabric.ecn.to_json()
-    )
-    lab.fabric = fabric
-    return TrimResult(fabric, sum(outcome["results"].values()), outcome["problems"])
+def change_trimming(
+    lab: RunningFabric,
+    *,
+    ecn: Ecn | Mapping[str, Any] | None = None,
+    switch: str | None = None,
+    to: str | None = None,
+    port: int | None = None,
+    clear_exceptions: bool = False,
+    **trimming: Any,
+) -> TrimResult:
+    """Changes these keys of `Trimming`, and leaves the rest. With no arguments it only reads.
+
+    "auto" restores a key's default, and `opt_out` adds to the rules in force. `switch`, `to` and
+    `port` confine the change to some ports. `clear_exceptions` first drops port rules and opt-outs.
+    """
+    trimming, scope = _given(trimming), _given({"switch": switch, "to": to, "port": port})
+    if scope and (ecn is not None or not trimming or set(trimming) - set(_PER_PORT)):
+        raise InputError(
+            "switch, to and port go with --on or --off (in Python, enabled), dscp and classes only"
+        )
+    while True:  # If another change comes in first, this one is made again on top of it.
+        before = lab.fabric
+        values = before.trimming.to_json()
+        if clear_exceptions:
+            values |= {"ports": [], "opt_out": []}
+        if scope:
+            values["ports"] = _with_rule(values["ports"], scope, trimming)
+        else:
+            values |= trimming | {"opt_out": [*values["opt_out"], *trimming.get("opt_out", ())]}
+        values = {key: value for key, value in values.items() if value != DERIVED}
+        after = before.replace(trimming=values, ecn=before.ecn if ecn is None else ecn)
+        changes = trimming or clear_exceptions or ecn is not None
+        if outcome := lab._tune(before, after) if changes else (0, {}):
+            return TrimResult(after, Depths.of(after, lab.timing), *outcome)
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _with_rule(

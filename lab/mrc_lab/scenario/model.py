@@ -203,6 +203,15 @@ class Scenario(Section):
         flows = sum(traffic.size * len(traffic.senders) for traffic in self.traffic)
         return flows + sum(load.total_bytes(self.fabric) for load in self.workloads)
 
+    def check_fabric(self, running: Fabric) -> None:
+        """Raises InputError unless the scenario is one of the fabric that is running."""
+        own, other = self.fabric.to_json(), running.to_json()
+        if keys := [key for key in own | other if own.get(key) != other.get(key)]:
+            raise InputError(
+                f"the scenario's fabric differs from the running one in {', '.join(keys)}; "
+                "scenario.replace(fabric=...) moves it to another"
+            )
+
     def _seeded_workloads(self) -> Iterator[tuple[Workload, Random]]:
         for number, workload in enumerate(self.workloads):
             yield workload, Random(f"workload {self.seed} {number}")

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric
 from mrc_fabric.queueing import Trimming
 from mrc_fabric.topology import host_name, link_names
@@ -19,6 +18,9 @@ from mrc_host.core.work import Completion, QpStats
 from mrc_lab.scenario.faults import Fault
 from mrc_lab.scenario.model import Flow, Scenario
 from mrc_lab.timeline import Timeline
+
+if TYPE_CHECKING:
+    from mrc_controller.counters import SwitchCounters
 
 RESULT_FORMAT = 1
 
@@ -217,7 +219,7 @@ class Result:
         return heading | fields | parts | code | {"flows": flows}
 
 
-def sum_counters(switches: Iterable[SwitchCounters]) -> dict[str, int]:
+def sum_counters(switches: Iterable["SwitchCounters"]) -> dict[str, int]:
     totals = [switch["totals"] for switch in switches]
     return {name: sum(counters[name] for counters in totals) for name in _SUMMED}
 

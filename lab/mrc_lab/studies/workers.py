@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from mrc_fabric import InputError, MrcError
 from mrc_fabric.errors import excerpt
 from mrc_fabric.units import format_duration
-from mrc_lab.engines.run import run_scenario
+from mrc_lab.ops.run import run_scenario
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
 

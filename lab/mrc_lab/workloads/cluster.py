@@ -44,7 +44,8 @@ class Qp(Protocol):
 class Cluster(ABC):
     """An engine's clock, memory on its hosts, and QPs between them."""
 
-    def __init__(self) -> None:
+    def __init__(self, started: float) -> None:
+        self.started = started  # The start of the run, on the hosts' own clock.
         self.qps: list[Qp] = []
         self._handlers: dict[tuple[int, int], Handler] = {}
 

@@ -1,19 +1,16 @@
 """All of a scenario's traffic on one cluster, from connecting to the result."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrc_host.core.work import Completion
+from mrc_lab.scenario import results
 from mrc_lab.scenario.model import Flow, Scenario
-from mrc_lab.scenario.results import (
-    CollectiveResult,
-    FaultResult,
-    FlowResult,
-    fault_results,
-    log_cuts,
-)
+from mrc_lab.timeline import Timeline
 from mrc_lab.workloads import payloads
 from mrc_lab.workloads.cluster import Cluster, Stream
 from mrc_lab.workloads.payloads import Filler
@@ -24,8 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunOptions:
-    fill: payloads.Filler
-    on_progress: Callable[[int], None]
+    fill: Filler | None = None  # By default, the bytes come from the scenario's seed.
+    on_progress: Callable[[int], None] = lambda delivered: None
     pcap: Path | None = None
     timeline: bool = False
 
@@ -33,10 +30,13 @@ class RunOptions:
 class Experiment:
     """While any part is `unfinished`, the engine runs its clock and passes on completions."""
 
-    def __init__(self, cluster: Cluster, scenario: Scenario, fill: Filler) -> None:
+    def __init__(self, cluster: Cluster, scenario: Scenario, fill: Filler | None) -> None:
+        self.seconds = math.inf  # When the last part ended.
+        self._began = time.perf_counter()
         self._cluster = cluster
         self._scenario = scenario
         self._transfers = [_Transfer(cluster, flow, self._on_done) for flow in scenario.flows]
+        fill = fill or payloads.seeded(scenario.seed)
         for number, transfer in enumerate(self._transfers):
             fill(number, transfer.sent.memory)
         self._collectives: list[Steps] = []
@@ -49,9 +49,8 @@ class Experiment:
             )
         self.unfinished = len(self._transfers) + len(self._collectives)
 
-    def cut_logs(self, started: float) -> None:
-        """`started` is time zero on the hosts' own clock."""
-        if cuts := log_cuts(self._scenario, started):
+    def cut_logs(self) -> None:
+        if cuts := results.log_cuts(self._scenario, self._cluster.started):
             for qp in self._cluster.qps:
                 qp.cut_log(cuts)
 
@@ -62,22 +61,46 @@ class Experiment:
     def bytes_delivered(self) -> int:
         return sum(size for _, size in self.delivered())
 
-    def flow_results(self) -> list[FlowResult]:
-        return [transfer.result() for transfer in self._transfers]
+    def result(
+        self,
+        engine: str,
+        program: results.ProgramRecord,
+        switches: dict[str, int],
+        table_writes: Mapping[str, int],
+        timeline: Timeline | None,
+        notes: list[str],
+    ) -> results.Result:
+        """Joins what the hosts measured to what the engine did."""
+        return results.Result(
+            engine=engine,
+            seconds=self.seconds,
+            flows=[transfer.result() for transfer in self._transfers],
+            collectives=[steps.result() for steps in self._collectives],
+            switches=switches,
+            table_writes=dict(table_writes),
+            notes=results.caveats(self._scenario, self.seconds) + notes,
+            faults=self._fault_results(),
+            timeline=timeline,
+            transport=self._scenario.transport,
+            plugins=results.plugin_records(self._scenario.fabric),
+            program=program,
+            wall_seconds=time.perf_counter() - self._began,
+        )
 
-    def collective_results(self) -> list[CollectiveResult]:
-        return [steps.result() for steps in self._collectives]
-
-    def fault_results(self, started: float, seconds: float) -> list[FaultResult]:
+    def _fault_results(self) -> list[results.FaultResult]:
         """What failed did not fail over, so its packets are left out."""
         streams = [transfer.stream for transfer in self._transfers if not transfer.done.error]
         streams += [one for steps in self._collectives if not steps.error for one in steps.streams]
         qps = [qp for stream in streams for qp in stream.qps] if self._scenario.all_faults else []
         departures = (departure for qp in qps for departure in qp.departures())
-        return fault_results(self._scenario, departures, started, seconds)
+        return results.fault_results(
+            self._scenario, departures, self._cluster.started, self.seconds
+        )
 
     def _on_done(self) -> None:
         self.unfinished -= 1
+        if not self.unfinished:
+            self.seconds = self._cluster.now
 
 
 class _Transfer:
@@ -90,8 +113,8 @@ class _Transfer:
         self._on_done = on_done
         cluster.call_at(flow.at, self._post)
 
-    def result(self) -> FlowResult:
-        return FlowResult.of(
+    def result(self) -> results.FlowResult:
+        return results.FlowResult.of(
             self.flow, self.done, self.stream.stats(), self.sent.memory, self._received.memory
         )
 

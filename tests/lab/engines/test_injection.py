@@ -13,7 +13,7 @@ class Recorder:
     def __init__(self, *faults):
         self.clock, self.events = Clock(), []
         self.injector = FaultInjector(FABRIC, self, self.clock.call_after)
-        self.numbers = [self.injector.add(Fault.from_values(fault)) for fault in faults]
+        self.numbers = self.injector.add_all(map(Fault.from_values, faults))
         self.clock.advance(10.5)
 
     def set_link(self, link, loss, carrier):

@@ -4,10 +4,7 @@ import pytest
 
 from mrc_fabric import Fabric
 from mrc_lab import Lab, Scenario, run_scenario
-from mrc_lab.engines.realtime.runner import run_on_lab
 from mrc_lab.waiting import wait_for
-from mrc_lab.workloads.experiment import RunOptions
-from mrc_lab.workloads.payloads import seeded
 
 SHAPE = {"planes": 1, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "20M"}
 ROCE = Fabric(**SHAPE, transport="roce", convergence="200ms", roce={"timeout": "300ms"})
@@ -21,8 +18,7 @@ def roce_lab(engine):
 
 
 def run(lab, **keys):
-    scenario = Scenario.from_values({"fabric": ROCE, **keys})
-    return run_on_lab(lab, scenario, RunOptions(seeded(1), lambda delivered: None))
+    return lab.run(Scenario(fabric=ROCE, **keys))
 
 
 def test_roce_carries_an_all_reduce(roce_lab):

@@ -7,7 +7,6 @@ import pytest
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
 from mrc_host.agent.channel import Unreachable
-from mrc_lab.engines.injection import FaultInjector
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.ops.health import check_health
 from mrc_lab.scenario.faults import Fault
@@ -19,11 +18,10 @@ LOSS = {"action": "loss", "rate": "15%"}
 class Sim:
     def __init__(self, *faults, **shape):
         self.fabric = Fabric(**SHAPE | shape)
-        self.network = Network(self.fabric, Pipeline.bundled(), 1, lambda host, completion: None)
+        self.network = Network(self.fabric, Pipeline.bundled(), 1)
         self.clock, self.timing = self.network.clock, self.network.timing
-        self.injector = FaultInjector(self.fabric, self.network, self.clock.call_after)
-        for fault in faults:
-            self.injector.add(Fault.from_values({"action": "blackhole"} | fault))
+        self.injector = self.network.injector
+        self.injector.add_all(Fault.from_values({"action": "blackhole"} | one) for one in faults)
 
     def health(self, probes=30, ask=None):
         pause = partial(self.clock.advance, self.timing.timeout)

@@ -18,6 +18,7 @@ from mrc_controller.counters import QUEUES_PER_PORT
 from mrc_controller.reconciler import Reconciler
 from mrc_controller.tables import DATA_QUEUE, mark_entries, ports_by_rate, queue_rates
 from mrc_fabric import InputError, MrcError, Switch, Timing
+from mrc_host.agent.channel import Json
 from mrc_lab.engines.folder import LabFolder, switch_options
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.engines.realtime.processes import Service
@@ -115,7 +116,10 @@ class Controller:
 
         return self._on_each(self._reconcilers if switches is None else switches, apply)
 
-    def _tune(self, trimming: dict[str, Any], ecn: dict[str, Any]) -> dict[str, Any]:
+    def _tune(self, before: Json, trimming: Json, ecn: Json) -> Json | None:
+        """Returns None, and changes nothing, if another change has come in since `before`."""
+        if before != self._fabric.to_json():
+            return None
         fabric = self._fabric.replace(trimming=trimming, ecn=ecn)
         new_marks = fabric.trim_marks - self._marks
         self._marks = self._marks | new_marks

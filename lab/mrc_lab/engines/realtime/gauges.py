@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from mrc_fabric import MrcError
 from mrc_fabric.topology import link_ends
 from mrc_host.agent.channel import Unreachable
-from mrc_lab.engines.realtime.lab import Lab
+from mrc_lab.engines.realtime.lab import LabHandle
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, data_bytes
 from mrc_lab.timeline.data import Timeline
 from mrc_lab.timeline.recording import (
@@ -60,7 +60,7 @@ class Gauges:
     Links and queues may be read from a thread each.
     """
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: LabHandle) -> None:
         self.ports = {
             (switch.name, port.neighbor.node): port.number
             for switch in lab.fabric.topology.switches
@@ -111,7 +111,7 @@ class Gauges:
         return QueueReading((asked + time.monotonic()) / 2, queues, cost)
 
 
-def ask_quickly(lab: Lab, operation: str) -> Any:
+def ask_quickly(lab: LabHandle, operation: str) -> Any:
     """Asks the controller on the socket that answers even while it is writing to switches."""
     try:
         return lab.request(QUICK_SOCKET, operation, timeout=_QUICK_TIMEOUT)
@@ -130,7 +130,7 @@ class LabRecorder:
     called only by `poll` and `finish`, so it may use the caller's devices.
     """
 
-    def __init__(self, lab: Lab, delivered: Delivered) -> None:
+    def __init__(self, lab: LabHandle, delivered: Delivered) -> None:
         self.due = _HOST_SECONDS  # In seconds from the start.
         self._gauges = Gauges(lab)
         self._delivered = delivered

@@ -4,10 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
@@ -18,12 +19,10 @@ from mrc_lab.engines.folder import LabFolder, LabSpec
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.engines.realtime.load import Load, measure_load
 from mrc_lab.engines.realtime.processes import allow_many_files
+from mrc_lab.engines.running import Counters, RunningFabric
 from mrc_lab.scenario.faults import Fault
 from mrc_lab.scenario.results import ProgramRecord
 from mrc_lab.waiting import wait_for
-
-if TYPE_CHECKING:
-    from mrc_controller.counters import SwitchCounters
 
 _STOP_TIMEOUT = 10
 _CAPTURE_TIMEOUT = 5
@@ -132,19 +131,13 @@ def _finish_capture(folder: LabFolder) -> None:
         wires.call("stop_capture", timeout=_CAPTURE_TIMEOUT)
 
 
-class Counters(NamedTuple):
-    switches: dict[str, "SwitchCounters"]
-    problems: dict[str, str]  # The reason for each switch that could not be read.
-
-
-class Lab:
-    """Leaving a `with` block ends a lab that `start` made, and leaves one from `attach` running."""
+class LabHandle(RunningFabric):
+    """Starts, finds and stops a lab, and carries requests to its processes."""
 
     def __init__(self, folder: LabFolder, handle: SupervisorHandle | None = None) -> None:
-        spec = folder.spec
+        self._spec = folder.spec
         self.name = folder.path.name
-        self.fabric = spec.fabric
-        self.engine = spec.engine
+        self.engine = self._spec.engine
         self._folder = folder
         self._handle = handle
 
@@ -154,9 +147,9 @@ class Lab:
         fabric: Fabric,
         *,
         engine: str = "auto",
-        p4: Path | None = None,
+        p4: Path | str | None = None,
         name: str | None = None,
-    ) -> "Lab":
+    ) -> Self:
         """Returns once every switch is filled. The lab ends with this process, unless detached."""
         engine = choose_engine(engine, fabric, real_time=True).engine
         folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
@@ -171,7 +164,7 @@ class Lab:
         return lab
 
     @classmethod
-    def attach(cls, name: str = DEFAULT_NAME) -> "Lab":
+    def attach(cls, name: str = DEFAULT_NAME) -> Self:
         folder = LabFolder.named(name)
         if not folder.is_running():
             option = "" if name == DEFAULT_NAME else f" --name {name}"
@@ -188,6 +181,12 @@ class Lab:
     def __exit__(self, *exc_info: object) -> None:
         if self._handle:
             self.stop()
+
+    @property
+    def fabric(self) -> Fabric:
+        with suppress(MrcError):  # A lab that has ended keeps its last settings.
+            self._spec = self._folder.spec
+        return self._spec.fabric
 
     @property
     def program(self) -> ProgramRecord:
@@ -211,11 +210,10 @@ class Lab:
         allow_many_files()
         return Device(self._folder.socket(topology.host_name(self.fabric.topology.find_host(host))))
 
-    def counters(self, switches: Iterable[str] | None = None) -> Counters:
-        if switches is None:
-            switches = (switch.name for switch in self.fabric.topology.switches)
-        names = [self.fabric.topology.find_switch(name).name for name in switches]
-        outcome = self.request("controller", "counters", switches=names)
+    def counters(self, switches: Iterable[str] | None = None, *, others: bool = False) -> Counters:
+        """With `others`, it also reads the direct counters and those of a program's own."""
+        names = self._switch_names(switches)
+        outcome = self.request("controller", "counters", switches=names, others=others)
         return Counters(outcome["results"], outcome["problems"])
 
     def apply(self) -> dict[str, int]:
@@ -234,11 +232,8 @@ class Lab:
     def problems(self) -> dict[str, str]:
         """Returns each process or switch that is not working, with the reason."""
         found = {}
-        for process in (
-            "wires",
-            "controller",
-            *(host.name for host in self.fabric.topology.hosts),
-        ):
+        hosts = (host.name for host in self.fabric.topology.hosts)
+        for process in ("wires", "controller", *hosts):
             try:
                 reply = self.request(
                     process, "faults" if process == "wires" else "status", timeout=5
@@ -271,8 +266,8 @@ class Lab:
     def faults(self) -> dict[int, Fault]:
         return {int(n): Fault.model_validate(f) for n, f in self.request("wires", "faults").items()}
 
-    def start_capture(self, directory: Path) -> None:
-        self.request("wires", "start_capture", directory=str(directory.absolute()))
+    def start_capture(self, directory: Path | str) -> None:
+        self.request("wires", "start_capture", directory=str(Path(directory).absolute()))
 
     def stop_capture(self) -> int:
         """Returns how many frames the capture was too slow to keep."""
@@ -284,6 +279,18 @@ class Lab:
         name = names.get(process, f"the agent of {process}")
         with closing(Channel.connect(self._folder.socket(process), name)) as channel:
             return channel.call(operation, timeout=timeout, **arguments)
+
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]] | None:
+        if new_marks := after.trim_marks - before.trim_marks:
+            for host in before.topology.hosts:
+                with suppress(Unreachable):  # An absent agent reads the fabric when it starts.
+                    self.request(host.name, "add_trim_marks", marks=sorted(new_marks))
+        changes: dict[str, Any] = {"trimming": after.trimming.to_json(), "ecn": after.ecn.to_json()}
+        outcome = self.request("controller", "tune", before=before.to_json(), **changes)
+        return outcome and (sum(outcome["results"].values()), outcome["problems"])
 
     def _wait_until_ready(self, handle: SupervisorHandle) -> None:
         def is_ready() -> bool:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -11,10 +12,12 @@ from mrc_fabric.topology import host_name
 from mrc_host import Device, QpStats, QueuePair, Region, RemoteRegion, connect, wait_any
 from mrc_host.core.send_log import Departure
 from mrc_host.verbs import cut_send_log, last_departures
+from mrc_lab.engines import choice
 from mrc_lab.engines.realtime.gauges import LabRecorder
-from mrc_lab.engines.realtime.lab import Counters, Lab
+from mrc_lab.engines.realtime.lab import LabHandle
+from mrc_lab.engines.running import Counters
 from mrc_lab.scenario.model import Scenario
-from mrc_lab.scenario.results import Result, plugin_records, sum_counters
+from mrc_lab.scenario.results import Result, sum_counters
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
 
@@ -46,10 +49,9 @@ class _Qp(NamedTuple):
 class LabCluster(Cluster):
     """A running lab's hosts, as a workload sees them."""
 
-    def __init__(self, lab: Lab, stack: ExitStack) -> None:
+    def __init__(self, lab: LabHandle, stack: ExitStack) -> None:
         """The devices that it opens are closed with the stack."""
-        super().__init__()
-        self.started = time.monotonic()
+        super().__init__(time.monotonic())
         self._lab = lab
         self._stack = stack
         self._devices: dict[int, Device] = {}
@@ -87,8 +89,8 @@ class LabCluster(Cluster):
         return self._devices[host]
 
 
-def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
-    began = time.perf_counter()
+def run_on_lab(lab: LabHandle, scenario: Scenario, options: RunOptions) -> Result:
+    scenario.check_fabric(lab.fabric)
     with ExitStack() as stack:
         cluster = LabCluster(lab, stack)
         experiment = Experiment(cluster, scenario, options.fill)
@@ -102,33 +104,20 @@ def run_on_lab(lab: Lab, scenario: Scenario, options: RunOptions) -> Result:
         faults = lab.add_faults(scenario.all_faults)
         try:
             _run_traffic(cluster, experiment, options, recorder)
-            seconds = cluster.now
-            timeline = recorder.finish(seconds) if recorder else None
+            timeline = recorder.finish(experiment.seconds) if recorder else None
             counters = _settled_counters(lab)
         finally:
             if unfinished := set(faults) & set(lab.faults()):
                 lab.clear_faults(unfinished)
 
-        notes = [f"not in the counters: {problem}" for problem in counters.problems.values()]
+        notes = choice.notes(lab.engine, lab.fabric)
+        notes += [f"not in the counters: {problem}" for problem in counters.problems.values()]
         if options.pcap and (missed := lab.stop_capture()):
             notes.append(f"the capture missed {missed} frames; `mrc doctor` checks socket buffers")
-        switches, writes = sum_counters(counters.switches.values()), lab.table_writes()
-        return Result(
-            engine=lab.engine,
-            seconds=seconds,
-            flows=experiment.flow_results(),
-            collectives=experiment.collective_results(),
-            switches={name: count - counted[name] for name, count in switches.items()},
-            table_writes={
-                name: n - written[name] for name, n in writes.items() if n != written[name]
-            },
-            notes=notes,
-            faults=experiment.fault_results(cluster.started, seconds),
-            timeline=timeline,
-            wall_seconds=time.perf_counter() - began,
-            plugins=plugin_records(lab.fabric),
-            program=lab.program,
-        )
+        switches = sum_counters(counters.switches.values())
+        gains = {name: count - counted[name] for name, count in switches.items()}
+        writes = Counter(lab.table_writes()) - Counter(written)
+        return experiment.result(lab.engine, lab.program, gains, writes, timeline, notes)
 
 
 def _run_traffic(
@@ -146,7 +135,7 @@ def _run_traffic(
             cluster.call_at(recorder.due, record)
 
     cluster.started = time.monotonic()
-    experiment.cut_logs(cluster.started)
+    experiment.cut_logs()
     if recorder:
         recorder.start(cluster.started)
     cluster.call_at(_REPORT_SECONDS, report)
@@ -155,7 +144,7 @@ def _run_traffic(
         cluster.run_once()
 
 
-def _settled_counters(lab: Lab) -> Counters:
+def _settled_counters(lab: LabHandle) -> Counters:
     """Reads again while trimmed packets are queued, so that trimmed = sent + dropped."""
     for _ in range(_SETTLE_READS):
         counters = lab.counters()

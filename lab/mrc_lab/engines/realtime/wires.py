@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mrc_fabric import Fabric, InputError, MrcError, Switch
+from mrc_fabric import Fabric, MrcError, Switch
 from mrc_fabric.interfaces import Interface
 from mrc_fabric.topology import End, Link
 from mrc_host.agent.channel import Channel
@@ -51,7 +51,7 @@ class Wires:
     def operations(self) -> dict[str, Callable[..., Any]]:
         return {
             "add_faults": self._add_faults,
-            "clear_faults": self._clear_faults,
+            "clear_faults": self._injector.clear_all,
             "faults": self._faults,
             "start_capture": self._start_capture,
             "stop_capture": self._stop_capture,
@@ -67,20 +67,7 @@ class Wires:
         self._set_power(switch, on)
 
     def _add_faults(self, faults: list[dict[str, Any]]) -> list[int]:
-        parsed = [Fault.model_validate(fault) for fault in faults]
-        for fault in parsed:
-            names = {switch.name for switch in fault.switches(self._fabric)}
-            if fault.action == "reboot" and (external := names & set(self._fabric.external)):
-                raise InputError(f"{min(external)} is external, so the lab cannot reboot it")
-        return [self._injector.add(fault) for fault in parsed]
-
-    def _clear_faults(self, numbers: list[int]) -> list[int]:
-        present = self._injector.faults
-        if unknown := set(numbers) - set(present):
-            raise InputError(f"no fault {min(unknown)}; `mrc fault list` shows those in force")
-        for number in numbers or present:
-            self._injector.clear(number)
-        return numbers or list(present)
+        return self._injector.add_all(map(Fault.model_validate, faults))
 
     def _faults(self) -> dict[int, dict[str, Any]]:
         return {number: fault.to_json() for number, fault in self._injector.faults.items()}

@@ -47,9 +47,9 @@ class Clock:
     def call_after(self, delay: float, action: Callable[[], object]) -> None:
         self.call_at(self.now + delay, action)
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, seconds: float, between: Callable[[], object] = lambda: True) -> None:
         until = self.now + seconds
-        self.run(lambda: self._times[0] <= until, sys.maxsize)
+        self.run(lambda: self._times[0] <= until and between(), sys.maxsize)
         self.now = until
 
     @_without_cycle_collection()

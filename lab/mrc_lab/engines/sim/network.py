@@ -1,7 +1,7 @@
 """Builds the simulated fabric, and lets faults act on it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from random import Random
 from typing import Any
@@ -14,15 +14,18 @@ from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry
 from mrc_controller.reconcile import plan
 from mrc_controller.schema import Schema
-from mrc_controller.tables import build_entries
+from mrc_controller.tables import build_entries, mark_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
 from mrc_fabric.topology import End, Link
 from mrc_host.core.transport import open_transport
 from mrc_host.core.work import Completion
 from mrc_lab.engines.capture import Capture
+from mrc_lab.engines.injection import Convergence, FaultInjector
+from mrc_lab.engines.running import Counters
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.nodes import SimHost, SimSwitch
 from mrc_lab.engines.sim.traffic_manager import TrafficManager, Wire
+from mrc_lab.scenario.results import ProgramRecord
 
 
 class Network:
@@ -31,18 +34,20 @@ class Network:
         fabric: Fabric,
         pipeline: Pipeline,
         seed: int,
-        on_completion: Callable[[int, Completion], None],
-        capture: Capture | None = None,
         traffic_manager: type[TrafficManager] = TrafficManager,
     ) -> None:
         self.clock = Clock()
         self.timing = Timing.of(fabric, real_time=False)
         self.table_writes: Counter[str] = Counter()
-        self._fabric = fabric
+        self.fabric = fabric
+        self.program = ProgramRecord.of(pipeline.device_config)
+        self.on_completion: Callable[[int, Completion], None] = lambda host, completion: None
+        self._old_marks: frozenset[int] = frozenset()  # Packets in flight may still bear them.
         self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
+        self._off: set[Switch] = set()
         self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
         self._bound: dict[str, Entry] = {}  # Most entries are the same in many switches.
-        self._capture = capture
+        self._capture: Capture | None = None
         self._random = Random(f"network {seed}")
         self._wires: dict[End, Wire] = {}
         self._far_ends: dict[End, End] = {}
@@ -64,9 +69,13 @@ class Network:
         for number in range(fabric.host_count):
             name = topology.host_name(number)
             endpoint = open_transport(fabric, self.timing, number, Random(f"{name} {seed}"))
-            host = self._nodes[name] = SimHost(self.clock, endpoint, partial(on_completion, number))
+            host = self._nodes[name] = SimHost(
+                self.clock, endpoint, partial(self._complete, number)
+            )
             host.wires = [self._wire(name, plane) for plane in range(fabric.planes)]
             self.hosts.append(host)
+        backend = Convergence(fabric, self, self.clock.call_after, self.reroute)
+        self.injector = FaultInjector(fabric, backend, self.clock.call_after, self.timing.base_rtt)
 
     @property
     def idle(self) -> bool:
@@ -74,7 +83,7 @@ class Network:
 
     def request(self, host: str, operation: str, **arguments: Any) -> Any:
         """Performs an operation that an operator would ask of a host's agent."""
-        node = self.hosts[self._fabric.topology.find_host(host)]
+        node = self.hosts[self.fabric.topology.find_host(host)]
         reply = node.endpoint.operations(lambda: self.clock.now)[operation](**arguments)
         node.poll()
         return reply
@@ -88,33 +97,62 @@ class Network:
 
     def set_power(self, switch: Switch, on: bool) -> None:
         self._switches[switch].set_power(on)
+        (self._off.discard if on else self._off.add)(switch)
         if on:
-            self.table_writes[switch.name] += len(self._entries(switch, self._failed))
+            self.table_writes[switch.name] += len(self._entries(switch))
 
     def reroute(self, failed: frozenset[str]) -> None:
         """Does what the controller would: the fewest writes that take ECMP round these links."""
         before, self._failed = self._failed, failed
-        for switch in self._fabric.topology.rerouted_by(before ^ failed):
-            old, new = (list(ecmp_entries(self._fabric, switch, x)) for x in (before, failed))
-            updates = plan(self._schema.bind_all(old), self._schema.bind_all(new))
-            if updates:
-                self.table_writes[switch.name] += len(updates)
-            if datapath := self._switches[switch].datapath:
-                for kind, entry in updates:
-                    write_entry(datapath, entry, kind)
+        for switch in self.fabric.topology.rerouted_by(before ^ failed):
+            old, new = (list(ecmp_entries(self.fabric, switch, x)) for x in (before, failed))
+            self._rewrite(switch, old, new)
+
+    def tune(self, fabric: Fabric) -> int:
+        """Takes on this fabric's trimming and ECN, and returns the table writes."""
+        old = {switch: self._entries(switch) for switch in self._switches}
+        self._old_marks = (self._old_marks | self.fabric.trim_marks) - fabric.trim_marks
+        self.fabric = fabric
+        for host in fabric.topology.hosts:
+            self.request(host.name, "add_trim_marks", marks=fabric.trim_marks)
+        return sum(self._rewrite(switch, old[switch], self._entries(switch)) for switch in old)
+
+    def set_capture(self, capture: Capture | None) -> None:
+        if self._capture:
+            self._capture.flush()
+        self._capture = capture
+        for end in self._wires:
+            self._tap(end)
 
     def counters(self) -> dict[str, SwitchCounters]:
         """Reads the counters of each switch that has seen a frame since it last started."""
-        return {
-            switch.name: read_counters(
-                partial(self._read_cells, node.datapath),
-                (port.number for port in self._fabric.topology.ports(switch)),
-            )
-            for switch, node in self._switches.items()
-            if node.datapath
-        }
+        return self.read(s.name for s, node in self._switches.items() if node.datapath).switches
 
-    def _read_cells(self, datapath: Datapath, cells: Sequence[tuple[str, int]]) -> list[int]:
+    def read(self, names: Iterable[str]) -> Counters:
+        found, topology = Counters({}, {}), self.fabric.topology
+        for switch in map(topology.find_switch, names):
+            if switch in self._off:
+                found.problems[switch.name] = f"{switch.name}: rebooting"
+            else:
+                cells = partial(self._read_cells, self._switches[switch].datapath)
+                ports = (port.number for port in topology.ports(switch))
+                found.switches[switch.name] = read_counters(cells, ports)
+        return found
+
+    def _complete(self, host: int, completion: Completion) -> None:
+        self.on_completion(host, completion)
+
+    def _rewrite(self, switch: Switch, old: list[Entry], new: list[Entry]) -> int:
+        updates = plan(self._schema.bind_all(old), self._schema.bind_all(new))
+        self.table_writes[switch.name] += len(updates)
+        if datapath := self._switches[switch].datapath:
+            for kind, entry in updates:
+                write_entry(datapath, entry, kind)
+        return len(updates)
+
+    def _read_cells(self, datapath: Datapath | None, cells: Sequence[tuple[str, int]]) -> list[int]:
+        if datapath is None:
+            return [0] * len(cells)
         arrays = {
             name: datapath.counters[self._schema.counter(name).preamble.name]
             for name in dict(cells)
@@ -123,7 +161,7 @@ class Network:
 
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
-        entries = map(self._bind, self._entries(switch, self._failed))
+        entries = map(self._bind, self._entries(switch))
         # The last entry for a key wins.
         for entry in {entry.key: entry for entry in entries}.values():
             write_entry(datapath, entry)
@@ -134,21 +172,28 @@ class Network:
             self._bound[text] = self._schema.bind(entry)
         return self._bound[text]
 
-    def _entries(self, switch: Switch, failed: frozenset[str]) -> list[Entry]:
-        return build_entries(self._fabric, self.timing, switch, failed)
+    def _entries(self, switch: Switch) -> list[Entry]:
+        own = build_entries(self.fabric, self.timing, switch, self._failed)
+        return mark_entries(self._old_marks) + own
 
     def _wire(self, node: str, port: int) -> Wire:
         """Returns a port's wire, even if it has no cable: a user's program may send there."""
         end = End(node, port)
         if end not in self._wires:
             far = self._far_ends.get(end)
-            rate, delay = self._fabric.cables.between(node, far.node if far else "")
+            rate, delay = self.fabric.cables.between(node, far.node if far else "")
             wire = self._wires[end] = Wire(self.clock, 8 / rate, delay, self._random.random)
             if far:
                 peer, wire.far_port = self._nodes[far.node], far.port
                 wire.receive, wire.receive_message = peer.receive, peer.receive_message
-                wire.record = partial(self._capture.add, node, far.node) if self._capture else None
+                self._tap(end)
         return self._wires[end]
+
+    def _tap(self, end: End) -> None:
+        capture, far = self._capture, self._far_ends.get(end)
+        self._wires[end].record = (
+            partial(capture.add, end.node, far.node) if capture and far else None
+        )
 
 
 @lru_cache(1)  # A sweep's runs can be shorter than loading the program is.

@@ -1,22 +1,20 @@
 """Runs a scenario in virtual time."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import NamedTuple
 
-from mrc_bmv2 import Pipeline
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
-from mrc_lab.engines.injection import Convergence, FaultInjector
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.engines.sim.nodes import SimHost
 from mrc_lab.scenario.model import Scenario
-from mrc_lab.scenario.results import ProgramRecord, Result, plugin_records, sum_counters
+from mrc_lab.scenario.results import Result, sum_counters
 from mrc_lab.timeline.data import MAX_INTERVALS, Timeline
 from mrc_lab.timeline.recording import (
     CounterTotals,
@@ -38,56 +36,62 @@ _PORTS_AT_FULL_RATE = 1024
 _FEWEST_INTERVALS = 24
 
 
-def simulate(pipeline: Pipeline, scenario: Scenario, options: RunOptions) -> Result:
-    started, fabric = time.perf_counter(), scenario.fabric
-    capture = Capture(options.pcap) if options.pcap else None
-    cluster = SimCluster()
-    network = Network(fabric, pipeline, scenario.seed, cluster.on_completion, capture)
-    cluster.network, clock, base_rtt = network, network.clock, network.timing.base_rtt
-    backend = Convergence(fabric, network, clock.call_after, network.reroute)
-    injector = FaultInjector(fabric, backend, clock.call_after, base_rtt)
-    for fault in scenario.all_faults:
-        injector.add(fault)
-    experiment = Experiment(cluster, scenario, options.fill)
-    experiment.cut_logs(0)
-    recorder = None
-    if options.timeline:
-        recorder = SimRecorder(fabric, base_rtt, experiment.delivered, network.counters)
+class SimRun:
+    """One scenario on a network, from posting its traffic to its result."""
 
-    def unfinished() -> int:
-        if recorder:
-            recorder.poll(clock.now)
-        return experiment.unfinished
+    def __init__(self, network: Network, scenario: Scenario, options: RunOptions) -> None:
+        scenario.check_fabric(network.fabric)
+        capture = Capture(options.pcap) if options.pcap else None
+        self._network = network
+        self._on_progress = options.on_progress
+        self._counted = sum_counters(network.counters().values())
+        self._written = network.table_writes.copy()
+        self._faults = network.injector.add_all(scenario.all_faults)
+        self._cluster = SimCluster(network)
+        self.experiment = Experiment(self._cluster, scenario, options.fill)
+        self.experiment.cut_logs()
+        network.set_capture(capture)
+        self._recorder = None
+        if options.timeline:
+            self._recorder = SimRecorder(
+                network.fabric, network.timing.base_rtt, self.experiment.delivered, network.counters
+            )
 
-    while clock.run(unfinished, max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(cluster.qps))):
-        options.on_progress(experiment.bytes_delivered())
-    seconds = clock.now
-    clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # Drain, so the counters add up.
-    if capture:
-        capture.flush()
-    return Result(
-        engine="sim",
-        seconds=seconds,
-        flows=experiment.flow_results(),
-        collectives=experiment.collective_results(),
-        switches=sum_counters(network.counters().values()),
-        table_writes=dict(network.table_writes),
-        faults=experiment.fault_results(0, seconds),
-        timeline=recorder.finish(seconds) if recorder else None,
-        wall_seconds=time.perf_counter() - started,
-        plugins=plugin_records(fabric),
-        program=ProgramRecord.of(pipeline.device_config),
-    )
+    def poll(self) -> int:
+        """Returns how many parts are unfinished. Call it between every two events."""
+        if self._recorder:
+            self._recorder.poll(min(self._cluster.now, self.experiment.seconds))
+        return self.experiment.unfinished
+
+    def finish(self) -> Result:
+        network, experiment = self._network, self.experiment
+        events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
+        while network.clock.run(self.poll, events):
+            self._on_progress(experiment.bytes_delivered())
+        network.clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So the counters add up.
+        network.set_capture(None)
+        switches = sum_counters(network.counters().values())
+        gains = {name: count - self._counted[name] for name, count in switches.items()}
+        writes = network.table_writes - self._written
+        timeline = self._recorder.finish(experiment.seconds) if self._recorder else None
+        result = experiment.result("sim", network.program, gains, writes, timeline, [])
+        self._cluster.close()
+        for number in self._faults:
+            network.injector.clear(number)
+        return result
 
 
 class _Buffer:
-    def __init__(self, host: SimHost, size: int) -> None:
+    def __init__(self, host: SimHost, size: int, cleanup: ExitStack) -> None:
         self.memory = memoryview(bytearray(size))
         self._host = host
+        self._cleanup = cleanup
 
     @cached_property
     def remote(self) -> RemoteRegion:
-        return self._host.endpoint.memory.register(self.memory)
+        region = self._host.endpoint.memory.register(self.memory)
+        self._cleanup.callback(self._host.endpoint.memory.deregister, region.key)
+        return region
 
 
 class _Qp(NamedTuple):
@@ -118,24 +122,36 @@ class _Qp(NamedTuple):
 class SimCluster(Cluster):
     """Simulated hosts, as a workload sees them."""
 
-    network: Network  # It is set later, because building it needs `on_completion`.
+    def __init__(self, network: Network) -> None:
+        super().__init__(network.clock.now)
+        self.network = network
+        self._cleanup = ExitStack()
+        network.on_completion = self.on_completion
 
     @property
     def now(self) -> float:
-        return self.network.clock.now
+        return self.network.clock.now - self.started
 
     def call_at(self, time: float, action: Callable[[], None]) -> None:
-        self.network.clock.call_at(time, action)
+        self.network.clock.call_at(max(self.started + time, self.network.clock.now), action)
 
     def allocate(self, host: int, size: int) -> _Buffer:
-        return _Buffer(self.network.hosts[host], size)
+        return _Buffer(self.network.hosts[host], size, self._cleanup)
+
+    def close(self) -> None:
+        """Ends its QPs and frees its memory, since the network may go on to other runs."""
+        self._cleanup.close()
+        for host in self.network.hosts:
+            host.endpoint.completions.clear()
 
     def _connect(self, source: int, target: int) -> _Qp:
         sender, receiver = self.network.hosts[source], self.network.hosts[target]
         near, far = sender.endpoint.create_qp(), receiver.endpoint.create_qp()
-        sender.endpoint.connect(near.qpn, far, self.now)
-        receiver.endpoint.connect(far.qpn, near, self.now)
-        return _Qp(self.network.clock, sender, (near.qpn, far.qpn))
+        clock = self.network.clock
+        for end, own, other in ((sender.endpoint, near, far), (receiver.endpoint, far, near)):
+            end.connect(own.qpn, other, clock.now)
+            self._cleanup.callback(lambda end, qpn: end.destroy_qp(qpn, clock.now), end, own.qpn)
+        return _Qp(clock, sender, (near.qpn, far.qpn))
 
 
 class SimRecorder:
@@ -151,7 +167,8 @@ class SimRecorder:
         ports = 2 * fabric.topology.link_count
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
-        self._recording = Recording(CounterTotals(fabric, {}), Track(base_rtt), switches)
+        totals = CounterTotals(fabric, data_queues(counters()))
+        self._recording = Recording(totals, Track(base_rtt), switches)
         self._delivered = delivered
         self._counters = counters
         self._due = base_rtt

@@ -1,0 +1,56 @@
+"""What every engine offers the operations that are written once for all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mrc_fabric import Fabric, Timing
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.scenario.results import Result
+from mrc_lab.workloads.experiment import RunOptions
+
+if TYPE_CHECKING:
+    from mrc_controller.counters import SwitchCounters
+
+
+class Counters(NamedTuple):
+    switches: dict[str, "SwitchCounters"]
+    problems: dict[str, str]  # The reason for each switch that could not be read.
+
+
+class RunningFabric(ABC):
+    engine: str
+
+    @property
+    @abstractmethod
+    def fabric(self) -> Fabric:
+        """The settings in force now."""
+
+    @property
+    def timing(self) -> Timing:
+        """The round trip, window and timeout that the fabric's usual path has on this engine."""
+        return Timing.of(self.fabric, real_time=self.engine != "sim")
+
+    @abstractmethod
+    def request(self, process: str, operation: str, **arguments: Any) -> Any:
+        """Asks a host's agent to perform one of its operations. It is not public."""
+
+    @abstractmethod
+    def _sleep(self, seconds: float) -> None:
+        """Lets this much time pass on the engine's clock."""
+
+    @abstractmethod
+    def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]] | None:
+        """Changes trimming and ECN, and returns the table writes and who was not reached.
+
+        If someone else has changed them since `before`, it does nothing and returns None.
+        """
+
+    @abstractmethod
+    def _run(self, scenario: Scenario, options: RunOptions) -> Result: ...
+
+    def _switch_names(self, names: Iterable[str] | None) -> list[str]:
+        """These names, checked, or else those of all the switches."""
+        topology = self.fabric.topology
+        switches = topology.switches if names is None else map(topology.find_switch, names)
+        return [switch.name for switch in switches]

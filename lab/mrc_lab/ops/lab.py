@@ -1,0 +1,101 @@
+"""The public face of a real-time lab: all that the commands do to one."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mrc_fabric import Fabric, Timing
+from mrc_fabric.timing import Depths
+from mrc_lab.engines.folder import switch_options
+from mrc_lab.engines.realtime.lab import LabHandle
+from mrc_lab.engines.realtime.load import Load
+from mrc_lab.ops.perf import measure_bandwidth, measure_latency
+from mrc_lab.ops.send import send_file
+from mrc_lab.ops.testbed import Testbed
+from mrc_lab.ops.trace import trace_packets
+from mrc_lab.scenario.faults import Fault
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.scenario.results import Result
+from mrc_lab.workloads.experiment import RunOptions
+
+
+class SwitchEndpoint(NamedTuple):
+    """Where a switch listens, inside the lab's network namespace."""
+
+    grpc: str
+    device_id: int
+    thrift_port: int
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    engine: str
+    fabric: Fabric
+    timing: Timing
+    problems: dict[str, str]  # By switch or process.
+    faults: dict[int, Fault]
+    load: Load
+    switches: dict[str, SwitchEndpoint]  # All but the external ones.
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def depths(self) -> Depths:
+        """In force on a port that runs at `link_rate`."""
+        return Depths.of(self.fabric, self.timing)
+
+    @property
+    def warnings(self) -> list[str]:
+        warning = (
+            f"the CPU, and not the queues, limits traffic: no link is full, and {self.load.process}"
+            " cannot keep up. Lower link_rate, use a smaller fabric, or free some cores."
+        )
+        return [warning] if self.load.limit == "cpu" else []
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "engine": self.engine,
+            "ok": self.ok,
+            "problems": self.problems,
+            "warnings": self.warnings,
+            "load": self.load._asdict() | {"limit": self.load.limit},
+            "fabric": self.fabric.to_json(),
+            "timing": {key: value for key, value in vars(self.timing).items() if key != "ecn_ramp"},
+            "depths": self.depths._asdict(),
+            "switches": {name: endpoint._asdict() for name, endpoint in self.switches.items()},
+            "faults": {number: fault.to_json() for number, fault in self.faults.items()},
+        }
+
+
+class Lab(LabHandle, Testbed):
+    """A fabric of real switch processes. `start` makes one, and `attach` finds one that is up.
+
+    Leaving a `with` block ends a lab that `start` made, and leaves one from `attach` running.
+    """
+
+    send = send_file
+    trace = trace_packets
+    bandwidth = measure_bandwidth
+    latency = measure_latency
+
+    def status(self) -> Status:
+        """Asks every process whether it works, and measures the load for half a second."""
+        fabric, problems, switches = self.fabric, self.problems(), {}
+        for switch in fabric.topology.switches:
+            if switch.name not in fabric.external:
+                at = switch_options(fabric, switch)
+                switches[switch.name] = SwitchEndpoint(
+                    at.grpc_address, at.device_id, at.thrift_port
+                )
+        faults = {} if "wires" in problems else self.faults()
+        return Status(
+            self.name, self.engine, fabric, self.timing, problems, faults, self.load(), switches
+        )
+
+    def _run(self, scenario: Scenario, options: RunOptions) -> Result:
+        from mrc_lab.engines.realtime.runner import run_on_lab  # It is slow to import.
+
+        return run_on_lab(self, scenario, options)

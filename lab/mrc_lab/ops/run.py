@@ -1,0 +1,41 @@
+"""Runs a scenario on whichever engine was chosen, from bringing its fabric up to taking it down."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from mrc_fabric import Fabric
+from mrc_lab.engines.choice import choose_engine
+from mrc_lab.ops.testbed import Testbed
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.scenario.results import Result
+
+
+def open_testbed(
+    fabric: Fabric, engine: str, p4: Path | str | None = None, seed: int = 1
+) -> AbstractContextManager[Testbed]:
+    if engine == "sim":
+        from mrc_lab.ops.simulation import Simulation
+
+        return nullcontext(Simulation(fabric, p4=p4, seed=seed))
+    from mrc_lab.ops.lab import Lab
+
+    return Lab.start(fabric, engine=engine, p4=p4)
+
+
+def run_scenario(
+    scenario: Scenario,
+    *,
+    engine: str = "auto",
+    p4: Path | str | None = None,
+    pcap: Path | str | None = None,
+    on_progress: Callable[[int], None] = lambda delivered: None,
+    timeline: bool = False,
+) -> Result:
+    """Runs one experiment, start to finish. `on_progress` is told the bytes delivered so far.
+
+    With `timeline`, the result also holds what happened over time, for a report to draw.
+    """
+    engine = choose_engine(engine, scenario.fabric).engine
+    with open_testbed(scenario.fabric, engine, p4, scenario.seed) as testbed:
+        return testbed.run(scenario, pcap=pcap, on_progress=on_progress, timeline=timeline)

@@ -1,0 +1,109 @@
+"""A simulated fabric that a program steps and inspects."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mrc_fabric import Fabric, InputError
+from mrc_fabric.plugins import blaming_plugins
+from mrc_fabric.schema import Duration, checked
+from mrc_lab.engines.choice import choose_engine
+from mrc_lab.engines.program import open_pipeline
+from mrc_lab.engines.running import Counters
+from mrc_lab.engines.sim.network import Network
+from mrc_lab.engines.sim.simulation import SimRun
+from mrc_lab.ops.testbed import Testbed
+from mrc_lab.scenario.faults import Fault
+from mrc_lab.scenario.model import Scenario
+from mrc_lab.scenario.results import Result
+from mrc_lab.workloads.experiment import RunOptions
+
+
+class Simulation(Testbed):
+    """A whole fabric in this process. Its clock moves only when a method moves it."""
+
+    engine = "sim"
+
+    def __init__(self, fabric: Fabric, *, p4: Path | str | None = None, seed: int = 1) -> None:
+        """`seed` decides the fabric's own chances: losses, ECN marks and the choice of paths."""
+        choose_engine(self.engine, fabric)
+        with open_pipeline(p4, self.engine, fabric) as pipeline, blaming_plugins():
+            self._network = Network(fabric, pipeline, seed)
+        self._launched: SimRun | None = None
+
+    @property
+    def fabric(self) -> Fabric:
+        return self._network.fabric
+
+    @property
+    def now(self) -> float:
+        """In seconds since the simulation was made."""
+        return self._network.clock.now
+
+    def launch(self, scenario: Scenario, *, timeline: bool = False) -> None:
+        """Sets a scenario's traffic and faults going, without moving the clock."""
+        self._launch(scenario, RunOptions(timeline=timeline))
+
+    @blaming_plugins()
+    def advance(self, duration: float | str) -> None:
+        """Moves the clock on, by seconds or by a time such as "20us"."""
+        self._sleep(checked("duration", Duration, duration))
+
+    @blaming_plugins()
+    def step(self) -> bool:
+        """Runs the next event, such as one frame's arrival. Returns False if there is none."""
+        return self._network.clock.run(self._between_events, 1)
+
+    def delivered(self) -> list[tuple[str, int]]:
+        """The name of each launched flow and collective, and the bytes acknowledged so far."""
+        return self._launched.experiment.delivered() if self._launched else []
+
+    @blaming_plugins()
+    def finish(self) -> Result:
+        """Runs the launched scenario to its end, and clears its faults."""
+        run, self._launched = self._launched, None
+        if run is None:
+            raise InputError("there is nothing to finish; launch a scenario first")
+        return run.finish()
+
+    def counters(self, switches: Iterable[str] | None = None) -> Counters:
+        return self._network.read(self._switch_names(switches))
+
+    def table_writes(self) -> dict[str, int]:
+        """The entries written to each switch since it was first filled."""
+        return {name: self._network.table_writes[name] for name in self._switch_names(None)}
+
+    def add_faults(self, faults: Iterable[Fault]) -> list[int]:
+        """Injects faults, each with `at` counted from now, and returns their numbers."""
+        return self._network.injector.add_all(faults)
+
+    def clear_faults(self, numbers: Iterable[int] = ()) -> list[int]:
+        """Ends these faults, or all of them if none is named, and returns their numbers."""
+        return self._network.injector.clear_all(list(numbers))
+
+    def faults(self) -> dict[int, Fault]:
+        return self._network.injector.faults
+
+    def request(self, process: str, operation: str, **arguments: Any) -> Any:
+        return self._network.request(process, operation, **arguments)
+
+    def _sleep(self, seconds: float) -> None:
+        self._network.clock.advance(seconds, self._between_events)
+
+    def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]]:
+        return self._network.tune(after), {}
+
+    def _run(self, scenario: Scenario, options: RunOptions) -> Result:
+        self._launch(scenario, options)
+        return self.finish()
+
+    def _launch(self, scenario: Scenario, options: RunOptions) -> None:
+        if self._launched:
+            raise InputError("a scenario is under way; finish it first")
+        with blaming_plugins():
+            self._launched = SimRun(self._network, scenario, options)
+
+    def _between_events(self) -> bool:
+        if self._launched:
+            self._launched.poll()
+        return True
