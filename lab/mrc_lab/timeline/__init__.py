@@ -1,5 +1,5 @@
 """What a fabric did over time: the data behind reports and the console."""
 
-from mrc_lab.timeline.data import PortTotals, Series, Timeline
+from mrc_lab.timeline.data import LinkLoad, PortTotals, Series, Timeline
 
-__all__ = ["PortTotals", "Series", "Timeline"]
+__all__ = ["LinkLoad", "PortTotals", "Series", "Timeline"]

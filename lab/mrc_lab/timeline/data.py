@@ -1,6 +1,6 @@
 """A finished timeline. Its size depends on neither the length of a run nor that of its fabric."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 MAX_INTERVALS = 240
@@ -31,7 +31,16 @@ class PortTotals:
     trimmed: int
     ecn_marked: int
     dropped: int
-    high_water: int  # Of the data queue, since the switch started.
+    high_water: int  # The most that the data queue held.
+
+
+@dataclass(frozen=True)
+class LinkLoad:
+    """One direction of a link, on average over the time in which data was reaching hosts."""
+
+    sender: str
+    receiver: str
+    bits_per_second: float  # On the wire, so with headers, replies and the gaps between frames.
 
 
 @dataclass(frozen=True)
@@ -40,9 +49,10 @@ class Timeline:
 
     goodput: Series  # Acknowledged payload in bits a second, by the name of the traffic.
     plane_load: Series  # Whole data packets a second that each plane handed to hosts.
-    queue_depth: Series  # The most packets seen in one data queue: "to hosts", "between switches".
+    queue_depth: Series  # The most packets in one data queue: "to hosts", "between switches".
     congestion: Series  # Packets a second: "trimmed", "ECN-marked", "dropped".
     ports: list[PortTotals]  # Those that carried data, the most congested first.
+    links: list[LinkLoad] = field(default_factory=list)  # The busiest first.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric
-from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES, MAX_PORTS, PortTotals, Series, Timeline
+from mrc_lab.timeline.data import (
+    MAX_INTERVALS,
+    MAX_NAMES,
+    MAX_PORTS,
+    LinkLoad,
+    PortTotals,
+    Series,
+    Timeline,
+)
 
 TO_HOSTS, BETWEEN_SWITCHES = DEPTHS = "to hosts", "between switches"
 CONGESTION = "trimmed", "ECN-marked", "dropped"
@@ -17,6 +25,9 @@ CONGESTION = "trimmed", "ECN-marked", "dropped"
 Delivered = Callable[[], Iterable[tuple[str, int]]]
 
 OTHERS = "(others)"
+
+_IDLE_BACKOFF = 1.1  # While nothing happens, each wait for a sample is this many times the last.
+_SLACK = 1.25  # Samples come a little late, so a merged interval may be this much too long.
 
 
 class Sample(NamedTuple):
@@ -28,27 +39,35 @@ class Sample(NamedTuple):
         peaks = {name: max(peak, earlier.peaks.get(name, 0)) for name, peak in self.peaks.items()}
         return self._replace(peaks=peaks)
 
+    def follows_idle(self, earlier: "Sample") -> bool:
+        return all(total == earlier.totals.get(name, 0) for name, total in self.totals.items())
+
 
 class Track:
     """When it is full, neighbouring intervals merge and it asks for samples half as often.
 
-    Running counts lose nothing by that, and peaks keep the greater.
+    Running counts lose nothing by that, and peaks keep the greater. Idle time makes one interval
+    however long it is, so that waiting does not cost the traffic its detail.
     """
 
     def __init__(self, interval: float, capacity: int = MAX_INTERVALS) -> None:
-        self._interval = interval
+        self._interval = self._wait = interval
         self._capacity = capacity - capacity % 2
         self._samples = [Sample(0.0, {}, {})]
         self.due = interval
 
     def add(self, sample: Sample) -> None:
         samples = self._samples
+        is_idle = sample.follows_idle(samples[-1])
+        was_idle = len(samples) > 1 and samples[-1].follows_idle(samples[-2])
+        if is_idle and was_idle and sample.peaks == samples[-1].peaks:
+            samples.pop()
         samples.append(sample)
         if len(samples) > self._capacity:
-            pairs = zip(samples[1::2], samples[2::2], strict=True)
-            samples[1:] = [later.merged_with(earlier) for earlier, later in pairs]
-            self._interval = (sample.time - samples[0].time) / (len(samples) - 1)
-        self.due = sample.time + self._interval
+            self._coarsen()
+        longest = min(self._wait * _IDLE_BACKOFF, 2 * sample.time / self._capacity)
+        self._wait = max(self._interval, longest if is_idle else 0)
+        self.due = sample.time + self._wait
 
     def close(self, sample: Sample) -> None:
         """A sliver of time would show one packet as a huge rate, so it joins the one before."""
@@ -71,6 +90,21 @@ class Track:
 
     def _times(self) -> list[float]:
         return [sample.time for sample in self._samples]
+
+    def _coarsen(self) -> None:
+        """Idle intervals merge first, since they differ in nothing but their peaks."""
+        self._merge(lambda first, last: last.follows_idle(first))
+        while len(self._samples) > self._capacity * 3 // 4:
+            self._interval *= 2
+            self._merge(lambda first, last: last.time - first.time < _SLACK * self._interval)
+
+    def _merge(self, can_span: Callable[[Sample, Sample], bool]) -> None:
+        kept = self._samples[:2]
+        for sample in self._samples[2:]:
+            if can_span(kept[-2], sample):
+                sample = sample.merged_with(kept.pop())
+            kept.append(sample)
+        self._samples = kept
 
 
 class SlidingWindow(Track):
@@ -102,7 +136,7 @@ class PortReading(NamedTuple):
     ecn_marked: int = 0
     dropped: int = 0
     high_water: int = 0
-    depth: int = 0
+    depth: int = 0  # Now, or the most since the last reading if the engine knows that.
 
 
 Readings = Mapping[str, Mapping[int, PortReading]]  # By switch and port.
@@ -123,6 +157,11 @@ def data_queues(switches: Mapping[str, SwitchCounters]) -> Readings:
         }
         for name, counters in switches.items()
     }
+
+
+def _deepest(before: PortReading, now: PortReading) -> int:
+    """Between two readings. A new record was set between them, and no depth can pass the record."""
+    return now.high_water if now.high_water > before.high_water else min(now.depth, now.high_water)
 
 
 class CounterTotals:
@@ -146,13 +185,20 @@ class CounterTotals:
             for port, now in ports.items():
                 faces_host = (name, port) in self._host_ports
                 place = TO_HOSTS if faces_host else BETWEEN_SWITCHES
-                depths[place] = max(depths[place], now.depth)
-                if now != (before := last.get(port, _NOTHING)):
-                    rebooted = now.sent < before.sent
-                    sent = self._accumulate(name, port, _NOTHING if rebooted else before, now)
+                before = last.get(port, _NOTHING)
+                if any(now[n] < before[n] for n in range(_COUNTS)):  # The switch has rebooted.
+                    before = _NOTHING
+                depths[place] = max(depths[place], _deepest(before, now))
+                if now != before:
+                    sent = self._accumulate(name, port, before, now)
                     self._sums[self.planes[switch.plane]] += sent if faces_host else 0
             last.update(ports)
         return Sample(time, dict(self._sums), depths)
+
+    @property
+    def delivered(self) -> int:
+        """The whole data packets handed to hosts so far."""
+        return sum(self._sums[plane] for plane in self.planes)
 
     def port(self, switch: str, port: int) -> PortReading:
         """Its totals so far, and its latest depth."""
@@ -177,9 +223,41 @@ class CounterTotals:
         so_far = self.port(switch, port)
         self._by_port[switch, port] = PortReading._make(
             [so_far[n] + gain for n, gain in enumerate(gains)]
-            + [max(so_far.high_water, now.high_water), now.depth]
+            + [max(so_far.high_water, _deepest(before, now)), now.depth]
         )
         return sent
+
+
+class LinkMeans:
+    """Each link's mean rate, without the waiting that would hide the traffic.
+
+    Time counts while data goes to hosts, up to the last acknowledgement: what follows that is only
+    resent in vain.
+    """
+
+    def __init__(self) -> None:
+        self._since = 0.0
+        self._in_interval: Counter[tuple[str, str]] = Counter()
+        self._bytes: Counter[tuple[str, str]] = Counter()
+        self._seconds = 0.0
+        self._settled: tuple[Counter[tuple[str, str]], float] | None = None
+
+    def add(self, carried: Mapping[tuple[str, str], int]) -> None:
+        """Takes the bytes on the wire since the last call, by sender and receiver."""
+        self._in_interval.update(carried)
+
+    def end_interval(self, time: float, *, had_data: bool, had_acks: bool) -> None:
+        if had_data:
+            self._bytes.update(self._in_interval)
+            self._seconds += time - self._since
+        if had_acks:
+            self._settled = self._bytes.copy(), self._seconds
+        self._in_interval, self._since = Counter(), time
+
+    def busiest(self) -> list[LinkLoad]:
+        sizes, seconds = self._settled or (self._bytes, self._seconds)
+        most = sizes.most_common(MAX_PORTS) if seconds > 0 else []
+        return [LinkLoad(*ends, 8 * size / seconds) for ends, size in most]
 
 
 class Recording:
@@ -189,7 +267,19 @@ class Recording:
         self.totals = totals
         self.hosts = hosts
         self.switches = switches
+        self.links = LinkMeans()
         self._names: dict[str, None] = {}
+        self._acked = self._acked_by_then = 0  # In bits: so far, and at the last switch sample.
+
+    def switch_sample(self, time: float, readings: Readings) -> Sample:
+        """Tell `links` first what they have carried."""
+        before = self.totals.delivered
+        sample = self.totals.add_readings(time, readings)
+        earlier, self._acked_by_then = self._acked_by_then, self._acked
+        self.links.end_interval(
+            time, had_data=self.totals.delivered > before, had_acks=self._acked_by_then > earlier
+        )
+        return sample
 
     def goodput_sample(self, time: float, delivered: Iterable[tuple[str, int]]) -> Sample:
         bits: Counter[str] = Counter()
@@ -198,6 +288,7 @@ class Recording:
                 name = OTHERS
             self._names[name] = None
             bits[name] += 8 * size
+        self._acked = bits.total()
         return Sample(time, bits, {})
 
     def timeline(self) -> Timeline:
@@ -207,4 +298,5 @@ class Recording:
             queue_depth=self.switches.peaks(DEPTHS),
             congestion=self.switches.rates(CONGESTION),
             ports=self.totals.busiest_ports(),
+            links=self.links.busiest(),
         )

@@ -20,6 +20,10 @@ def simulate(traffic, faults=(), timeline=True):
     return run_scenario(scenario, engine="sim", timeline=timeline)
 
 
+def deepest(timeline):
+    return max(map(max, timeline.queue_depth.values.values()))
+
+
 def assert_adds_up(result):
     timeline = result.timeline
     for series in (timeline.goodput, timeline.plane_load):
@@ -27,7 +31,8 @@ def assert_adds_up(result):
     assert timeline.goodput.total("incast") == pytest.approx(3 * 8 * 512 * 1024)
     assert result.switches["trimmed"] > 0
     assert timeline.congestion.total("trimmed") == pytest.approx(result.switches["trimmed"])
-    assert timeline.ports[0].to == "h0"
+    assert timeline.ports[0].to == timeline.links[0].receiver == "h0"
+    assert deepest(timeline) == max(port.high_water for port in timeline.ports)
 
 
 def test_recording_changes_no_result():
@@ -66,16 +71,48 @@ def test_a_long_run_of_many_names_stays_small():
         {"name": f"n{n}", "from": "h0", "to": "h2", "size": 4096, "at": f"{n}s"} for n in range(20)
     ]
     goodput = simulate(traffic).timeline.goodput
-    assert MAX_INTERVALS / 2 <= len(goodput.times) <= MAX_INTERVALS + 1
+    assert len(goodput.times) <= MAX_INTERVALS + 1
     assert len(goodput.values) == MAX_NAMES
     assert sum(map(goodput.total, goodput.values)) == pytest.approx(20 * 8 * 4096)
     assert goodput.values["n0"][0] > 0 == goodput.values["n0"][1]
 
 
+def test_a_queue_that_fills_and_drains_between_readings_is_seen():
+    bursts = [INCAST | {"size": size, "at": at} for size, at in (("64KiB", 0), ("24KiB", "1ms"))]
+    timeline = simulate(bursts).timeline
+    depths = zip(
+        timeline.queue_depth.times[1:], timeline.queue_depth.values["to hosts"], strict=True
+    )
+    second = max(depth for until, depth in depths if until > 1e-3)
+    assert 1 < second < deepest(timeline) == timeline.ports[0].high_water
+
+
+@pytest.mark.parametrize(
+    ("at", "faults"),
+    [("2s", []), (0, [{"at": "60us", "link": ["h0", "*"], "action": "blackhole"}])],
+)
+def test_seconds_of_waiting_leave_the_traffic_its_detail(at, faults):
+    result = simulate([{"from": "h2", "to": "h0", "size": "2MiB", "at": at}], faults)
+    timeline = result.timeline
+    assert result.seconds > 2
+    assert max(timeline.goodput.values["h2-h0"]) > 0.75 * 200e9
+    assert max(timeline.plane_load.values["plane 0"]) > 0.75 * 100e9 / 8 / 4096
+    assert timeline.links[0].bits_per_second == pytest.approx(100e9, rel=0.25)
+
+
+def test_a_busy_track_stays_full_but_within_its_capacity():
+    track = Track(1)
+    for _ in range(2000):
+        track.add(Sample(track.due, {"n": track.due}, {}))
+    rates = track.rates(["n"])
+    assert MAX_INTERVALS / 2 <= len(rates.times) <= MAX_INTERVALS + 1
+    assert set(rates.values["n"]) == {1}
+
+
 def test_merging_keeps_a_peak():
     track = Track(1, capacity=4)
     for depth in (9, 1, 2, 3):
-        track.add(Sample(track.due, {}, {"depth": depth}))
+        track.add(Sample(track.due, {"sent": track.due}, {"depth": depth}))
     assert track.peaks(["depth"]).values == {"depth": [9, 3]}
     assert track.due == 6
 

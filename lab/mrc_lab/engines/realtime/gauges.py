@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from mrc_fabric import MrcError
+from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_fabric.topology import link_ends
 from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.realtime.lab import LabHandle
@@ -28,7 +29,7 @@ from mrc_lab.timeline.recording import (
 
 Ends = tuple[str, str]  # A sender and a receiver.
 
-_COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped"
+_COUNTERS = "sent", "admitted", "trimmed", "ecn_marked", "dropped", "high_water"
 _QUICK_TIMEOUT = 3
 _EMBEDDED_CELL_SECONDS = 250e-6
 
@@ -92,9 +93,8 @@ class Gauges:
         for ends, port in self.ports.items():
             if every_port or ends in chosen:
                 wanted[ends[0]].append(port)
-        counters = [*_COUNTERS, "high_water"] if every_port else _COUNTERS
         asked = time.monotonic()
-        reply = self._lab.request("controller", "data_queues", ports=wanted, counters=counters)
+        reply = self._lab.request("controller", "data_queues", ports=wanted, counters=_COUNTERS)
         queues = {
             switch: {int(port): _port_reading(**counts) for port, counts in ports.items()}
             for switch, ports in reply["results"].items()
@@ -107,7 +107,7 @@ class Gauges:
         }
         cost = reply["cpu_seconds"]
         if self._lab.engine == "embedded":
-            cost += _EMBEDDED_CELL_SECONDS * len(counters) * sum(map(len, wanted.values()))
+            cost += _EMBEDDED_CELL_SECONDS * len(_COUNTERS) * sum(map(len, wanted.values()))
         return QueueReading((asked + time.monotonic()) / 2, queues, cost)
 
 
@@ -165,7 +165,9 @@ class LabRecorder:
         self._thread.join()
         recording = self._recording
         recording.hosts.close(recording.goodput_sample(seconds, self._delivered()))
-        recording.switches.close(recording.totals.add_readings(seconds, self._read_every_port()))
+        with suppress(MrcError):
+            self._read_links()
+        recording.switches.close(recording.switch_sample(seconds, self._read_every_port()))
         return recording.timeline()
 
     def _follow_switches(self) -> None:
@@ -174,14 +176,18 @@ class LabRecorder:
             asked = self._now()
             due = asked + _SWITCH_SECONDS
             with suppress(MrcError):  # The next reading makes up for a missed one.
-                self._gauges.read_links()
+                self._read_links()
                 reading = self._gauges.read_queues()
                 track.add(
-                    self._recording.totals.add_readings(
-                        reading.time - self._started, reading.queues
-                    )
+                    self._recording.switch_sample(reading.time - self._started, reading.queues)
                 )
                 due = max(track.due, asked + _REST * reading.cpu_seconds)
+
+    def _read_links(self) -> None:
+        carried = self._gauges.read_links().carried.items()
+        self._recording.links.add(
+            {ends: n.octets + n.frames * WIRE_OVERHEAD for ends, n in carried}
+        )
 
     def _read_every_port(self) -> Readings:
         with suppress(MrcError):

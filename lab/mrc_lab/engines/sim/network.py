@@ -139,6 +139,23 @@ class Network:
                 found.switches[switch.name] = read_counters(cells, ports)
         return found
 
+    def take_depths(self) -> dict[tuple[str, int], int]:
+        """Returns each data queue's greatest depth since the last call, by switch and port."""
+        return {
+            (switch.name, port): depth
+            for switch, node in self._switches.items()
+            if node.datapath
+            for port, depth in node.traffic_manager.take_depths().items()
+        }
+
+    def take_carried(self) -> dict[tuple[str, str], int]:
+        """Returns the bytes on each wire since the last call, by sender and receiver."""
+        carried = {}
+        for end, wire in self._wires.items():
+            if wire.carried and (far := self._far_ends.get(end)):
+                carried[end.node, far.node], wire.carried = wire.carried, 0
+        return carried
+
     def _complete(self, host: int, completion: Completion) -> None:
         self.on_completion(host, completion)
 

@@ -1,12 +1,10 @@
 """Runs a scenario in virtual time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import NamedTuple
 
-from mrc_controller.counters import SwitchCounters
-from mrc_fabric import Fabric
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
@@ -53,9 +51,7 @@ class SimRun:
         network.set_capture(capture)
         self._recorder = None
         if options.timeline:
-            self._recorder = SimRecorder(
-                network.fabric, network.timing.base_rtt, self.experiment.delivered, network.counters
-            )
+            self._recorder = SimRecorder(network, self.experiment.delivered)
 
     def poll(self) -> int:
         """Returns how many parts are unfinished. Call it between every two events."""
@@ -157,20 +153,17 @@ class SimCluster(Cluster):
 class SimRecorder:
     """Records a run in virtual time. It only reads, and schedules nothing, so no result changes."""
 
-    def __init__(
-        self,
-        fabric: Fabric,
-        base_rtt: float,
-        delivered: Delivered,
-        counters: Callable[[], Mapping[str, SwitchCounters]],
-    ) -> None:
+    def __init__(self, network: Network, delivered: Delivered) -> None:
+        fabric, base_rtt = network.fabric, network.timing.base_rtt
+        network.take_depths()  # These are of earlier runs.
+        network.take_carried()
         ports = 2 * fabric.topology.link_count
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
-        totals = CounterTotals(fabric, data_queues(counters()))
+        totals = CounterTotals(fabric, data_queues(network.counters()))
         self._recording = Recording(totals, Track(base_rtt), switches)
         self._delivered = delivered
-        self._counters = counters
+        self._network = network
         self._due = base_rtt
 
     def poll(self, now: float) -> None:
@@ -180,10 +173,9 @@ class SimRecorder:
         hosts, switches = self._recording.hosts, self._recording.switches
         for track, read in ((hosts, self._read_hosts), (switches, self._read_switches)):
             if track.due <= now:
-                # Only one event has run since the sample was due, so it holds for the whole gap.
-                sample = read(now)
-                while track.due <= now:
-                    track.add(sample._replace(time=track.due))
+                track.add(read(track.due))  # Only one event has run since it was due.
+            if track.due <= now:
+                track.add(read(now))  # The rest of a long gap between events.
         self._due = min(hosts.due, switches.due)
 
     def finish(self, seconds: float) -> Timeline:
@@ -195,4 +187,10 @@ class SimRecorder:
         return self._recording.goodput_sample(now, self._delivered())
 
     def _read_switches(self, now: float) -> Sample:
-        return self._recording.totals.add_readings(now, data_queues(self._counters()))
+        depths = self._network.take_depths()
+        readings = {
+            name: {n: port._replace(depth=depths.get((name, n), 0)) for n, port in ports.items()}
+            for name, ports in data_queues(self._network.counters()).items()
+        }
+        self._recording.links.add(self._network.take_carried())
+        return self._recording.switch_sample(now, readings)

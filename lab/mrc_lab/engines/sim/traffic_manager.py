@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 from mrc_bmv2.launch import PRIORITY_QUEUES
+from mrc_controller.tables import DATA_QUEUE
 from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_lab.engines.sim.clock import Clock
 
@@ -32,11 +33,14 @@ class Wire:
     record: Callable[[float, bytes], None] | None = None
     loss: float = 0.0
     free_at: float = 0.0
+    carried: int = 0  # In bytes, since a recorder last took the count.
 
     def send(self, frame: bytes, receiver: Receiver) -> None:
         clock = self.clock
         start = self.free_at if self.free_at > clock.now else clock.now
-        self.free_at = end = start + (len(frame) + WIRE_OVERHEAD) * self.byte_time
+        size = len(frame) + WIRE_OVERHEAD
+        self.free_at = end = start + size * self.byte_time
+        self.carried += size
         if self.loss and self.random() < self.loss:
             return
         if self.record:
@@ -54,6 +58,7 @@ class EgressPort:
     backlog: int = 0  # The priorities that have packets.
     paused: int = 0
     service_due: bool = False
+    deepest: int = 0  # Its data queue, since a recorder last asked.
 
 
 class TrafficManager:
@@ -102,10 +107,19 @@ class TrafficManager:
             port = self._ports.get(number) or self._port(number)
             queue = port.queues[priority]
             queue.append((state, now, len(queue), ingress_port, size))
+            if priority == DATA_QUEUE and len(queue) > port.deepest:
+                port.deepest = len(queue)
             port.backlog |= 1 << priority
             self.on_held(ingress_port, priority, size)
             if not port.service_due:
                 self._start(port, now)
+
+    def take_depths(self) -> dict[int, int]:
+        """Returns the most packets that each port's data queue has held since the last call."""
+        depths = {number: port.deepest for number, port in self._ports.items()}
+        for port in self._ports.values():
+            port.deepest = len(port.queues[DATA_QUEUE])
+        return depths
 
     def flush(self) -> None:
         """Loses every packet, as a switch does when its power goes."""
