@@ -21,8 +21,8 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _TOO_MANY = f"more than {MAX_VALUES} values, with aliases expanded"
 
-# Slips that YAML's own messages do not name, each by how its line looks.
-_SLIPS = {
+# Common mistakes that YAML's own messages do not name, each found by a pattern.
+_MISTAKES = {
     r"^ *\t": "is indented with a tab; use spaces",
     r"^\s*```": "is a Markdown fence; remove it",
     r"(^|\s)(//|/\*)": "has a comment that does not start with #",
@@ -39,7 +39,7 @@ class Document:
         self.path = path
         self._lines: dict[Location, int] = {}
         self._characters = 0
-        self._text = ""  # Until it has been read, for the errors of reading.
+        self._text = ""  # Errors in reading the file look at this.
         self._text = self._read()
         root = self._compose(self._text)
         if root is None:
@@ -58,7 +58,7 @@ class Document:
         return self._error_at(line, f"{key.lstrip('.')}: {problem}" if key else problem)
 
     def _error_at(self, line: int | None, problem: str) -> InputError:
-        # It cannot be seen, and can show itself as any error on any line.
+        # A no-break space is invisible, and may cause any error on any line.
         for number, text in enumerate(self._text.split("\n"), 1):
             if _NO_BREAK_SPACE.search(text):
                 problem += f" (line {number} has a no-break space; type a plain one)"
@@ -109,7 +109,7 @@ class Document:
                 raise self.error((), _TOO_DEEP)
             if count > 4 * MAX_VALUES:  # A value is three events at most, with its key.
                 raise self.error((), _TOO_MANY)
-            if getattr(event, "tag", None):  # The two end a tag, and read a bare one, differently.
+            if getattr(event, "tag", None):  # libyaml and PyYAML differ over tags.
                 loader = yaml.SafeLoader
         root: yaml.Node | None = yaml.compose(text, loader)
         return root
@@ -118,9 +118,9 @@ class Document:
         lines = self._text.splitlines()
         at = error.problem_mark.line if error.problem_mark else 0
         for number in (at, at - 1, at - 2):  # The parser often stumbles a little late.
-            for look, slip in _SLIPS.items():
-                if 0 <= number < len(lines) and re.search(look, lines[number][:1000]):
-                    return self._error_at(number + 1, f"not valid YAML: this line {slip}")
+            for pattern, mistake in _MISTAKES.items():
+                if 0 <= number < len(lines) and re.search(pattern, lines[number][:1000]):
+                    return self._error_at(number + 1, f"not valid YAML: this line {mistake}")
         context = error.context
         if context and error.context_mark and error.context_mark.line != at:
             context += f" from line {error.context_mark.line + 1}"

@@ -32,7 +32,15 @@ from mrc_fabric.cables import (
 from mrc_fabric.documents import Document
 from mrc_fabric.errors import InputError, excerpt, quoted
 from mrc_fabric.extensions import ExternalSwitch, UserEntry
-from mrc_fabric.plugins import Choice, Kind, Plugin, PluginName
+from mrc_fabric.plugins import (
+    Choice,
+    Kind,
+    Plugin,
+    PluginError,
+    PluginName,
+    blaming_plugins,
+    file_of,
+)
 from mrc_fabric.queueing import Dscps, Ecn, PortRule, Trimming
 from mrc_fabric.schema import (
     Duration,
@@ -63,7 +71,7 @@ DEFAULT_CONVERGENCE = 0.1
 _Routing = Annotated[Literal["srv6", "ecmp"], BeforeValidator(lower_case)]
 _Count = Annotated[int, Field(ge=1, le=MAX_INDEXES)]
 
-# A fabric's own cache would go stale in a copy that has other values, so these go by value.
+# These are cached by value, because a cache in the fabric would go stale in a changed copy.
 _topology = functools.lru_cache(16)(TwoTier)
 _cables = functools.lru_cache(16)(Cables)
 
@@ -94,7 +102,7 @@ class Fabric(Section):
     entries: tuple[UserEntry, ...] = ()
     external: dict[Name, ExternalSwitch] = Field(default_factory=dict)
 
-    _sources: dict[str, str] = PrivateAttr(default_factory=dict)  # Of plug-ins, by their paths.
+    _sources: dict[str, str] = PrivateAttr(default_factory=dict)  # Plug-ins' text, by path.
 
     @property
     def topology(self) -> Topology:
@@ -134,7 +142,7 @@ class Fabric(Section):
     @property
     def transport_settings(self) -> TransportSettings:
         spec = self.transport_spec
-        return (getattr(self, spec.settings_key) if spec.settings_key else None) or spec.settings()
+        return getattr(self, spec.settings_key or "", None) or spec.settings()
 
     @property
     def uses_ecmp(self) -> bool:
@@ -167,7 +175,7 @@ class Fabric(Section):
 
     @property
     def plugins(self) -> dict[str, Plugin]:
-        """Those in force, by their keys in a file."""
+        """The plug-ins in force, by their keys in a file."""
         kinds = [TRANSPORT, CONGESTION] + [LOAD_BALANCER] * self.transport_spec.sprays
         found = {kind.key: self.plugin(kind) for kind in kinds}
         found[TRANSPORT.key] = found[TRANSPORT.key]._replace(settings=self.transport_settings)
@@ -182,7 +190,7 @@ class Fabric(Section):
         return plugin._replace(settings=plugin.cls.Settings.model_validate(choice.settings))
 
     def network_of(self, name: str) -> IPv6Network:
-        """From a host's name, or an IPv6 address or prefix."""
+        """Reads a host's name, or an IPv6 address or prefix."""
         if ":" in name:
             return IPv6Network(name)
         return IPv6Network(addresses.host_address(self.topology.find_host(name)))
@@ -211,8 +219,11 @@ class Fabric(Section):
 
     @model_validator(mode="after")
     def _load_plugins(self, info: ValidationInfo) -> Self:
-        """It comes before the other checks, which ask the transport for its needs."""
-        self._sources = (info.context or {}).get("sources", {}) | self._sources
+        """This runs before the other checks, because they ask the transport for its needs."""
+        choices = filter(None, (self.congestion, self.load_balancer))
+        files = {file_of(name) for name in (self.transport, *(c.name for c in choices)) if name}
+        known = (info.context or {}).get("sources", {}) | self._sources
+        self._sources = {file: text for file, text in known.items() if file in files}
         for kind in TRANSPORT, CONGESTION, LOAD_BALANCER:
             if getattr(self, kind.key) is None:
                 continue
@@ -222,11 +233,12 @@ class Fabric(Section):
                 )
                 raise KeyProblem(problem, kind.key)
             try:
-                self.plugin(kind)
+                with blaming_plugins():
+                    self.plugin(kind)
             except ValidationError as error:
                 location, problem = explain(error)
                 raise KeyProblem(problem, kind.key, *location) from None
-            except InputError as error:
+            except (InputError, PluginError) as error:
                 raise KeyProblem(str(error), kind.key) from None
         return self
 

@@ -52,7 +52,7 @@ class Interface:
             for _ in range(most):
                 frames.append(recv(_LARGEST_FRAME))
         except OSError:
-            pass  # Empty, or the link has just gone down.
+            pass  # The socket is empty, or the link has just gone down.
         return frames
 
     def keep_vlan_tags(self) -> None:

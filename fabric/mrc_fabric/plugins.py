@@ -7,16 +7,17 @@ fabric, so that every agent and worker runs the same code, whatever files it can
 import functools
 import hashlib
 import importlib.util
+import inspect
 import linecache
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Annotated, Any, NamedTuple
+from types import ModuleType, NoneType
+from typing import Annotated, Any, NamedTuple, get_args
 
 from pydantic import AfterValidator, ConfigDict, ValidationInfo, model_validator
 
@@ -46,7 +47,10 @@ def locate(name: str, folder: Path) -> str:
 
 
 def _beside_the_file(name: str, info: ValidationInfo) -> str:
-    return locate(name, (info.context or {}).get("folder", Path()))
+    context = info.context or {}
+    if file_of(name) in context.get("sources", ()):  # It may be a path of another system.
+        return name
+    return locate(name, context.get("folder", Path()))
 
 
 PluginName = Annotated[str, AfterValidator(_beside_the_file)]
@@ -111,9 +115,7 @@ class Kind:
                 f"{printable(file)} has no class {quoted(wanted)} that derives from "
                 f"{self.base.replace(':', '.')}{nearest(wanted, fitting)}"
             )
-        if missing := sorted(getattr(fitting[wanted], "__abstractmethods__", ())):
-            raise InputError(f"{printable(file)}: {wanted} must define {', '.join(missing)}")
-        return Plugin(name, fitting[wanted], digest)
+        return Plugin(name, _checked(fitting[wanted], base), digest)
 
 
 def unknown(name: str, known: Iterable[str]) -> str:
@@ -126,10 +128,17 @@ def blame(error: BaseException) -> PluginError | None:
     """The error as the user should see it, if it passed through a plug-in of theirs."""
     if isinstance(error, PluginError):
         return error
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+    frames = list(traceback.walk_tb(error.__traceback__))
+    if isinstance(error, SystemExit):
+        # Only the caller of `sys.exit` or `exit` counts: a signal's handler exits from any frame.
+        frames = [pair for pair in frames if pair[0].f_code.co_name != "__call__"][-1:]
+    for frame, line in reversed(frames):
         if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX):
             code, what = frame.f_code, excerpt(f"{type(error).__name__}: {error}", 300)
             return PluginError(f"{printable(code.co_filename)}:{line}: in {code.co_name}: {what}")
+    owner = type(error.obj) if isinstance(error, AttributeError) else NoneType
+    if owner.__module__.startswith(_MODULE_PREFIX):
+        return PluginError(f"{place_of(owner)}: {error}; does it call super().__init__?")
     return None
 
 
@@ -137,11 +146,75 @@ def blame(error: BaseException) -> PluginError | None:
 def blaming_plugins() -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         blamed = blame(error)
         if blamed is None or blamed is error:
             raise
         raise blamed from error
+
+
+def place_of(definition: Any) -> str:
+    """The file and line of a class or function in a plug-in."""
+    place = printable(inspect.getfile(definition := inspect.unwrap(definition)))
+    with suppress(OSError):  # A class that a function has made has no line.
+        place += f":{inspect.getsourcelines(definition)[1]}"
+    return place
+
+
+@functools.cache
+def _checked(cls: type, base: type) -> type:
+    """Finds the mistakes that would otherwise pass in silence, or fail far from their line."""
+    declared = {name for name in inspect.get_annotations(base) if not hasattr(cls, name)}
+    if missing := sorted({*declared, *getattr(cls, "__abstractmethods__", ())}):
+        raise InputError(f"{place_of(cls)}: {cls.__name__} must define {', '.join(missing)}")
+    settings = getattr(cls, "Settings", Section)
+    if not (isinstance(settings, type) and issubclass(settings, Section)):
+        raise InputError(f"{place_of(cls)}: Settings must derive from mrc_fabric.Section")
+    shipped = [one for one in cls.__mro__ if not one.__module__.startswith(_MODULE_PREFIX)]
+    events = [name for name in vars(base) if name.startswith("on_")]
+    wrapped = {}
+    for name, method in inspect.getmembers_static(cls, inspect.isfunction):
+        if not method.__module__.startswith(_MODULE_PREFIX):
+            continue
+        inherited = next((vars(one)[name] for one in shipped if name in vars(one)), None)
+        if events and name.startswith("on_") and inherited is None:
+            raise InputError(
+                f"{place_of(method)}: nothing calls {name}{nearest(name, events)}; "
+                f"the events are {', '.join(events)}"
+            )
+        if inspect.isfunction(inherited):
+            _check_parameters(method, inherited)
+            result = inherited.__annotations__.get("return")
+            if result not in (None, Any) and NoneType not in get_args(result):
+                wrapped[name] = _must_return(method)
+    return type(cls.__name__, (cls,), {"__module__": cls.__module__, **wrapped}) if wrapped else cls
+
+
+def _check_parameters(method: Callable[..., Any], inherited: Callable[..., Any]) -> None:
+    wanted = inspect.signature(inherited).parameters.values()
+    named = {one.name: None for one in wanted if one.kind == one.KEYWORD_ONLY}
+    positional = [one.name for one in wanted if one.kind == one.POSITIONAL_OR_KEYWORD]
+    try:
+        inspect.signature(method).bind(*positional, **named)
+    except TypeError:
+        listed = ", ".join([*positional, *(["*", *named] if named else [])])
+        raise InputError(f"{place_of(method)}: {inherited.__name__} must take ({listed})") from None
+
+
+def _must_return(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(*arguments: Any, **named: Any) -> Any:
+        if (result := method(*arguments, **named)) is None:
+            raise PluginError(f"{place_of(method)}: {method.__name__} returned nothing")
+        return result
+
+    return call
+
+
+def _print_to_stderr(*values: object, **options: Any) -> None:
+    """A plug-in's `print`. Standard output is for results, which may be JSON."""
+    options.setdefault("file", sys.stderr)
+    print(*values, **options)
 
 
 def _read(file: str) -> str:
@@ -160,7 +233,7 @@ def _read(file: str) -> str:
 def _import(file: str, source: str) -> tuple[ModuleType, str]:
     digest = hashlib.sha256(source.encode()).hexdigest()
     module = ModuleType(_MODULE_PREFIX + digest[:16])
-    module.__file__ = file
+    vars(module).update(__file__=file, print=_print_to_stderr)
     sys.modules[module.__name__] = module  # Dataclasses and pydantic look a class's module up.
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     try:

@@ -168,7 +168,7 @@ class Section(BaseModel):
     def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, cls):
             return data
-        if isinstance(data, dict) and "folder" not in (info.context or {}):  # It is not a file's.
+        if isinstance(data, dict) and "folder" not in (info.context or {}):  # It came from Python.
             data = _by_key(cls, data)
         fields = _fields(cls)
         allowed = ", ".join(fields) or "none"

@@ -7,7 +7,8 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from mrc_fabric import Fabric, Section, Timing
-from mrc_fabric.plugins import Plugin
+from mrc_fabric.errors import excerpt
+from mrc_fabric.plugins import Plugin, PluginError, place_of
 
 
 @dataclass(slots=True)
@@ -63,9 +64,17 @@ def open_congestion(plugin: Plugin, fabric: Fabric, timing: Timing) -> Congestio
 def _checked(cls: type[CongestionControl]) -> type[CongestionControl]:
     """A window of zero would stall in silence, so it raises at the user's line that sets it."""
 
-    def set_checked(self: CongestionControl, name: str, value: Any) -> None:
+    def fault(name: str, value: Any) -> str | None:
         if name in ("cwnd", "rate") and not (isinstance(value, Real) and float(value) > 0):
-            raise ValueError(f"{name} must be a number above 0, not {value!r}")
+            return f"{name} must be a number above 0, not {excerpt(repr(value))}"
+        return None
+
+    def set_checked(self: CongestionControl, name: str, value: Any) -> None:
+        if problem := fault(name, value):
+            raise ValueError(problem)
         cls.__setattr__(self, name, value)
 
-    return type(cls.__name__, (cls,), {"__setattr__": set_checked})
+    for name in ("cwnd", "rate"):  # This refuses a property too, whose values would go unchecked.
+        if problem := fault(name, getattr(cls, name)):
+            raise PluginError(f"{place_of(cls)}: {problem}")
+    return type(cls.__name__, (cls,), {"__module__": cls.__module__, "__setattr__": set_checked})

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from mrc_fabric import Duration, PluginError, Section
+from mrc_fabric.plugins import place_of
 from mrc_host.mrc.ev import Ev
 from mrc_host.mrc.ev_set import EvSet
 
@@ -37,9 +38,8 @@ class LoadBalancer:
         if avoid in offered and len(offered) > 1:
             offered = [ev for ev in offered if ev is not avoid]
         if (chosen := self.choose(offered, now)) not in offered:
-            code = type(self).choose.__code__
             raise PluginError(
-                f"{code.co_filename}:{code.co_firstlineno}: choose must return one of the EVs "
+                f"{place_of(type(self).choose)}: choose must return one of the EVs "
                 f"that it is given, not {chosen!r:.60}"
             )
         return chosen

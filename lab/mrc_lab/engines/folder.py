@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Annotated
 
-from pydantic import BaseModel, BeforeValidator, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, PlainSerializer, ValidationError
 
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
+from mrc_fabric.schema import explain
 from mrc_fabric.topology import End
 
 _NEARLY_FULL = 2**16
@@ -72,7 +73,10 @@ class LabFolder:
     def spec(self) -> LabSpec:
         try:
             return _parse_spec((self.path / "lab.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, ValueError) as error:
+            if isinstance(error, ValidationError) and (found := explain(error))[0]:
+                # A plug-in may import something that this process cannot find.
+                raise MrcError(f"cannot read the lab named {self.path.name}: {found[1]}") from None
             raise MrcError(
                 f"the lab named {self.path.name} is still starting, or its folder is damaged; "
                 "try again, or end it with `mrc down`"

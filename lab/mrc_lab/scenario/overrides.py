@@ -96,9 +96,7 @@ class _Changed(Document):
                 if key == ("fabric",) and isinstance(value, str):
                     typed = Path(value)
                     value = _plain(load_fabric(typed if typed.exists() else self._beside(typed)))
-                if isinstance(value, str) and (file := file_of(value)) and Path(file).exists():
-                    value = locate(value, Path())  # As typed in a shell, not beside the scenario.
-                _assign(self.data, key, value, ())
+                _assign(self.data, key, _from_here(value), ())
             except (InputError, OSError) as error:
                 raise InputError(f"{excerpt(name)}: {error}") from None
 
@@ -114,6 +112,15 @@ class _Changed(Document):
 
     def _beside(self, file: Path) -> Path:
         return beside if (beside := self.path.parent / file).exists() else file
+
+
+def _from_here(value: Any) -> Any:
+    """A plug-in that is typed in a shell is looked for here first, and then beside the scenario."""
+    if isinstance(value, dict):
+        return {key: _from_here(item) for key, item in value.items()}
+    if isinstance(value, str) and (file := file_of(value)) and Path(file).exists():
+        return locate(value, Path())
+    return value
 
 
 def _split(key: str) -> _Key:

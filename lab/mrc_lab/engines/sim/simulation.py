@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import NamedTuple
 
+from mrc_fabric import MrcError
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
@@ -64,6 +65,11 @@ class SimRun:
         events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
         while network.clock.run(self.poll, events):
             self._on_progress(experiment.bytes_delivered())
+        if experiment.unfinished:
+            raise MrcError(
+                f"the transport {network.fabric.transport_name} has stalled: writes are "
+                "unfinished, with no frame in flight and no deadline"
+            )
         network.clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So the counters add up.
         network.set_capture(None)
         switches = sum_counters(network.counters().values())
