@@ -92,25 +92,7 @@ def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: in
         raise InputError(f"probes: expected {_MIN_LOSSES} to {most}, found {probes}")
     hosts = [topology.host_name(host) for host in range(fabric.host_count)]
     silent: set[str] = set()
-
-    def gather(operation: str, **arguments: object) -> list[Tally]:
-        tickets: dict[str, Any] = dict.fromkeys(hosts)
-        tallies = []
-        while tickets:
-            for host, ticket in list(tickets.items()):
-                try:
-                    if ticket is None:
-                        tickets[host] = ask(host, operation, **arguments)
-                    elif (found := ask(host, "tallies", ticket=ticket)) is not None:
-                        tallies += [Tally(*tally) for tally in found]
-                        del tickets[host]
-                except Unreachable:
-                    silent.add(host)
-                    del tickets[host]
-            if tickets:
-                pause()
-        return tallies
-
+    gather = partial(gather_tallies, ask, pause, hosts, silent)
     if probes is None:
         tallies = gather("latest_probes", probes=_RECENT_PROBES)
     else:
@@ -132,6 +114,33 @@ def read_paths(
         for peer, state in lab.request(host.name, "paths", target=target).items()
         if target or any(path["sent"] for path in state["paths"])
     ]
+
+
+def gather_tallies(
+    ask: Ask,
+    pause: Callable[[], None],
+    hosts: Iterable[str],
+    silent: set[str],
+    operation: str,
+    **arguments: object,
+) -> list[Tally]:
+    """Has these hosts probe, and waits for their counts. Those that do not answer join `silent`."""
+    tickets: dict[str, Any] = dict.fromkeys(hosts)
+    tallies = []
+    while tickets:
+        for host, ticket in list(tickets.items()):
+            try:
+                if ticket is None:
+                    tickets[host] = ask(host, operation, **arguments)
+                elif (found := ask(host, "tallies", ticket=ticket)) is not None:
+                    tallies += [Tally(*tally) for tally in found]
+                    del tickets[host]
+            except Unreachable:
+                silent.add(host)
+                del tickets[host]
+        if tickets:
+            pause()
+    return tallies
 
 
 def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[str] = ()) -> Health:
