@@ -306,7 +306,7 @@ def timeline_charts(timeline: Timeline, time: Axis, marks: Sequence[Mark]) -> Ti
         height=170,
     )
     small = replace(
-        goodput, label_marks=False, x_intervals=4, height=110, short_labels=True, y=Axis(at_least=4)
+        goodput, label_marks=False, x_intervals=6, height=110, short_labels=True, y=Axis(at_least=4)
     )
     return TimelineCharts(
         goodput,

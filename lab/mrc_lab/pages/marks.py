@@ -3,7 +3,7 @@
 A label has a row to itself, because a page cannot know the width at which it will be read.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mrc_lab.pages.axes import Scale, across, text_width
@@ -12,6 +12,7 @@ from mrc_lab.pages.layout import Markup, join, tag
 ROW_HEIGHT = 19
 
 _PLACES = 200  # Across a plot. Marks that fall on the same places are drawn once.
+_MOST_LINED = 16  # The lines of more marks would hide the plot. Their rows still show them.
 _LABEL_PADDING = 5
 
 
@@ -73,7 +74,8 @@ def label_rows(marks: Sequence[Mark], scale: Scale, most: int, *, latest: bool) 
 
 
 def mark_lines(marks: Sequence[Mark], scale: Scale, height: int) -> Iterator[Markup]:
-    for mark, start, end in _distinct(_spans(marks, scale)):
+    spans = _distinct(_spans(marks, scale))
+    for mark, start, end in spans if len(spans) <= _MOST_LINED else ():
         edges = [(start, "start")] if mark.start >= scale.low else []
         edges += [(end, "end")] if start < end < 1 else []
         lines = (
@@ -90,5 +92,5 @@ def _spans(marks: Sequence[Mark], scale: Scale) -> Iterator[_Span]:
             yield _Span(mark, scale.share(mark.start), scale.share(end))
 
 
-def _distinct(spans: Iterable[_Span]) -> Iterable[_Span]:
+def _distinct(spans: Iterable[_Span]) -> Collection[_Span]:
     return {(round(s.start * _PLACES), round(s.end * _PLACES)): s for s in spans}.values()

@@ -13,22 +13,15 @@ import yaml
 
 from mrc_fabric import Fabric, InputError, units
 from mrc_lab import pages
-from mrc_lab.pages import Axis, Chart, Figure, Line, Mark, Markup, duration, percent, rate, tag
-from mrc_lab.pages.charts import timeline_charts
-from mrc_lab.pages.planes import (
-    Direction,
-    FabricView,
-    describe_fabric,
-    draw_planes,
-    faulty_parts,
-    trim_threshold,
-)
+from mrc_lab.pages import Axis, Chart, Figure, Line, Markup, duration, percent, rate, tag
+from mrc_lab.pages.layout import failures
+from mrc_lab.pages.planes import describe_fabric
+from mrc_lab.report.fabric_cards import faults_card, planes_card, queues_card
+from mrc_lab.report.over_time import payload_limit, time_cards
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import CollectiveResult, FlowResult, Result
-from mrc_lab.timeline import Timeline
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
 
-_MOST_FAULTS = 100
 _LONGEST_DOWNLOAD = 100_000  # The link holds a second copy of the text.
 
 _COLLECTIVE_HEADINGS = (
@@ -39,8 +32,6 @@ _COLLECTIVE_HEADINGS = (
 _MOST_ROWS = 24
 _FEWEST_FOR_A_CURVE = 12
 _CURVE_POINTS = 200
-
-_MOST_QUEUES = 6
 
 _Spelling = tuple[Callable[[object], float], Callable[[float], str]]
 
@@ -57,77 +48,91 @@ def render_report(
     """The text of an HTML file. Its charts need a result from `run_scenario(timeline=True)`."""
     over_time, fabric = [], []
     if timeline := result.timeline:
-        time = Axis(duration, high=result.seconds)
-        goodput, *others = timeline_charts(timeline, time, _marks(scenario, result.seconds))
-        over_time = [goodput.card(wide=True), *(chart.card() for chart in others)]
-        fabric = [planes_card(scenario, result, timeline), queues_card(timeline)]
+        over_time = time_cards(scenario, result, timeline)
+        fabric = [planes_card(scenario, result, timeline), queues_card(result, timeline)]
     verdict = pages.badge("all intact", "good") if result.ok else pages.badge("FAILED", "bad")
     about = f"{result.engine} · {describe_fabric(scenario.fabric)} · seed {scenario.seed}"
     return pages.page(
         title,
-        pages.notes(result.notes),
+        failures(_reasons(result)),
+        pages.notes(result.notes + _beyond_the_nics(scenario.fabric, result)),
         pages.figures(_headlines(result)),
         pages.grid(
             *over_time,
             *collective_cards(result),
             *completion_cards(result),
             *fabric,
-            _faults_card(result),
+            faults_card(scenario, result),
         ),
         _repeat_card(scenario, result, p4),
         subtitle=verdict + tag("span", about),
     )
 
 
-def _marks(scenario: Scenario, seconds: float) -> list[Mark]:
-    marks = []
-    for fault in [fault for fault in scenario.all_faults if fault.at <= seconds][:_MOST_FAULTS]:
-        lasts = 0 if fault.action == "reboot" else seconds
-        lasts = lasts if fault.duration is None else fault.duration
-        marks.append(Mark(str(fault), fault.at, fault.at + lasts))
-    return marks
+def _reasons(result: Result) -> list[str]:
+    """Flows that failed for one reason share a line."""
+    by_reason: dict[str, list[FlowResult]] = defaultdict(list)
+    for flow in result.flows:
+        if not flow.intact:
+            by_reason[_reason(flow)].append(flow)
+    lines = [f"{one.name} failed: {_reason(one)}" for one in result.collectives if not one.correct]
+    for reason, (first, *others) in by_reason.items():
+        more = f" and {len(others):,} more" if others else ""
+        lines.append(f"{_flow_name(first)}{more} failed: {reason}")
+    return lines
+
+
+def _reason(part: FlowResult | CollectiveResult) -> str:
+    wrong = "the bytes differ" if isinstance(part, FlowResult) else "the result is wrong"
+    return part.error or wrong
+
+
+def _flow_name(flow: FlowResult) -> str:
+    """With its ends, since flows may share a name."""
+    ends = f"{flow.source} to {flow.target}"
+    return ends if flow.name == f"{flow.source}-{flow.target}" else f"{flow.name} ({ends})"
+
+
+def _beyond_the_nics(fabric: Fabric, result: Result) -> list[str]:
+    flows = () if result.engine == "sim" else result.flows
+    if any(f.goodput_bps > payload_limit(fabric, [(f.source, f.target)]) for f in flows):
+        return ["in real time a frame takes no time to send, so a short flow can beat its NIC"]
+    return []
 
 
 def _headlines(result: Result) -> list[Figure]:
     flows, switches = result.flows, Counter(result.switches)
     parts: list[FlowResult | CollectiveResult] = [*flows, *result.collectives]
     packets, resent = sum(p.packets for p in parts), sum(p.retransmits for p in parts)
+    counted = "over the whole run" if result.ok else "of what completed"
+    delivered = f"for {pages.size(result.bytes_delivered)}" + " that completed" * (not result.ok)
     figures = [
-        Figure("Goodput", rate(8 * result.bytes_delivered / result.seconds), "over the whole run"),
-        Figure("Time", duration(result.seconds), f"for {pages.size(result.bytes_delivered)}"),
+        Figure("Goodput", rate(8 * result.bytes_delivered / result.seconds), counted),
+        Figure("Time", duration(result.seconds), delivered),
     ]
     if flows:
+        slowest = min(flows, key=_slowest_first)
+        shown = duration(slowest.seconds) if slowest.intact else "failed"
         intact = f"{sum(flow.intact for flow in flows):,} of {len(flows):,} intact"
-        figures.append(Figure("Slowest flow", duration(max(f.seconds for f in flows)), intact))
+        detail = f"{_flow_name(slowest)}; {intact}"
+        figures.append(Figure("Slowest flow", shown, detail, None if slowest.intact else "bad"))
     for first in result.collectives[:1]:
-        figures.append(Figure("Bus bandwidth", f"{first.busbw:.4g} GB/s", first.name))
+        shown = f"{first.busbw:.4g} GB/s" if first.correct else "failed"
+        figures.append(Figure("Bus bandwidth", shown, first.name, None if first.correct else "bad"))
+    timeouts = f"{sum(part.timeouts for part in parts):,} timeouts"
+    lost = f"{switches['trimmed_dropped']:,} then lost; " * bool(switches["trimmed_dropped"])
     return [
         *figures,
         Figure("Resent", percent(resent / max(packets, 1)), f"{resent:,} of {packets:,} packets"),
-        Figure("Trimmed", f"{switches['trimmed']:,}", f"{switches['ecn_marked']:,} ECN-marked"),
         Figure(
-            "Dropped by queues",
-            f"{switches['dropped']:,}",
-            f"{sum(part.timeouts for part in parts):,} timeouts",
+            "Trimmed", f"{switches['trimmed']:,}", f"{lost}{switches['ecn_marked']:,} ECN-marked"
         ),
+        Figure("Queue drops", f"{switches['dropped']:,}", timeouts),
     ]
 
 
-def _faults_card(result: Result) -> Markup | None:
-    if not result.faults:
-        return None
-    rows = (
-        (
-            fault.fault,
-            duration(fault.at),
-            "none measured" if fault.failover_seconds is None else duration(fault.failover_seconds),
-        )
-        for fault in result.faults[:_MOST_FAULTS]
-    )
-    note = "failover ends with the last data packet sent into the fault"
-    if len(result.faults) > _MOST_FAULTS:
-        note = f"the first {_MOST_FAULTS} of {len(result.faults):,}"
-    return pages.card("Faults", pages.table(("fault", "at", "failover"), rows), note=note)
+def _slowest_first(flow: FlowResult) -> tuple[bool, float]:
+    return flow.intact, -flow.seconds
 
 
 def _repeat_card(scenario: Scenario, result: Result, p4: Path | None) -> Markup:
@@ -145,9 +150,19 @@ def _repeat_card(scenario: Scenario, result: Result, p4: Path | None) -> Markup:
         "Repeat this run",
         tag("p", "Save the settings as ", name, f". {promise}"),
         pages.code(shlex.join(command)),
+        _own_code(result, p4),
         pages.code(text),
         note=f"mrc-lab {metadata.version('mrc-lab')}",
     )
+
+
+def _own_code(result: Result, p4: Path | None) -> Markup | None:
+    """The settings only name the user's own files, so a reader needs to know which were used."""
+    files = [(one.name, one.sha256) for one in result.plugins.values() if one.sha256]
+    if p4 and result.program:
+        files.append((f"{p4.name}, compiled", result.program.sha256))
+    rows = pages.table(("it also needs", "SHA-256"), files, labels=2)
+    return rows if files else None
 
 
 def collective_cards(result: Result) -> list[Markup]:
@@ -155,7 +170,7 @@ def collective_cards(result: Result) -> list[Markup]:
         return []
     table = pages.table(_COLLECTIVE_HEADINGS, map(_collective_row, result.collectives), labels=2)
     cards = [pages.card("Collectives", table, note="the mean time of one", wide=True)]
-    lines = [_steps(one) for one in result.collectives if len(one.step_seconds) > 1]
+    lines = [_steps(one) for one in result.collectives if len(_finished_steps(one)) > 1]
     if lines:
         last = max(line.points[-1][0] for line in lines)
         steps = Axis(label="step", low=1, high=last)
@@ -165,35 +180,48 @@ def collective_cards(result: Result) -> list[Markup]:
             steps,
             Axis(duration),
             x_intervals=min(int(last) - 1, 10),
-            note="with the computing",
+            note="with the computing" + f"; the first {MAX_NAMES}" * (len(lines) > MAX_NAMES),
         )
         cards.append(chart.card(wide=True))
     return cards
 
 
 def _collective_row(one: CollectiveResult) -> tuple[object, ...]:
-    failure = pages.tag("span", f"failed: {one.error or 'the result is wrong'}", class_="bad")
-    return (
-        one.name,
-        pages.badge("correct", "good") if one.correct else failure,
-        one.ranks,
-        pages.size(one.bytes),
+    """One that failed has no time or bandwidth to show."""
+    speeds = (
         duration(one.seconds),
         f"{one.algbw:.4g}",
         f"{one.busbw:.4g}",
         f"{one.share_of_ideal:.1%}",
-        percent(round(one.retransmits / max(one.packets, 1), 4)),
+    )
+    return (
+        one.name,
+        pages.badge("correct", "good") if one.correct else _failure(one),
+        one.ranks,
+        pages.size(one.bytes),
+        *(speeds if one.correct else "-" * len(speeds)),
+        percent(one.retransmits / max(one.packets, 1)),
         f"{one.timeouts:,}",
     )
 
 
+def _failure(part: FlowResult | CollectiveResult) -> Markup:
+    return tag("span", f"failed: {_reason(part)}", class_="bad")
+
+
+def _finished_steps(one: CollectiveResult) -> list[float]:
+    """The time of a step that failed is only how long it took to give up."""
+    return one.step_seconds[:-1] if one.error else one.step_seconds
+
+
 def _steps(one: CollectiveResult) -> Line:
     """Where there are too many to draw, the slowest of each few stands for them."""
-    steps = list(enumerate(one.step_seconds, 1))
+    steps = list(enumerate(_finished_steps(one), 1))
     few = -(-len(steps) // MAX_INTERVALS)
     groups = (steps[start : start + few] for start in range(0, len(steps), few))
     points = [max(group, key=lambda step: step[1]) for group in groups]
-    return Line(one.name, points, figure=f"slowest {duration(max(one.step_seconds))}")
+    failed = f"; step {len(steps) + 1} failed" if one.error else ""
+    return Line(one.name, points, figure=f"slowest {duration(max(_finished_steps(one)))}{failed}")
 
 
 def completion_cards(result: Result) -> list[Markup]:
@@ -201,100 +229,50 @@ def completion_cards(result: Result) -> list[Markup]:
     if not flows:
         return []
     if len(flows) > _MOST_ROWS:
-        flows = sorted(flows, key=lambda flow: (flow.intact, -flow.seconds))[:_MOST_ROWS]
+        flows = sorted(flows, key=_slowest_first)[:_MOST_ROWS]
         note = f"the {_MOST_ROWS} slowest of {len(result.flows):,}, failures first"
-    longest = max(flow.seconds for flow in flows) or 1
+    longest = max((flow.seconds for flow in flows if flow.intact), default=0) or 1
     headings = "flow", "from", "to", "", "time", "size", "goodput", "resent", "timeouts", "paths"
     table = pages.table(headings, (_flow_row(flow, longest) for flow in flows), labels=4)
     cards = [pages.card("Completion times", table, note=note, wide=True)]
     if len(times := sorted(f.seconds for f in result.flows if f.intact)) >= _FEWEST_FOR_A_CURVE:
-        cards.append(_distribution(times).card(wide=True))
+        cards.append(_distribution(times, len(result.flows)).card(wide=True))
     return cards
 
 
 def _flow_row(flow: FlowResult, longest: float) -> tuple[object, ...]:
-    failure = pages.tag("span", f"failed: {flow.error or 'the bytes differ'}", class_="bad")
     return (
         flow.name,
         flow.source,
         flow.target,
-        pages.meter(flow.seconds / longest) if flow.intact else failure,
+        pages.meter(flow.seconds / longest) if flow.intact else _failure(flow),
         duration(flow.seconds),
         pages.size(flow.bytes),
-        rate(flow.goodput_bps),
-        percent(round(flow.retransmits / max(flow.packets, 1), 4)),
+        rate(flow.goodput_bps) if flow.intact else "-",
+        percent(flow.retransmits / max(flow.packets, 1)),
         f"{flow.timeouts:,}",
         flow.paths_used,
     )
 
 
-def _distribution(times: list[float]) -> Chart:
+def _distribution(times: list[float], flows: int) -> Chart:
+    """`times` are of the intact flows, so the curve ends below 100% if any failed."""
     ranks = sorted({*range(0, len(times), -(-len(times) // _CURVE_POINTS)), len(times) - 1})
     median, tail = (times[-(-len(times) * share // 100) - 1] for share in (50, 99))
+    points = [(times[rank], (rank + 1) / flows) for rank in ranks]
     line = Line(
         "intact flows",
-        [(0, 0), *((times[rank], (rank + 1) / len(times)) for rank in ranks), (times[-1], 1)],
+        [(0, 0), *points, points[-1]],
         figure=f"median {duration(median)}, 99th percentile {duration(tail)}",
     )
     return Chart(
-        "Flows complete", [line], Axis(duration), Axis(percent), "steps", note="by the time taken"
+        "Flows complete",
+        [line],
+        Axis(duration),
+        Axis(percent, high=1),
+        "steps",
+        note="by the time taken",
     )
-
-
-def planes_card(scenario: Scenario, result: Result, timeline: Timeline) -> Markup:
-    fabric = scenario.fabric
-
-    def load(ends: tuple[str, str], packets: float) -> float:
-        return (
-            8 * packets * fabric.data_frame / (fabric.cables.between(*ends).rate * result.seconds)
-        )
-
-    directions = {
-        (p.switch, p.to): Direction(
-            load((p.switch, p.to), p.sent), p.high_water, p.trimmed, p.ecn_marked, p.dropped
-        )
-        for p in timeline.ports
-    }
-    # No switch counts what a host sends it, but the host does.
-    directions |= {ends: Direction(load(ends, n)) for ends, n in _uplinks(fabric, result).items()}
-
-    view = FabricView(
-        directions,
-        faulty_parts(
-            fabric, (fault for fault in scenario.all_faults if fault.at <= result.seconds)
-        ),
-        trim_threshold(fabric, real_time=result.engine != "sim") / fabric.data_frame,
-    )
-    carried = [timeline.plane_load.total(name) for name in timeline.plane_load.values]
-    captions = [f"{packets / (sum(carried) or 1):.1%} of packets" for packets in carried]
-    note = "mean load in the busier direction, taking packets as full; queues at their deepest"
-    return pages.card("Planes", draw_planes(fabric, view, captions), note=note, wide=True)
-
-
-def _uplinks(fabric: Fabric, result: Result) -> dict[tuple[str, str], float]:
-    """Packets by host and T0. A collective's are taken as shared evenly among its ranks."""
-    senders = [([flow.source], flow.packets_by_plane) for flow in result.flows]
-    senders += [(one.hosts, one.packets_by_plane) for one in result.collectives]
-    sent: dict[tuple[str, str], float] = defaultdict(float)
-    for hosts, by_plane in senders:
-        for host in hosts:
-            number = fabric.topology.find_host(host)
-            for plane, packets in enumerate(by_plane):
-                sent[host, fabric.topology.access(number, plane)[0].name] += packets / len(hosts)
-    return sent
-
-
-def queues_card(timeline: Timeline) -> Markup:
-    rows = (
-        (
-            p.switch,
-            p.to,
-            *(f"{n:,}" for n in (p.sent, p.high_water, p.ecn_marked, p.trimmed, p.dropped)),
-        )
-        for p in timeline.ports[:_MOST_QUEUES]
-    )
-    headings = "switch", "to", "sent", "deepest", "marked", "trimmed", "dropped"
-    return pages.card("Busiest queues", pages.table(headings, rows, labels=2), note="packets")
 
 
 def scenario_text(scenario: Scenario) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from mrc_lab import Scenario, load_scenario, run_scenario
 from mrc_lab.report import render_report, scenario_text
+from tests.lab.pages.reading import assert_reads_well, card
 
 NAME = '<img src=x onerror=alert(1)> & "it\'s" </pre></svg>'
 SCENARIO = {
@@ -28,10 +29,6 @@ def scenario_file(tmp_path):
     return tmp_path / "mine.yaml"
 
 
-def card(page, title):
-    return page.locator("section", has=page.locator("h2", has_text=title))
-
-
 def test_a_report_shows_its_run_and_repeats_it(mrc, page, scenario_file, tmp_path):
     report = tmp_path / "report.html"
     run = ("run", "--engine", "sim", "--json")
@@ -48,7 +45,7 @@ def test_a_report_shows_its_run_and_repeats_it(mrc, page, scenario_file, tmp_pat
     assert card(page, "Queue depth").locator("polyline").count() == 2
     assert f"{result['switches']['trimmed']:,}" in card(page, "Trims").inner_text().split()
     assert page.locator(".link.faulty").get_attribute("data-target") == "link p0-t0-0--p0-t1-1"
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1366
+    assert_reads_well(page)
 
     area = card(page, "Goodput").locator("polygon").bounding_box()
     fault = card(page, "Goodput").locator(".marks .span").bounding_box()
