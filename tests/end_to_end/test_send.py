@@ -123,3 +123,15 @@ def test_memory_does_not_grow_with_the_file(engine, tmp_path):
     fast = SMALL_FABRIC.model_copy(update={"t0_per_plane": 1, "t1_per_plane": 1, "link_rate": 2e8})
     with Lab.start(fast, engine=engine) as lab:
         assert peak_kib(lab, 34 * 2**20) - peak_kib(lab, 10 * 2**20) < 8 * 1024
+
+
+def test_the_output_keeps_its_mode_and_standard_output_gets_the_data_alone(lab, mrc, tmp_path):
+    (file := tmp_path / "in").write_text("the data")
+    (out := tmp_path / "out").touch(0o600)
+    send = "send", "h0", "h3", file, "--name", lab.name, "--out"
+    mrc(*send, out)
+    assert (out.read_text(), out.stat().st_mode & 0o777) == ("the data", 0o600)
+    out.chmod(0o400)
+    assert "read-only" in mrc(*send, out, status=2).stderr
+    done = mrc(*send, "/dev/stdout")
+    assert done.stdout == "the data" and "sha256" in done.stderr

@@ -13,7 +13,7 @@ def main() -> None:
     for ending in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
         if signal.getsignal(ending) != signal.SIG_IGN:  # nohup ignores SIGHUP.
             signal.signal(ending, lambda number, _: sys.exit(128 + number))  # Clean-ups run.
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Any locale can then print it.
     try:
         _run()

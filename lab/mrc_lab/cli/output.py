@@ -1,10 +1,12 @@
 """Results go to standard output; notices and progress go to standard error."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,6 +28,18 @@ def print_json(value: object) -> None:
 
 def notice(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def leave_stdout_to(*outputs: Path | None, as_json: bool) -> None:
+    """If an output file is standard output, all else that the command prints becomes a notice."""
+    from mrc_fabric import InputError
+    from mrc_lab.replacing import is_standard_output
+
+    streams = [path for path in outputs if path and is_standard_output(path)]
+    if streams and not streams[0].samefile(os.devnull):
+        if len(streams) + as_json > 1:
+            raise InputError(f"{streams[0]} is standard output, which cannot hold two results")
+        sys.stdout = sys.stderr
 
 
 def announce(choice: "Choice") -> None:

@@ -92,6 +92,7 @@ def plan(
     """Size and price a multi-plane network, or export its tables and cabling."""
     from mrc_fabric import InputError
     from mrc_fabric.plan.fabrics import fabric_of
+    from mrc_lab.replacing import is_standard_output
     from mrc_lab.studies.planning import make_plan, parse_ports, write_cabling
 
     options = {
@@ -117,7 +118,7 @@ def plan(
     ):
         if detail is not None and subject is None:
             raise InputError(rule)
-    prints_csv = cabling == Path("-")
+    prints_csv = cabling is not None and (cabling == Path("-") or is_standard_output(cabling))
     if (tables is not None) + prints_csv + (as_json or walk is not None) > 1:
         raise InputError("--tables and `--cabling -` each need standard output to themselves")
     if file and cabling and cabling.resolve() == file.resolve():

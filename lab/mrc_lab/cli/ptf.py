@@ -65,6 +65,7 @@ def ptf(
     if list_only:
         _print_cases(cases, as_json)
         return
+    output.leave_stdout_to(junit, as_json=as_json)
     request = suite.Request(
         known, cases, target, engine, p4, require or [], captures, junit, shuffle
     )

@@ -41,6 +41,7 @@ def run(
 
     changes = [*(settings or ()), *([] if seed is None else [f"seed={seed}"])]
     scenario = load_with(scenario_file, parse_settings(changes))
+    output.leave_stdout_to(report, as_json=as_json)
     if report:
         from mrc_lab.pages import check_writable
 

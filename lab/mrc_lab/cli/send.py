@@ -21,6 +21,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Carry a file from one host to another."""
+    output.leave_stdout_to(out, as_json=as_json)
     lab = attach(name)
     from mrc_fabric.units import format_duration, format_rate, format_size
 

@@ -1,7 +1,6 @@
 """`mrc sweep`: one scenario under many settings."""
 
 import itertools
-import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -65,6 +64,7 @@ def sweep(
     chosen_seeds = _choose_seeds(seeds, values.pop("seed", None))
     seconds = _parse_timeout(timeout)
     _check_outputs(csv, report)
+    output.leave_stdout_to(csv, report, as_json=as_json)
     planned = Sweep(vary(scenario_file, values), seeds=chosen_seeds, engine=engine, p4=p4)
 
     command = ["mrc", "sweep", str(scenario_file), "--engine", planned.engine]
@@ -109,6 +109,7 @@ def _parse_timeout(option: str | None) -> float | None:
 def _check_outputs(csv: Path | None, report: Path | None) -> None:
     from mrc_fabric import InputError
     from mrc_lab.pages import check_writable
+    from mrc_lab.replacing import check_replaceable, is_standard_output
 
     if report:
         check_writable(report)
@@ -118,11 +119,10 @@ def _check_outputs(csv: Path | None, report: Path | None) -> None:
         raise InputError("--csv: expected the name of a file")
     if report and csv.resolve() == report.resolve():
         raise InputError("--csv and --report name the same file")
-    if csv.is_file() and csv.stat().st_size and csv.suffix.lower() != ".csv":
+    check_replaceable(csv)
+    is_other = csv.suffix.lower() != ".csv" and not is_standard_output(csv)
+    if is_other and csv.is_file() and csv.stat().st_size:
         raise InputError(f"{csv} is not a CSV file, so --csv will not replace it")
-    is_device = csv.exists() and not csv.is_file()
-    if csv.is_dir() or not (is_device or os.access(csv.resolve().parent / ".", os.W_OK)):
-        raise InputError(f"cannot write {csv}: expected a file in a folder that you can write to")
 
 
 def _parse_list(text: str, name: str) -> list[int]:

@@ -21,6 +21,7 @@ from mrc_lab.conformance.target import Target, Tolerances, load_target
 from mrc_lab.conformance.verdicts import Report, Verdict, judge, write_junit
 from mrc_lab.engines.choice import Choice, choose_engine
 from mrc_lab.engines.program import open_pipeline
+from mrc_lab.replacing import check_replaceable, replacing
 
 _SMALLEST_FABRIC = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=1)
 _GRACE_SECONDS = 60
@@ -101,7 +102,10 @@ def _prepare_output(path: Path) -> None:
     """An earlier run's verdicts must not stand in for this one's, if this one cannot start."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"")
+        check_replaceable(path)
+        if path.is_file():
+            with replacing(path):
+                pass
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -132,12 +136,13 @@ def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:
     kept = captures / f"{verdict.case.name}.pcap"
     try:
         captures.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(verdict.capture, kept)
-    except OSError as error:
+        with replacing(kept, "wb") as file:
+            file.write(Path(verdict.capture).read_bytes())
+    except (OSError, MrcError) as error:
         return replace(
             verdict,
             capture=None,
-            detail=f"{verdict.detail}\n(cannot write {kept}: {error.strerror})",
+            detail=f"{verdict.detail}\n(the capture was not kept: {error})",
         )
     return replace(verdict, capture=str(kept))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from mrc_lab.conformance.catalog import Case
+from mrc_lab.replacing import replacing
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -100,7 +101,8 @@ def write_junit(report: Report, path: Path) -> None:
             f"Rule: {case.rule}\nSource: {case.source}{capture}"
         )
     ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    with replacing(path, "wb") as file:
+        ElementTree.ElementTree(root).write(file, encoding="utf-8", xml_declaration=True)
 
 
 def _add(parent: ElementTree.Element, tag: str, /, **attributes: object) -> ElementTree.Element:

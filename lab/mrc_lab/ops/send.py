@@ -1,11 +1,8 @@
 """Carries a file between two hosts through a small ring of buffers, however large it is."""
 
 import hashlib
-import os
-import secrets
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -14,6 +11,7 @@ from typing import IO, Any
 from mrc_fabric import InputError, MrcError
 from mrc_host import Device, QpStats, connect, wait_any
 from mrc_lab.engines.realtime.lab import LabHandle
+from mrc_lab.replacing import replacing
 
 _SLOT_BYTES = 2**19
 _SLOTS = 16
@@ -61,7 +59,7 @@ def send_file(
             original,
             lab.device(source) as sender,
             lab.device(target) as receiver,
-            _open_output(out) as copy,
+            replacing(out, "wb") as copy,
         ):
             started = time.monotonic()
             outcome = _transfer(sender, receiver, original, copy, on_progress)
@@ -107,41 +105,3 @@ def _transfer(
     if read.digest() != written.digest():
         raise MrcError("what arrived differs from what was sent")
     return size, written.hexdigest(), qp.stats()
-
-
-@contextmanager
-def _open_output(out: Path) -> Iterator[IO[bytes]]:
-    """Yields a file that replaces `out` if the block ends without an error."""
-    if out.exists() and not out.is_file():  # A device or a pipe must not be replaced.
-        with _create(out, out) as stream:
-            yield stream
-        return
-    final = out.resolve()
-    partial = final.with_name(f".mrc-{secrets.token_hex(4)}.part")
-    unnamed = _create_unnamed(final.parent)
-    try:
-        with unnamed or _create(partial, out) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if unnamed:
-                # Passing any `src_dir_fd` makes Python follow the link in /proc.
-                os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
-        partial.replace(final)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _create_unnamed(folder: Path) -> IO[bytes] | None:
-    """Opens a file that not even `kill -9` leaves behind, or returns None if unsupported."""
-    try:
-        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
-    except OSError:
-        return None
-
-
-def _create(path: Path, known_as: Path) -> IO[bytes]:
-    try:
-        return path.open("wb")
-    except OSError as error:
-        raise InputError(f"cannot write {known_as}: {error.strerror}") from None

@@ -2,8 +2,6 @@
 
 import base64
 import hashlib
-import os
-import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
@@ -15,7 +13,7 @@ from markupsafe import Markup as Markup
 from markupsafe import escape
 
 from mrc_fabric import InputError
-from mrc_lab.replacing import replacing
+from mrc_lab.replacing import check_replaceable, is_standard_output, replacing
 
 _VOID = "br", "hr", "img", "input"
 _MOST_FAILURES = 4
@@ -182,18 +180,10 @@ def _digest(text: str) -> str:
 
 def check_writable(path: Path) -> None:
     """Raises InputError, and changes nothing. Call it before the work that the page will show."""
-    try:
-        existed = os.path.lexists(path)
-        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{path} is not an HTML file, so a report will not replace it")
-        if not path.is_fifo():  # Opening one would end its reader.
-            path.open("ab").close()
-        if not existed:
-            path.unlink()
-        elif path.is_file():  # The new one is written beside it first.
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+    check_replaceable(path)
+    is_other = path.suffix.lower() not in (".html", ".htm") and not is_standard_output(path)
+    if is_other and path.is_file() and path.stat().st_size:
+        raise InputError(f"{path} is not an HTML file, so a report will not replace it")
 
 
 def write_page(path: Path, html: str) -> None:

@@ -25,7 +25,8 @@ _Key = tuple[str, ...]
 def parse_settings(texts: Iterable[str], *, several: bool = False) -> dict[str, Any]:
     """From `key=value`, or with `several` from `key=one,two`, which gives a list for each key."""
     settings: dict[str, Any] = {}
-    for text in texts:
+    for raw in texts:
+        text = raw.encode(errors="surrogateescape").decode(errors="replace")  # In any locale.
         typed_key, _, value = (part.strip() for part in text.partition("="))
         if not (typed_key and value):
             raise InputError(
@@ -73,7 +74,7 @@ class _Typed(Document):
     """A value from the command line, read by the rules of a file."""
 
     def __init__(self, key: str, text: str) -> None:
-        self._typed = text.encode(errors="replace").decode()
+        self._typed = text
         super().__init__(Path(f"--set {excerpt(key)}"))
 
     def _read(self) -> str:

@@ -18,6 +18,7 @@ from mrc_lab.engines.choice import unsupported_reason
 from mrc_lab.engines.compose import CONSOLE_PORT
 from mrc_lab.engines.folder import switch_options
 from mrc_lab.engines.program import open_pipeline
+from mrc_lab.replacing import replacing
 
 DEFAULT_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2)
 
@@ -44,7 +45,8 @@ def write_project(fabric: Fabric, directory: Path, p4: Path | None = None) -> li
             (directory / SHARED_FOLDER).mkdir(parents=True, exist_ok=True)
             program = _copy_pipeline(pipeline, directory / PIPELINE_FOLDER) if p4 else None
             for name, text in render(fabric, _build_context(directory), program).items():
-                (directory / name).write_text(text, encoding="utf-8", newline="\n")
+                with replacing(directory / name) as file:
+                    file.write(text)
         except OSError as error:
             raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
     return [directory / MAIN, directory / EMBEDDED]

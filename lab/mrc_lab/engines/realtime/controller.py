@@ -22,6 +22,7 @@ from mrc_host.agent.channel import Json
 from mrc_lab.engines.folder import LabFolder, switch_options
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.engines.realtime.processes import Service
+from mrc_lab.replacing import replacing
 
 _TIMEOUT = 3
 _OPTIONS = (
@@ -184,9 +185,8 @@ class Controller:
         return outcome
 
     def _save(self, name: str, text: str) -> None:
-        draft = self._folder.path / f"{name}.new"
-        draft.write_text(text)
-        draft.replace(self._folder.path / name)
+        with replacing(self._folder.path / name) as file:
+            file.write(text)
 
 
 def _failed_links(folder: LabFolder) -> frozenset[str]:

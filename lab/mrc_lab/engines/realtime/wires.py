@@ -109,9 +109,9 @@ class Recorder:
             missed += tap.missed()
             self._service.unwatch(tap)
             tap.close()
+        self._capture.flush()
         if self._problem:
             raise self._problem
-        self._capture.flush()
         return missed
 
     def _record(self, tap: Interface) -> None:

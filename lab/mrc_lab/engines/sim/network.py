@@ -118,11 +118,11 @@ class Network:
         return sum(self._rewrite(switch, old[switch], self._entries(switch)) for switch in old)
 
     def set_capture(self, capture: Capture | None) -> None:
-        if self._capture:
-            self._capture.flush()
-        self._capture = capture
+        ended, self._capture = self._capture, capture
         for end in self._wires:
             self._tap(end)
+        if ended:
+            ended.flush()
 
     def counters(self) -> dict[str, SwitchCounters]:
         """Reads the counters of each switch that has seen a frame since it last started."""

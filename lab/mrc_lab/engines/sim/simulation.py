@@ -63,15 +63,17 @@ class SimRun:
     def finish(self) -> Result:
         network, experiment = self._network, self.experiment
         events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
-        while network.clock.run(self.poll, events):
-            self._on_progress(experiment.bytes_delivered())
-        if experiment.unfinished:
-            raise MrcError(
-                f"the transport {network.fabric.transport_name} has stalled: writes are "
-                "unfinished, with no frame in flight and no deadline"
-            )
-        network.clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So the counters add up.
-        network.set_capture(None)
+        try:
+            while network.clock.run(self.poll, events):
+                self._on_progress(experiment.bytes_delivered())
+            if experiment.unfinished:
+                raise MrcError(
+                    f"the transport {network.fabric.transport_name} has stalled: writes are "
+                    "unfinished, with no frame in flight and no deadline"
+                )
+            network.clock.run(lambda: not network.idle, _MAX_DRAIN_EVENTS)  # So counters add up.
+        finally:
+            network.set_capture(None)
         switches = sum_counters(network.counters().values())
         gains = {name: count - self._counted[name] for name, count in switches.items()}
         writes = network.table_writes - self._written
