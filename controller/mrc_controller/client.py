@@ -23,6 +23,8 @@ _ELECTION_ID = 1
 _CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", -1),
+    # A refused batch has a verdict for every update in its metadata, and the default holds 200.
+    ("grpc.max_metadata_size", BATCH_SIZE * 4096),
     # A shared pool would carry the last channel's reconnection back-off into this one.
     ("grpc.use_local_subchannel_pool", 1),
 )

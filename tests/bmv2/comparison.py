@@ -13,8 +13,10 @@ from p4.v1 import p4runtime_pb2
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.entities import Entities
+from mrc_bmv2.embedded.packet_io import PacketCodec
 from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.embedded.scheduler import RateScheduler
+from mrc_bmv2.embedded.wire import encode
 from mrc_bmv2.launch import PRIORITY_QUEUES
 from mrc_controller import Entry, Schema
 
@@ -33,6 +35,8 @@ class Case:
     writes: list = field(default_factory=list)  # Entry, or a function from Schema to an update.
     halfway: list = field(default_factory=list)  # More writes, once half the frames are through.
     timed_counters: tuple = ()  # These depend on how threads interleave, and are left out.
+    cpu_port: int | None = None
+    packet_outs: list = field(default_factory=list)  # These follow the frames.
 
     def __post_init__(self):
         self.schema = Schema(self.pipeline.p4info)
@@ -50,6 +54,7 @@ class Case:
         program = json.dumps(json.loads(self.pipeline.device_config))
         inputs = repr(
             [([u.SerializeToString() for u in ups], frames) for ups, frames in self.rounds]
+            + self.packet_outs
         )
         return {"program": _digest(program.encode(), 16), "inputs": _digest(inputs.encode(), 16)}
 
@@ -58,7 +63,7 @@ class Case:
 class Answers:
     """Frames are compared in no order, since BMv2's ports are served by several threads."""
 
-    sent: list  # (port, bytes)
+    sent: list  # (port, bytes); for the controller, "packet-in" or "digest" is the port.
     counters: dict  # A cell's name -> "PACKETS/BYTES", unless it is zero.
     causes: list = field(default_factory=list)  # For each frame sent, the one that came in.
 
@@ -79,6 +84,73 @@ def multicast_group(number, replicas, kind="multicast_group_entry", key="multica
 
 def clone_session(number, replicas):
     return multicast_group(number, replicas, "clone_session_entry", "session_id")
+
+
+def action(schema, name, **params):
+    [found] = [a for a in schema.p4info.actions if a.preamble.alias == name]
+    values = [{"param_id": p.id, "value": params[p.name].to_bytes(2)} for p in found.params]
+    return {"action_id": found.preamble.id, "params": values}
+
+
+def member(profile, number, name=None, kind="INSERT", **params):
+    def update(schema):
+        entity = {"action_profile_id": id_of(schema.p4info.action_profiles, profile)}
+        entity |= {"member_id": number, "action": name and action(schema, name, **params)}
+        return {"type": kind, "entity": {"action_profile_member": entity}}
+
+    return update
+
+
+def group(profile, number, weights, kind="INSERT", watch=None, **fields):
+    """`weights` and `watch` give a weight, and any watched port, by the member's number."""
+    ports = {n: port.to_bytes(1) for n, port in (watch or {}).items()}
+    members = [
+        {"member_id": n, "weight": w, "watch_port": ports.get(n)} for n, w in weights.items()
+    ]
+
+    def update(schema):
+        entity = {"action_profile_id": id_of(schema.p4info.action_profiles, profile)}
+        entity |= {"group_id": number, "members": members, **fields}
+        return {"type": kind, "entity": {"action_profile_group": entity}}
+
+    return update
+
+
+def indirect(table, key, kind="INSERT", *, member=None, group=None, tags=None, mask=None):
+    """An entry that names a member or a group, or has a set: each tag's value and weight."""
+    value = {"value": key.to_bytes(1)}
+    match = {"ternary": {**value, "mask": mask.to_bytes(1)}} if mask else {"exact": value}
+
+    def update(schema):
+        target = {"action_profile_member_id": member, "action_profile_group_id": group}
+        if tags is not None:
+            actions = [
+                {"action": action(schema, "tag", value=tag), "weight": weight}
+                for tag, weight in tags.items()
+            ]
+            target = {"action_profile_action_set": {"action_profile_actions": actions}}
+        entry = {
+            "table_id": schema.table(table).preamble.id,
+            "match": [{"field_id": 1, **match}],
+            "priority": 1 if mask else 0,
+            "action": target,
+        }
+        return {"type": kind, "entity": {"table_entry": entry}}
+
+    return update
+
+
+def digest(name, kind="INSERT", **config):
+    def update(schema):
+        entry = {"digest_id": id_of(schema.p4info.digests, name), "config": config}
+        return {"type": kind, "entity": {"digest_entry": entry}}
+
+    return update
+
+
+def id_of(objects, alias):
+    [found] = [item.preamble.id for item in objects if item.preamble.alias == alias]
+    return found
 
 
 def meter(name, index, **config):
@@ -103,17 +175,33 @@ def direct_meter(entry, **config):
 def run_in_process(case, datapath=None):
     """The embedded runtime as the simulator uses it, with the clock stopped."""
     datapath = datapath or new_datapath(case)
-    entities = Entities(case.schema.p4info, datapath)
-    scheduler = RateScheduler(PRIORITY_QUEUES)
+    packets, scheduler = PacketCodec(case.schema.p4info), RateScheduler(PRIORITY_QUEUES)
     sent, causes = [], []
+
+    def notify(fields):
+        reply = p4runtime_pb2.StreamMessageResponse
+        sent.extend(_from_stream([reply.FromString(encode(reply.DESCRIPTOR, fields))]))
+
+    def send(port, frame):
+        if port != case.cpu_port:
+            sent.append((port, frame))
+        elif packet := packets.packet_in(frame):
+            notify({"packet": packet})
+
+    def forward(port, frame):
+        scheduler.enqueue(datapath, datapath.ingress(frame, port, _NOW), _NOW)
+        while scheduler.next_departure < math.inf:
+            scheduler.send_due(_NOW, send)
+        causes.extend([(port, frame)] * (len(sent) - len(causes)))
+
+    entities = Entities(case.schema.p4info, datapath, notify, lambda: _NOW)
     for updates, frames in case.rounds:
         for update in updates:
             entities.write(update)
         for port, frame in frames:
-            scheduler.enqueue(datapath, datapath.ingress(frame, port, _NOW), _NOW)
-            while scheduler.next_departure < math.inf:
-                scheduler.send_due(_NOW, lambda *departure: sent.append(departure))
-            causes += [(port, frame)] * (len(sent) - len(causes))
+            forward(port, frame)
+    for packet in case.packet_outs:
+        forward(case.cpu_port, packets.frame(p4runtime_pb2.PacketOut(**packet)))
 
     def read(wanted):
         found = (found for one in wanted for found in entities.read(p4runtime_pb2.Entity(**one)))
@@ -134,7 +222,22 @@ def run_on(switch, case):
             statuses = client.write(updates)
             assert set(statuses) <= {"OK"}, statuses
             sent += switch.exchange(frames)
+        for packet in case.packet_outs:
+            client.tell(packet=packet)
+        sent += _from_stream(client.catch_up())
+        sent += switch.exchange([])
+        sent += _from_stream(client.catch_up())
         return Answers(sent, _read_counters(case, client.read))
+
+
+def _from_stream(replies):
+    """How samples are gathered into lists depends on timing, so each is compared alone."""
+    for reply in replies:
+        assert reply.WhichOneof("update") in ("packet", "digest"), reply
+        if reply.HasField("packet"):
+            yield "packet-in", reply.packet.SerializeToString()
+        for data in reply.digest.data:
+            yield "digest", reply.digest.digest_id.to_bytes(4) + data.SerializeToString()
 
 
 def record(case, answers, version):

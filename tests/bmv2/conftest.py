@@ -1,5 +1,6 @@
 import pytest
 
+from tests.bmv2.features import CPU_PORT
 from tests.bmv2.process import running
 from tests.conftest import require_engine
 
@@ -14,5 +15,6 @@ def bmv2():
 @pytest.fixture(scope="module", params=("bmv2", "embedded"))
 def switch(request):
     """Starts each server in turn. With no interfaces, the embedded one needs no namespace."""
-    with running(require_engine("bmv2") if request.param == "bmv2" else "embedded") as process:
+    engine = require_engine("bmv2") if request.param == "bmv2" else "embedded"
+    with running(engine, cpu_port=CPU_PORT) as process:
         yield process

@@ -5,10 +5,21 @@ from random import Random
 
 from mrc_bmv2 import Pipeline
 from mrc_controller import Entry
-from tests.bmv2.comparison import Case, clone_session, direct_meter, meter, multicast_group
+from tests.bmv2.comparison import (
+    Case,
+    clone_session,
+    digest,
+    direct_meter,
+    group,
+    indirect,
+    member,
+    meter,
+    multicast_group,
+)
 
 PROGRAMS = Path(__file__).with_name("programs")
 FEATURES = sorted(source.stem for source in PROGRAMS.glob("*.p4"))
+CPU_PORT = 255
 
 _FRAMES = 400
 _EDGES = (0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 8, 16, 64, 127, 128, 255)
@@ -23,7 +34,18 @@ def feature_case(name):
     frames = [(random.randrange(4), _frame(random)) for _ in range(_FRAMES)]
     frames = [(port, frame) for port, frame in frames if len(frame) >= _SHORTEST.get(name, 0)]
     frames += [(0, bytes.fromhex(frame)) for frame in _RARE_FRAMES.get(name, ())]
-    return Case(name, compiled(name), frames, _WRITES.get(name, []))
+    case = Case(name, compiled(name), frames, _WRITES.get(name, []), _HALFWAY.get(name, []))
+    if name == "controller":
+        case.cpu_port, case.packet_outs = CPU_PORT, [_packet_out(random) for _ in range(60)]
+    return case
+
+
+def _packet_out(random):
+    """Its metadata comes in any order, with some left out, and may send it back to the CPU."""
+    values = {1: random.randrange(8), 2: random.choice((1, 2, 300, CPU_PORT))}
+    given = random.sample(list(values), random.choice((1, 2, 2)))
+    metadata = [{"metadata_id": n, "value": values[n].to_bytes(2)} for n in given]
+    return {"payload": _frame(random), "metadata": metadata}
 
 
 def _frame(random):
@@ -43,6 +65,7 @@ def _marks(table, *matches, ranked=True):
     ]
 
 
+_DIGESTS = ("station_t", "reading_t")
 _METERED = [Entry("metered", {"index": index}, "measure") for index in (0, 1)]
 
 # With a rate of 0 a meter only spends its bursts, so no colour depends on time.
@@ -59,6 +82,29 @@ _WRITES = {
         multicast_group(1, [(0, 1), (1, 1), (2, 1)]),
         multicast_group(2, [(3, 7), (3, 8)]),
         multicast_group(3, []),
+    ],
+    # No sample is acknowledged or forgotten, so each is reported once whatever the timing.
+    "controller": [
+        *(digest(name, max_list_size=1, ack_timeout_ns=10**12) for name in _DIGESTS),
+        *(Entry("known", {"source": source}, "NoAction") for source in (0, 2)),
+    ],
+    "profiles": [
+        member("marks", 1, "mark", value=5),
+        member("marks", 2, "flip"),
+        indirect("by_key", 0, member=1),
+        indirect("by_key", 1, member=2),
+        indirect("by_port", 1, mask=1, member=1),
+        indirect("by_port", 2, mask=3, member=2),
+        # The members come in another order than that of their numbers, as do their handles.
+        *(member("next_hops", port, "forward", port=port) for port in (7, 3, 9, 5)),
+        member("next_hops", 1, "flip"),
+        group("next_hops", 1, {9: 2, 3: 3, 7: 1}),
+        group("next_hops", 2, {1: 1, 5: 1, 9: 4}),
+        indirect("routes", 0, group=1),
+        indirect("routes", 1, group=2),
+        indirect("routes", 2, member=5),
+        indirect("tags", 0, tags={10: 1, 20: 2}),
+        indirect("tags", 1, tags={30: 3, 40: 1, 50: 1}),
     ],
     "control_flow": [
         Entry("steps", {"key": 0}, "leave"),
@@ -84,6 +130,24 @@ _WRITES = {
         *_marks("by_ternary", {}, {"b": (1, 1)}, {"c": (0x80, 0x80)}, {"b": (0, 3), "c": (1, 1)}),
         *_marks("by_range", {"b": (2, 0x200)}, {"a": 0, "b": (3, 0x100)}, {"a": 1}),
         *_marks("by_all", {"c": (1, 0x80)}, {"a": (0, 8), "b": (0x100, 8), "c": (0, 2)}),
+    ],
+}
+
+# These free some handles and take them again, which changes the order within groups.
+_HALFWAY = {
+    "profiles": [
+        member("marks", 1, "mark", "MODIFY", value=9),
+        group("next_hops", 1, {3: 1, 5: 2}, "MODIFY"),
+        member("next_hops", 7, kind="DELETE"),
+        member("next_hops", 11, "forward", port=11),
+        member("next_hops", 9, "forward", "MODIFY", port=19),
+        group("next_hops", 3, {11: 3, 1: 2, 9: 1}),
+        indirect("routes", 1, "MODIFY", group=3),
+        group("next_hops", 2, {}, "DELETE"),
+        group("next_hops", 4, {3: 3, 5: 4, 11: 1}),
+        indirect("routes", 3, group=4),
+        indirect("tags", 0, "MODIFY", tags={60: 1, 70: 1}),
+        indirect("tags", 2, tags={80: 2, 90: 3}),
     ],
 }
 

@@ -9,10 +9,12 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 import grpc
 import pynng
+import pytest
 from google.rpc import code_pb2, status_pb2
 from p4.v1 import p4runtime_pb2, p4runtime_pb2_grpc
 from pyroute2 import IPRoute
@@ -42,6 +44,12 @@ def wait_until(condition, what):
         time.sleep(0.01)
 
 
+def status_of(attempt, *arguments, **options):
+    with pytest.raises(grpc.RpcError) as caught:
+        attempt(*arguments, **options)
+    return caught.value.code().name
+
+
 @contextmanager
 def veths(*names):
     """Makes a pair for each name. The other end of NAME is NAME-far."""
@@ -55,14 +63,15 @@ def veths(*names):
 
 
 @contextmanager
-def running(engine, program=None, **settings):
+def running(engine, program=None, interfaces=None, log=subprocess.DEVNULL, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        options = SwitchOptions({}, *free_ports(2), packet_in=f"ipc://{folder}/ports", **settings)
+        address = None if interfaces else f"ipc://{folder}/ports"
+        options = SwitchOptions(interfaces or {}, *free_ports(2), packet_in=address, **settings)
         name, *flags = options.bmv2_command()
         if program:
             flags[flags.index("--no-p4")] = str(program)
         command = [name, *flags] if engine == "bmv2" else [*MRC, "switch", *flags]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stdout=log) as process:
             try:
                 with ExitStack() as stack:
                     yield SwitchProcess(engine, process, options, stack)
@@ -78,6 +87,8 @@ class SwitchProcess:
         settings = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
         channel = stack.enter_context(grpc.insecure_channel(options.grpc_address, settings))
         self.stub = p4runtime_pb2_grpc.P4RuntimeStub(channel)
+        if not options.packet_in:
+            return
         self._arrivals = queue.SimpleQueue()
         self._ports = pynng.Pair0(dial=options.packet_in, send_timeout=TIMEOUT * 1000)
         reader = threading.Thread(target=self._keep_receiving, daemon=True)
@@ -145,8 +156,8 @@ class Client:
         self.stub = stub
         self.identity = {"device_id": device_id, "election_id": {"low": election_id}}
         self._requests = queue.SimpleQueue()
-        self.replies = stub.StreamChannel(iter(self._requests.get, None), timeout=3600)
-        self._requests.put(p4runtime_pb2.StreamMessageRequest(arbitration=self.identity))
+        self.replies = stub.StreamChannel(iter(self._requests.get, None), timeout=TIMEOUT * 2)
+        self.tell(arbitration=self.identity)
 
     def __enter__(self):
         self.verdict = next(self.replies).arbitration
@@ -157,6 +168,18 @@ class Client:
         self._requests.put(None)
         with suppress(grpc.RpcError):
             list(self.replies)
+
+    def tell(self, **message):
+        self._requests.put(p4runtime_pb2.StreamMessageRequest(**message))
+
+    def catch_up(self):
+        """Returns the stream's unread messages, once the switch has read all that was told it.
+
+        A higher election id always draws a reply, which marks the end of them.
+        """
+        self.identity["election_id"]["low"] += 1
+        self.tell(arbitration=self.identity)
+        return list(takewhile(lambda reply: not reply.HasField("arbitration"), self.replies))
 
     def load(self, pipeline, action="VERIFY_AND_COMMIT", **config):
         config = {

@@ -28,7 +28,7 @@ def renew(names):
         if name in FEATURES:
             _recompile(name)
         case = feature_case(name) if name in FEATURES else fabric_case()
-        with running("bmv2") as switch:
+        with running("bmv2", cpu_port=case.cpu_port) as switch:
             answers = run_on(switch, case)
         record(case, answers, bmv2_version())
         print(f"{name}: {len(case.frames)} frames in, {len(answers.sent)} out")

@@ -11,6 +11,8 @@ from tests.bmv2.comparison import (
     run_on,
 )
 from tests.bmv2.features import FEATURES, PROGRAMS, compiled, feature_case
+from tests.bmv2.process import running
+from tests.conftest import require_engine
 
 pytestmark = pytest.mark.parametrize("name", FEATURES)
 
@@ -26,6 +28,7 @@ def test_against_the_recording(name):
     assert_same_as_recording(case, answers)
 
 
-def test_against_bmv2(name, bmv2):
+def test_against_bmv2(name):
     case = feature_case(name)
-    assert_same(run_in_process(case), run_on(bmv2, case))
+    with running(require_engine("bmv2"), cpu_port=case.cpu_port) as bmv2:
+        assert_same(run_in_process(case), run_on(bmv2, case))

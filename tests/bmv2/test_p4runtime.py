@@ -1,5 +1,7 @@
 """P4Runtime as a client sees it. Tests run on both servers, so that BMv2 checks the tests."""
 
+import shutil
+
 import grpc
 import pytest
 from google.rpc import code_pb2
@@ -7,12 +9,13 @@ from p4.v1 import p4runtime_pb2
 
 from mrc_controller import Entry, Schema
 from tests.bmv2.features import compiled
-from tests.bmv2.process import TIMEOUT, Client, running
+from tests.bmv2.process import TIMEOUT, Client, running, status_of
 
 PIPELINE = compiled("control_plane")
 SCHEMA = Schema(PIPELINE.p4info)
 ARRIVALS = SCHEMA.counter("arrivals").preamble.id
 LIMITS = SCHEMA.p4info.meters[0].preamble.id
+FRAME = bytes.fromhex("0001 0000 00")
 RATES = {"cir": 1000, "cburst": 10, "pir": 2000, "pburst": 20}
 
 
@@ -87,12 +90,6 @@ def ports(entries):
     return sorted(SCHEMA.decode(entry).params["port"] for entry in entries)
 
 
-def status_of(attempt, *arguments, **options):
-    with pytest.raises(grpc.RpcError) as caught:
-        attempt(*arguments, **options)
-    return caught.value.code().name
-
-
 ONE = {"field_id": 1, "exact": {"value": b"\1"}}
 REFUSED = {
     "INVALID_ARGUMENT": {
@@ -163,17 +160,6 @@ def test_a_wrong_update_is_refused_and_changes_nothing(client, wrong, status):
     assert ports(entity.table_entry for entity in client.read([{"table_entry": {}}])) == [7]
 
 
-def test_a_batch_carries_on_past_an_error(client):
-    updates = [insert("small", {"a": a}, port=port) for a, port in ((1, 1), (1, 2), (2, 3))]
-    assert client.write(updates) == ["OK", "ALREADY_EXISTS", "OK"]
-    assert ports(read_table(client, "small")) == [1, 3]
-
-
-def test_atomic_batches_are_not_offered(client):
-    updates = [insert("small", {"a": 1})]
-    assert status_of(client.write, updates, atomicity="ROLLBACK_ON_ERROR") == "UNIMPLEMENTED"
-
-
 def test_where_the_two_servers_differ(switch, client):
     """BMv2 is laxer or vaguer here. docs/embedded.md lists these."""
     assert client.write([insert("small", {"a": a}) for a in (1, 2)]) == ["OK", "OK"]
@@ -207,6 +193,23 @@ def test_entries_read_back_as_written(client):
     assert sorted(map(str, found)) == sorted(map(str, [*entries, row("fixed", {"b": 1}, port=7)]))
 
 
+def test_a_controllers_metadata_is_kept_until_the_entry_is_written_again(client):
+    notes = {"metadata": b"\0mine", "controller_metadata": 2**64 - 1}
+    noted = [insert("small", {"a": 1}, **notes), default("small", **notes)]
+    assert client.write(noted) == ["OK"] * 2
+    assert read_table(client, "small") == [noted[0]["entity"]["table_entry"]]
+    assert read_table(client, "small", is_default_action=True)[0].metadata == b"\0mine"
+    reset = {"table_id": SCHEMA.table("small").preamble.id, "is_default_action": True}
+    client.write([update("MODIFY", row("small", {"a": 1})), update("MODIFY", reset)])
+    assert read_table(client, "small") == [row("small", {"a": 1})]
+    assert read_table(client, "small", is_default_action=True)[0].metadata == b""
+
+
+@pytest.mark.parametrize("kind", ["action_profile_member", "action_profile_group"])
+def test_a_program_without_profiles_has_no_members_or_groups(client, kind):
+    assert client.read([{kind: {}}]) == []
+
+
 def test_a_read_can_name_one_entry(client):
     client.write([insert("small", {"a": a}, port=a) for a in (1, 2)])
     assert ports(read_table(client, "small", match=[ONE])) == [1]
@@ -220,11 +223,9 @@ def test_leading_zero_bytes_name_the_same_entry(client):
 
 
 def test_writes_steer_frames_and_counters_follow(switch, client):
-    frame = bytes.fromhex("0001 0000 00")
-
     def port_after(change):
         assert client.write([change]) == ["OK"]
-        [(port, _)] = switch.exchange([(2, frame)])
+        [(port, _)] = switch.exchange([(2, FRAME)])
         return port
 
     assert port_after(default("small", port=4)) == 4
@@ -253,6 +254,19 @@ def test_counters_can_be_set(client):
     indexed, attached = client.read(wanted)
     assert indexed.counter_entry.data.byte_count == 300
     assert attached.direct_counter_entry.data.byte_count == 300
+    assert client.write([{"type": "DELETE", "entity": entity} for entity in wanted]) == ["OK"] * 2
+    indexed, attached = client.read(wanted)
+    assert indexed.counter_entry.data.byte_count == 0
+    assert attached.direct_counter_entry.data.byte_count == 0
+
+
+def test_the_meter_of_an_entry_that_matches_anything_is_set_alone(client):
+    anything = row("prefixes", {}, "measure")
+    client.write([update("INSERT", anything), insert("prefixes", {"b": (0, 8)}, "measure")])
+    limit = {"table_entry": anything, "config": RATES}
+    assert client.write([update("MODIFY", direct_meter_entry=limit)]) == ["OK"]
+    entries = read_table(client, "prefixes", meter_config={})
+    assert {len(entry.match): entry.meter_config.cir for entry in entries} == {0: 1000, 1: 0}
 
 
 def test_meters_read_back_and_reset(client):
@@ -275,6 +289,58 @@ def test_multicast_groups_read_back(client):
     [found] = client.read([group(0)["entity"]])
     replicas = found.packet_replication_engine_entry.multicast_group_entry.replicas
     assert sorted(replica.egress_port for replica in replicas) == [6, 7]
+
+
+def test_a_replicas_port_may_be_given_as_bytes(client):
+    entry = {"multicast_group_id": 1, "replicas": [{"port": b"\5"}, {"port": b"\1\0"}]}
+    entity = {"packet_replication_engine_entry": {"multicast_group_entry": entry}}
+    assert client.write([update("INSERT", **entity)]) == ["OK"]
+    [found] = client.read([group(1)["entity"]])
+    replicas = found.packet_replication_engine_entry.multicast_group_entry.replicas
+    assert sorted(replica.port for replica in replicas) == [b"\1\0", b"\5"]
+    assert status_of(client.read, [group(2)["entity"]]) == "NOT_FOUND"
+
+
+def test_a_program_may_come_inside_a_p4deviceconfig(switch, client):
+    # This message has the shape of a P4DeviceConfig: a number as field 1, and bytes as field 3.
+    program = compiled("control_plane").device_config
+    wrapped = b"\x08\x01" + p4runtime_pb2.Replica(port=program).SerializeToString()
+    client.load(PIPELINE, p4_device_config=wrapped)
+    assert client.write([insert("small", {"a": 1}, port=5)]) == ["OK"]
+    assert switch.exchange([(0, FRAME)]) == [(5, FRAME)]
+
+
+def test_a_p4info_alone_opens_the_program_that_the_switch_started_with(switch, tmp_path):
+    program = shutil.copy(PIPELINE.json_path, tmp_path)
+    with running(switch.engine, program) as started, started.client() as client:
+        client.load(PIPELINE, p4_device_config=b"")
+        assert client.write([insert("small", {"a": 1}, port=5)]) == ["OK"]
+        assert started.exchange([(0, FRAME)]) == [(5, FRAME)]
+
+
+def test_a_saved_pipeline_takes_writes_and_forwards_once_committed(switch, client):
+    client.write([insert("small", {"a": 1}, port=4)])
+    client.load(PIPELINE, "VERIFY_AND_SAVE")
+    assert client.write([insert("small", {"a": 1}, port=5)]) == ["OK"]
+    assert switch.exchange([(0, FRAME)]) == [(4, FRAME)]
+    client.load(PIPELINE, "COMMIT")
+    assert switch.exchange([(0, FRAME)]) == [(5, FRAME)]
+
+
+def test_reconciling_keeps_what_was_written_or_changes_nothing():
+    """BMv2 fails at this for any program with a counter, a meter or a constant entry."""
+    with running("embedded", PIPELINE.json_path) as switch, switch.client() as client:
+        limit = update("MODIFY", meter_entry=cell(2, meter_id=LIMITS, config=RATES))
+        client.write([insert("small", {"a": 1}, port=4), default("small"), group(1, 2), limit])
+        switch.exchange([(0, FRAME)])
+        everything = [{"table_entry": {"is_default_action": flag}} for flag in (False, True)]
+        everything += [group(0)["entity"], {"meter_entry": {}}, {"counter_entry": {}}]
+        before = client.read(everything)
+        client.load(PIPELINE, "RECONCILE_AND_COMMIT")
+        with pytest.raises(grpc.RpcError, match="cannot keep a table_entry"):
+            client.load(compiled("match_kinds"), "RECONCILE_AND_COMMIT")
+        assert client.read(everything) == before
+        assert switch.exchange([(0, FRAME)]) == [(4, FRAME)]
 
 
 def test_a_new_pipeline_starts_empty_and_keeps_its_cookie(client):
@@ -315,6 +381,15 @@ def test_a_client_cannot_write_once_its_stream_has_ended(switch):
     assert status_of(former.write, [insert("small", {"a": 1})]) == "PERMISSION_DENIED"
 
 
+def test_a_write_needs_no_election_id_while_nobody_has_a_stream(switch):
+    request = p4runtime_pb2.WriteRequest(device_id=1, updates=[insert("small", {"a": 1})])
+    with switch.client() as former:
+        former.load(PIPELINE)
+        assert status_of(switch.stub.Write, request, timeout=TIMEOUT) == "PERMISSION_DENIED"
+    switch.stub.Write(request, timeout=TIMEOUT)
+    assert len(read_table(former, "small")) == 1
+
+
 def test_an_empty_switch_says_so(switch):
     with running(switch.engine) as empty, empty.client() as client:
         assert status_of(client.write, [insert("small", {"a": 1})]) == "FAILED_PRECONDITION"
@@ -327,6 +402,7 @@ def test_the_embedded_switch_names_its_device_id_and_survives_a_bad_program():
         with pytest.raises(grpc.RpcError, match="device id is 1"), stranger:
             pass
         client.write([insert("small", {"a": 1})])
-        with pytest.raises(grpc.RpcError, match="not a BMv2 program"):
-            client.load(PIPELINE, p4_device_config=b"{")
+        for damaged, reason in ((b"{", "not a BMv2 program"), (b"\x1a\x09{", "P4DeviceConfig")):
+            with pytest.raises(grpc.RpcError, match=reason):
+                client.load(PIPELINE, p4_device_config=damaged)
         assert len(read_table(client, "small")) == 1

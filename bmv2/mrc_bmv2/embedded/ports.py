@@ -31,7 +31,7 @@ _IOVEC = struct.Struct("PN")
 _MMSGHDR = struct.Struct("PIPNPNi0PI0P")
 _AUXDATA = struct.Struct(f"{struct.calcsize('Nii')}x I4xI4xHH0N")
 _VLAN_VALID = 0x10
-_LARGEST_FRAME = 2**14
+_LARGEST_FRAME = 2**14 + 320  # Buffers a power of two apart would contend for the same cache sets.
 
 _log = logging.getLogger(__name__)
 
