@@ -30,7 +30,7 @@ class Direction(NamedTuple):
 
 
 class FabricView(NamedTuple):
-    directions: Mapping[tuple[str, str], Direction]  # By sender and receiver.
+    directions: Mapping[tuple[str, str], Direction] | None  # By sender and receiver, if known.
     faults: Mapping[str, str]  # What ails each link or switch, by its name.
     trim_depth: float  # In packets.
     per: str = ""  # "/s" if the counts are rates.
@@ -68,7 +68,7 @@ def draw_planes(fabric: Fabric, view: FabricView, captions: Sequence[str]) -> Ma
         for plane in range(fabric.planes)
     )
     columns = min(fabric.planes, 3 if fabric.planes in (5, 6, 9) else 4)
-    return tag("div", *pictures, class_=f"planes of-{columns}") + _legend()
+    return tag("div", *pictures, class_=f"planes of-{columns}") + _legend(view)
 
 
 def _draw_plane(fabric: Fabric, plane: int, links: list[Link], view: FabricView) -> Markup:
@@ -102,7 +102,7 @@ def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: Fabric
 
     tooltip, queues, load = [name + (f": {fault}" if fault else "")], [], 0.0
     for ends in ((lower, upper), (upper, lower)):
-        if (way := view.directions.get(ends)) is None:
+        if (way := (view.directions or {}).get(ends)) is None:
             continue
         load = max(load, way.load)
         tooltip.append(_describe(*ends, way, view.per))
@@ -112,12 +112,13 @@ def _draw_link(link: Link, places: Mapping[str, tuple[float, int]], view: Fabric
             radius = 3.2 + 3.5 * min(way.depth / view.trim_depth, 1.25)
             queues.append(tag("circle", cx=x, cy=y, r=radius, class_=f"queue {tone}"))
     (x1, y1), (x2, y2) = along(lower, upper, 0), along(lower, upper, 1)
+    level = "unknown" if view.directions is None else sum(load >= least for least in _LOADS)
     ends_at = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
     return tag(
         "g",
         tag("title", "\n".join(tooltip)),
         tag("line", class_="reach", **ends_at),
-        tag("line", class_=f"wire load-{sum(load >= least for least in _LOADS)}", **ends_at),
+        tag("line", class_=f"wire load-{level}", **ends_at),
         *queues,
         class_="link faulty" if fault else "link",
         data_target=f"link {name}",
@@ -137,33 +138,35 @@ def _draw_node(
     name, x, y = node.name, _across(place[0]), place[1]
     title = tag("title", name + (f": {fault}" if fault else ""))
     if isinstance(node, Host):
-        roomy = row_length <= _LABELS_IN_A_ROW
-        labelled = node % -(-row_length // 8) == 0 or roomy
+        labelled = node % -(-row_length // (8 if row_length <= 100 else 6)) == 0
         label = tag("text", name, x=x, y=y + 17) if labelled else None
-        return tag(
-            "g", title, tag("circle", cx=x, cy=y, r=4 if roomy else 2.5), label, class_="host"
-        )
-    width, text = (34, node.name_in_plane) if row_length <= 5 else (12, "")
-    if 5 < row_length <= _LABELS_IN_A_ROW:
-        width, text = 17, str(node.number)
-    box = tag(
-        "rect", x=x, y=y - 9, width=width, height=18, rx=4, transform=f"translate({-width / 2})"
-    )
+        dot = tag("circle", cx=x, cy=y, r=4 if row_length <= _LABELS_IN_A_ROW else 2.5)
+        return tag("g", title, dot, label, class_="host faulty" if fault else "host")
+    if row_length <= _LABELS_IN_A_ROW:
+        width, text = (34, node.name_in_plane) if row_length <= 5 else (16, str(node.number))
+        extent = {"x": x, "width": width, "rx": 4, "transform": f"translate({-width / 2})"}
+    else:  # The switches of a long row share its width, whatever that is.
+        share, text = 0.7 / row_length, ""
+        extent = {"x": _across(place[0] - share / 2), "width": f"{100 * share:.2f}%", "rx": 1}
+    box = tag("rect", y=y - 9, height=18, **extent)
     label = tag("text", text, x=x, y=y + 3.5)
     kind = "switch faulty" if fault else "switch"
     return tag("g", title, box, label, class_=kind, data_target=f"switch {name}")
 
 
-def _legend() -> Markup:
+def _legend(view: FabricView) -> Markup:
     def key(text: str, shape: Markup, kind: str | None = None) -> Markup:
         return tag("li", tag("svg", shape, width=20, height=12, class_=kind), text)
 
-    def wire(level: int) -> Markup:
+    def wire(level: int | str) -> Markup:
         return tag("line", x1=2, x2=18, y1=6, y2=6, class_=f"wire load-{level}")
 
     def queue(tone: str) -> Markup:
         return tag("circle", cx=13, cy=6, r=5, class_=f"queue {tone}")
 
+    if view.directions is None:
+        keys = key("load unknown", wire("unknown")), key("fault", wire(0), "faulty")
+        return tag("ul", *keys, class_="legend")
     return tag(
         "ul",
         key("idle", wire(0)),
