@@ -1,8 +1,10 @@
 """The lab's counters for Prometheus. Trim counters bear SAI's names, in lower case."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,9 +13,10 @@ from prometheus_client.registry import Collector
 from mrc_controller.counters import SwitchCounters
 from mrc_fabric import Fabric, MrcError
 from mrc_fabric.topology import link_ends
-from mrc_lab.console.readings import ask_hosts
+from mrc_lab.console.readings import HOST_TIMEOUT, ask_hosts
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import ask_quickly
+from mrc_lab.ops.health import Health, check_health
 from mrc_lab.ops.lab import Lab
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -32,15 +35,17 @@ _OTHERS = {
 _PORT_LABELS = "switch", "port", "neighbor"
 
 
-def scrape(folder: LabFolder) -> bytes:
+def scrape(folder: LabFolder, health: Health | None) -> bytes:
+    """Without the `health` that a page shows, it goes by the hosts' background probes."""
     registry = CollectorRegistry()
-    registry.register(_LabCollector(folder))
+    registry.register(_LabCollector(folder, health))
     return generate_latest(registry)
 
 
 class _LabCollector(Collector):
-    def __init__(self, folder: LabFolder) -> None:
+    def __init__(self, folder: LabFolder, health: Health | None) -> None:
         self._folder = folder
+        self._health = health
 
     def collect(self) -> Iterator[Metric]:
         """What cannot be read is left out, and never given as zero."""
@@ -48,7 +53,7 @@ class _LabCollector(Collector):
         with suppress(OSError):
             lab = Lab(self._folder) if self._folder.is_running() else None
         yield GaugeMetricFamily("mrc_lab_up", "Whether the lab is running.", int(bool(lab)))
-        for part in (_faults, _switches, _links, _hosts):
+        for part in (_faults, _switches, _links, _paths, partial(_findings, health=self._health)):
             with suppress(MrcError):
                 yield from part(lab) if lab else ()
 
@@ -129,15 +134,20 @@ def _links(lab: Lab) -> Iterator[Metric]:
     yield from (octets, frames)
 
 
-def _hosts(lab: Lab) -> Iterator[Metric]:
-    hosts = ask_hosts(lab)
+def _paths(lab: Lab) -> Iterator[Metric]:
     paths = GaugeMetricFamily("mrc_paths", "Paths in each state.", labels=["from", "to", "state"])
-    for pair in hosts.pairs:
+    for pair in ask_hosts(lab).pairs:
         for state, number in Counter(path["state"] for path in pair.paths).items():
             paths.add_metric([pair.source, pair.target, state], number)
+    yield paths
+
+
+def _findings(lab: Lab, health: Health | None) -> Iterator[Metric]:
+    ask = partial(lab.request, timeout=HOST_TIMEOUT)
+    health = health or check_health(lab.fabric, ask, partial(time.sleep, 0.1), probes=None)
     findings = GaugeMetricFamily(
         "mrc_prober_finding", "What the latest probes blame.", labels=["kind", "name", "state"]
     )
-    for finding in hosts.health.findings if hosts.health else ():
+    for finding in health.findings:
         findings.add_metric([finding.kind, finding.name, finding.state], 1)
-    yield from (paths, findings)
+    yield findings

@@ -6,19 +6,21 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 from mrc_fabric import Fabric, MrcError
-from mrc_fabric.units import format_size
-from mrc_lab.console.readings import WINDOW_SECONDS, HostState, Traffic, ask_hosts
+from mrc_lab.console.prober import Prober, Verdict
+from mrc_lab.console.readings import HOST_TIMEOUT, WINDOW_SECONDS, HostState, Traffic, ask_hosts
 from mrc_lab.console.transfers import Transfer, Transfers
+from mrc_lab.console.trimming import trim_state
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.gauges import Ends, ask_quickly
 from mrc_lab.engines.realtime.load import CpuMonitor
 from mrc_lab.ops.lab import Lab
 from mrc_lab.pages import Mark
-from mrc_lab.pages.planes import Direction, trim_threshold
+from mrc_lab.pages.planes import Direction
 from mrc_lab.scenario.faults import Fault
 from mrc_lab.timeline import Timeline
 
@@ -28,6 +30,8 @@ _LEAST_REST = 0.5  # For a lab so large or so starved that a reading takes most 
 _log = logging.getLogger(__name__)
 
 _MOST_MARKS = 100
+_LONGEST_START = 120.0
+_HEED_LOSS_SECONDS = 10.0  # For so long after a host loses data, links are probed at the full rate.
 
 USUAL_SECONDS = 1.0
 SLOW_SECONDS = 4.0
@@ -44,13 +48,16 @@ class Snapshot:
     fabric: Fabric
     timeline: Timeline
     marks: list[Mark]
-    directions: dict[Ends, Direction]
+    directions: dict[Ends, Direction] | None  # None if the links could not be read.
     period: float  # Seconds until the next.
-    queue_age: float  # Seconds since the queues were read.
+    queue_age: float | None  # Seconds since the queues were read, or None if they cannot be.
+    unread: list[str]  # Switches whose queues are missing from that reading.
     starved: str | None  # The process that is short of CPU, if that is what limits the traffic.
     faults: dict[int, Fault]  # In force.
-    problems: dict[str, str]  # By switch, or "controller".
+    due: dict[int, Fault]
+    problems: dict[str, str]  # By switch, host or "controller".
     hosts: HostState
+    verdict: Verdict | str  # Text says why there is none.
     transfers: list[Transfer]
 
 
@@ -62,12 +69,16 @@ class LabSession:
         self._folder = folder
         self._started_at = self._start_time()
         self.lab = Lab(folder)
+        self._check_filled()
         self.transfers = Transfers(self.lab)
+        ask = partial(self.lab.request, timeout=HOST_TIMEOUT)
+        self.prober = Prober(self.lab.fabric, ask, _UNWATCHED_AFTER)
+        self._packets_lost, self._lost_at = 0, -math.inf
         self._traffic = Traffic(self.lab)
         self._refresh = RefreshPolicy()
         self._cpu = CpuMonitor(folder)
         self._history = History(WINDOW_SECONDS)
-        self._trimming = describe_trimming(self.lab.fabric)
+        self._trimming = trim_state(self.lab.fabric).summary
         self._recording = threading.Lock()  # Actions add to the history from other threads.
 
     def is_current(self) -> bool:
@@ -88,48 +99,61 @@ class LabSession:
             self._history.add(time.monotonic(), number, fault)
 
     def read(self, *, watched: bool) -> Snapshot:
-        fabric = self.fabric()
+        fabric, traffic = self.fabric(), self._traffic
+        hosts = ask_hosts(self.lab) if watched else HostState([], [], "Asking the hosts…")
         try:
-            self._traffic.read()
+            traffic.read()
             states = ask_quickly(self.lab, "status")
             problems = {name: s["problem"] for name, s in states.items() if s["problem"]}
         except MrcError as error:
-            problems = {"controller": f"{error}, so links and queues cannot be read"}
+            problems = {"controller": f"{error}, so links, queues and switches cannot be read"}
+        unread = traffic.unread | problems.keys() - {"controller"}
+        problems |= {host: f"{host}: its agent is not answering" for host in hosts.silent}
         with self._recording:
             faults, now = self.lab.faults(), time.monotonic()
             self._history.update(now, faults)
-            if (trimming := describe_trimming(fabric)) != self._trimming:
+            if (trimming := trim_state(fabric).summary) != self._trimming:
                 self._history.note(now, trimming)
                 self._trimming = trimming
             marks = self._history.marks(now)
+            if not traffic.has_links:  # Or the empty end of a chart would pass for no traffic.
+                marks.append(Mark("cannot be read", traffic.links_read_at - now, 0, "muted"))
             in_force = {n: fault for n, fault in faults.items() if self._history.has_begun(now, n)}
-        directions = self._traffic.directions()
+        directions = traffic.directions()
         busiest = max((way.load for way in directions.values()), default=0)
+        if watched:
+            if hosts.packets_lost > self._packets_lost:
+                self._lost_at = now
+            self._packets_lost = hosts.packets_lost
+            is_losing = now - self._lost_at < _HEED_LOSS_SECONDS
+            self.prober.keep_going(sparingly=busiest > 0 and not is_losing)
         return Snapshot(
             engine=self.lab.engine,
             fabric=fabric,
-            timeline=self._traffic.timeline(now),
+            timeline=traffic.timeline(now),
             marks=marks,
-            directions=directions,
+            directions=directions if traffic.has_links else None,
             period=self._refresh.period(busiest),
-            queue_age=now - self._traffic.queues_read_at,
+            queue_age=now - traffic.queues_read_at if traffic.has_queues else None,
+            unread=sorted(unread),
             starved=self._cpu.starved(busiest) if watched else None,
             faults=in_force,
+            due={n: fault for n, fault in faults.items() if n not in in_force},
             problems=problems,
-            hosts=ask_hosts(self.lab) if watched else HostState([], None, "Asking the hosts…"),
+            hosts=hosts,
+            verdict=self.prober.latest,
             transfers=self.transfers.latest(),
         )
 
+    def _check_filled(self) -> None:
+        """A switch that has never been filled forwards nothing, which is no fault of its links."""
+        states = ask_quickly(self.lab, "status").values()
+        empty = sum(bool(s["problem"]) and not (s["writes"] or s["refused"]) for s in states)
+        if empty and time.time() - self._started_at / 1e9 < _LONGEST_START:
+            raise MrcError(f"{empty} of its {len(states)} switches have no tables yet")
+
     def _start_time(self) -> int:
         return self._folder.socket("wires").stat().st_ctime_ns
-
-
-def describe_trimming(fabric: Fabric) -> str:
-    if not fabric.transport_spec.trims:
-        return f"{fabric.transport_spec.title} is never trimmed"
-    if not fabric.trimming.enabled:
-        return "trimming off"
-    return f"trim at {format_size(trim_threshold(fabric, real_time=True))}"
 
 
 class Monitor:
@@ -141,7 +165,7 @@ class Monitor:
         self._refresh_asked = threading.Event()
 
     def start(self, on_update: Callable[[], object]) -> None:
-        """`on_news` is called from another thread, after each reading."""
+        """`on_update` is called from another thread, after each reading."""
         threading.Thread(target=self._run, args=(on_update,), daemon=True).start()
 
     def note_viewer(self) -> None:
@@ -157,11 +181,18 @@ class Monitor:
             raise MrcError(f"the lab named {self.folder.path.name} is not up")
         return session
 
+    def verdict(self) -> Verdict | None:
+        """The prober's, while a page is open to show it."""
+        latest = self.latest.verdict if isinstance(self.latest, Snapshot) else None
+        return latest if isinstance(latest, Verdict) else None
+
     def _run(self, on_update: Callable[[], object]) -> NoReturn:
         while True:
             began = time.monotonic()
             try:
                 self.latest = self._read()
+            except FileNotFoundError:  # It has not made its sockets yet, or has removed them.
+                self.latest = "The lab is starting or stopping."
             except (MrcError, OSError) as error:
                 self.latest = f"The lab is not ready: {error}."
             except Exception as error:  # Or the page would stand still, and not say why.
@@ -180,7 +211,9 @@ class Monitor:
             return (
                 f"No lab named {self.folder.path.name} is up. This page will carry on when it is."
             )
-        self._session = self._session or LabSession(self.folder)
+        if self._session is None:
+            self._session = LabSession(self.folder)
+            time.sleep(_LEAST_REST)  # Over a shorter time, a few frames would look like a flood.
         return self._session.read(watched=time.monotonic() - self._viewed_at < _UNWATCHED_AFTER)
 
 

@@ -1,21 +1,21 @@
 """The page's frame, and the HTML of each panel in it."""
 
-import json
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from mrc_fabric import Fabric, topology
 from mrc_lab import pages
-from mrc_lab.console.monitor import USUAL_SECONDS, Snapshot, describe_trimming
+from mrc_lab.console.forms import button, fault_form, traffic_form, trim_form
+from mrc_lab.console.monitor import USUAL_SECONDS, Snapshot
+from mrc_lab.console.prober import ENOUGH_PROBES, Verdict
 from mrc_lab.console.readings import WINDOW_SECONDS, HostState, Pair
 from mrc_lab.console.transfers import Transfer
+from mrc_lab.console.trimming import extremes, trim_state
 from mrc_lab.ops.health import Finding
-from mrc_lab.pages import Axis, Chart, Figure, Markup, count, percent, rate, tag
+from mrc_lab.pages import Axis, Chart, Figure, Markup, count, percent, rate, size, tag
 from mrc_lab.pages.charts import timeline_charts
 from mrc_lab.pages.layout import Tone, asset, join
 from mrc_lab.pages.planes import (
@@ -29,13 +29,16 @@ from mrc_lab.pages.planes import (
 from mrc_lab.timeline import Series
 from mrc_lab.timeline.recording import OTHERS
 
+_UNKNOWN = "—"
 _MOST_FAULTS = 12
+_MOST_PROBLEMS = 3
+_MOST_EXCEPTIONS = 6
 _OLD_SECONDS = 6
 _TIME = Axis(
     lambda ago: f"{ago:g} s" if ago else "now",
     low=-WINDOW_SECONDS,
     high=0,
-    ticks=range(-WINDOW_SECONDS, 1, 20),
+    ticks=range(-WINDOW_SECONDS, 1, 30),
 )
 _TONES: dict[str, Tone] = {
     "running": "muted",
@@ -47,9 +50,6 @@ _TONES: dict[str, Tone] = {
 _MOST_PAIRS = 16
 _MOST_FINDINGS = 8
 _STATES = {"GOOD": "good", "SKIP": "skipped", "ASSUMED_BAD": "assumed bad", "DENIED": "denied"}
-
-_SECONDS_OF_TRAFFIC = 30
-_LARGEST_DEFAULT_MIB = 256
 
 
 def frame(name: str) -> str:
@@ -69,14 +69,15 @@ def frame(name: str) -> str:
         "fieldset",
         pages.card("Traffic", panel("traffic-form"), panel("transfers")),
         pages.card("Faults", panel("fault-form"), panel("faults")),
-        pages.card("Trimming", trim_form(), note=panel("trimming", "span")),
-        pages.card("Prober", panel("prober"), note="each host's latest probes"),
-        pages.card("Paths", panel("paths"), note="a square for each, by plane"),
+        pages.card("Trimming", trim_form(), panel("exceptions"), note=panel("trimming", "span")),
+        pages.card("Prober", panel("prober"), note="it is not told of faults"),
+        pages.card("Paths", panel("paths"), note="by plane, as each sender last saw them"),
         id="side",
     )
     return pages.page(
         f"lab {name}",
         tag("p", id="banner", class_="notes", role="alert", hidden=""),
+        tag("p", id="locked", class_="notes", hidden=""),
         tag("div", views, side, id="live", hidden=""),
         tag("output", id="outcome", hidden=""),
         subtitle=join(
@@ -107,43 +108,84 @@ def render(now: Snapshot) -> dict[str, Markup | str]:
         "transfers": tag("ul", *map(_transfer, now.transfers), class_="rows"),
         "fault-form": fault_form(now.fabric),
         "faults": _faults(now),
-        "trimming": join([describe_trimming(now.fabric)]),
-        "prober": prober_panel(now.hosts),
+        "trimming": join([trim_state(now.fabric).summary]),
+        "exceptions": _exceptions(trim_state(now.fabric).exceptions),
+        "prober": prober_panel(now.verdict),
         "paths": paths_panel(now.hosts),
     }
 
 
+def warning(now: Snapshot) -> str:
+    """What does not answer, for the banner. It is empty if everything does."""
+    texts = list(now.problems.values())
+    more = [f"and {len(texts) - _MOST_PROBLEMS} more"] * (len(texts) > _MOST_PROBLEMS)
+    return "; ".join(texts[:_MOST_PROBLEMS] + more)
+
+
 def _headlines(now: Snapshot) -> list[Figure]:
-    ways = now.directions.values()
+    return [*_link_figures(now), *_queue_figures(now), _path_figure(now.hosts)]
+
+
+def _unknown(*labels: str) -> list[Figure]:
+    return [Figure(label, _UNKNOWN, "cannot be read", "muted") for label in labels]
+
+
+def _link_figures(now: Snapshot) -> list[Figure]:
+    if now.directions is None:
+        return _unknown("Goodput", "Busiest link")
     ends, busiest = max(
         now.directions.items(), key=lambda item: item[1].load, default=((), Direction())
     )
-    trimmed, dropped = sum(way.trimmed for way in ways), sum(way.dropped for way in ways)
-    paths = path_counts(now.hosts)
-    bad = paths["assumed bad"]
-    goodput = sum(_latest(now.timeline.goodput).values()) if busiest.load else 0
     where = " → ".join(ends) if busiest.load else "idle"
     where = f"{now.starved} is short of CPU" if now.starved else where
-    trims = now.fabric.trimming.enabled and now.fabric.transport_spec.trims
-    limit = f"trims at {_trim_depth(now):.0f}" if trims else "no trimming"
-    queues = [
-        Figure("Deepest queue", str(max((w.depth for w in ways), default=0)), f"packets; {limit}"),
-        Figure("ECN-marked", f"{count(round(sum(way.ecn_marked for way in ways)))}/s", "packets"),
-        Figure("Trimmed", f"{count(round(trimmed))}/s", f"{count(round(dropped))}/s dropped"),
-    ]
-    if now.queue_age > _OLD_SECONDS:
-        queues = [f._replace(detail=f"{now.queue_age:.0f} s ago", tone="muted") for f in queues]
+    load = "<1%" if 0 < busiest.load < 0.01 else f"{busiest.load:.0%}"
     return [
-        Figure("Goodput", rate(goodput), "to all hosts"),
-        Figure("Busiest link", f"{busiest.load:.0%}", where, "warn" if now.starved else None),
-        *queues,
-        Figure(
-            "Usable paths",
-            f"{paths['good'] + paths['skipped']} of {paths.total()}" if paths else "—",
-            f"{bad} assumed bad" if paths else "none to show",
-            "bad" if bad else None,
-        ),
+        Figure("Goodput", rate(sum(_latest(now.timeline.goodput).values())), "to all hosts"),
+        Figure("Busiest link", load, where, "warn" if now.starved else None),
     ]
+
+
+def _queue_figures(now: Snapshot) -> list[Figure]:
+    if now.directions is None or now.queue_age is None:
+        return _unknown("Deepest queue", "ECN-marked", "Trimmed")
+    ways = now.directions.values()
+    trimmed, dropped = sum(way.trimmed for way in ways), sum(way.dropped for way in ways)
+    depths = [depth // now.fabric.data_frame for depth in trim_state(now.fabric).thresholds]
+    limit = f"trims at {' to '.join(map(str, extremes(depths)))}" if depths else "no trimming"
+    figures = [
+        Figure("Deepest queue", str(max((w.depth for w in ways), default=0)), f"packets; {limit}"),
+        Figure("ECN-marked", _per_second(sum(way.ecn_marked for way in ways)), "packets"),
+        Figure("Trimmed", _per_second(trimmed), f"{_per_second(dropped)} dropped"),
+    ]
+    doubts = [f"{now.queue_age:.0f} s ago"] * (now.queue_age > _OLD_SECONDS)
+    if now.unread:
+        doubts.append(f"without {_few(now.unread, 'switches')}")
+    if doubts:
+        return [figure._replace(detail=", ".join(doubts), tone="muted") for figure in figures]
+    return figures
+
+
+def _path_figure(hosts: HostState) -> Figure:
+    paths = path_counts(hosts)
+    details = [f"{paths[state]} {state}" for state in ("assumed bad", "denied") if paths[state]]
+    details += [f"without {_few(hosts.silent, 'hosts')}"] if hosts.silent else []
+    if not paths:
+        return Figure("Usable paths", _UNKNOWN, ", ".join(details) or "none to show", "muted")
+    return Figure(
+        "Usable paths",
+        f"{paths['good'] + paths['skipped']} of {paths.total()}",
+        ", ".join(details) or "0 assumed bad",
+        "bad" if paths["assumed bad"] else "muted" if hosts.silent else None,
+    )
+
+
+def _per_second(packets: float) -> str:
+    """A few packets in a long reading must not round to none."""
+    return "<1/s" if 0 < packets < 1 else f"{count(round(packets))}/s"
+
+
+def _few(names: list[str], plural: str) -> str:
+    return names[0] if len(names) == 1 else f"{len(names)} {plural}"
 
 
 def _by_host(goodput: Chart, now: Snapshot) -> Chart:
@@ -152,7 +194,7 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
     lines = [
         line._replace(
             name=f"to {line.name}",
-            figure=rate(latest[line.name]),
+            figure=_UNKNOWN if now.directions is None else rate(latest[line.name]),
             color="muted"
             if line.name == OTHERS
             else f"c{now.fabric.topology.find_host(line.name) % 8}",
@@ -169,37 +211,62 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
 def _planes(now: Snapshot) -> Markup:
     faulty = dict.fromkeys(now.problems, "not answering")
     faulty |= faulty_parts(now.fabric, now.faults.values())
-    view = FabricView(now.directions, faulty, _trim_depth(now), "/s")
-    carried = _latest(now.timeline.plane_load)
-    busy = sum(carried.values()) if any(way.load for way in now.directions.values()) else 0
-    captions = [percent(round(n / busy, 2)) if busy else "idle" for n in carried.values()]
+    trim_depth = trim_threshold(now.fabric, real_time=True) / now.fabric.data_frame
+    view = FabricView(now.directions, faulty, trim_depth, "/s")
+    carried = _latest(now.timeline.plane_load).values()
+    if now.directions is None:
+        captions = [_UNKNOWN for _ in carried]
+    elif total := sum(carried):
+        captions = [f"{percent(round(bits / total, 2))} of goodput" for bits in carried]
+    else:
+        is_idle = not any(way.load for way in now.directions.values())
+        captions = ["idle" if is_idle else "delivers nothing" for _ in carried]
     return draw_planes(now.fabric, view, captions)
 
 
 def _transfer(transfer: Transfer) -> Markup:
     senders = transfer.senders
     source = senders[0] if len(senders) == 1 else f"{len(senders)} hosts"
-    goodput = rate(8 * transfer.delivered / transfer.seconds) if transfer.seconds else ""
     state = pages.badge(transfer.state, _TONES[transfer.state])
     if transfer.state == "running":
-        state = pages.meter(transfer.delivered / max(transfer.size, 1))
+        current = transfer.current_rate(time.monotonic())
+        goodput = _UNKNOWN if current is None else rate(current) if current else "stalled, 0 b/s"
+        state = pages.meter(transfer.delivered / transfer.size, "warn" if current == 0 else "c0")
+    elif transfer.state == "intact":
+        goodput = f"mean {rate(8 * transfer.size / transfer.seconds)}"
+    else:
+        goodput = f"at {size(transfer.delivered)} of {size(transfer.size)}"
     error = tag("p", transfer.error, class_="bad") if transfer.error else None
-    return tag("li", f"{source} → {transfer.receiver}", tag("small", goodput), state, error)
+    name = tag("span", f"{source} → {transfer.receiver}")
+    return tag("li", name, tag("small", goodput), state, error)
 
 
 def _faults(now: Snapshot) -> Markup:
+    """A key ties each row to its fault, so that a button never comes to clear another."""
+    faults = now.faults | now.due
     rows = [
-        tag("li", str(fault), button("Clear", "clear", number=n), class_="bad")
-        for n, fault in list(now.faults.items())[:_MOST_FAULTS]
+        tag(
+            "li",
+            tag("span", str(fault), ", still to come" if n in now.due else None),
+            button("Clear", "clear", number=n),
+            class_="muted" if n in now.due else "bad",
+            data_key=n,
+        )
+        for n, fault in sorted(faults.items())[:_MOST_FAULTS]
     ]
-    if len(now.faults) > 1:
-        rows.append(tag("li", f"{len(now.faults)} faults", button("Clear all", "clear")))
-    rows += [tag("li", tag("small", text)) for text in list(now.problems.values())[:_MOST_FAULTS]]
+    if len(faults) > 1:
+        total = tag("span", f"{len(faults)} faults")
+        rows.append(tag("li", total, button("Clear all", "clear"), data_key="all"))
     return tag("ul", *rows, class_="rows")
 
 
-def _trim_depth(now: Snapshot) -> float:
-    return trim_threshold(now.fabric, real_time=True) // now.fabric.data_frame
+def _exceptions(exceptions: list[str]) -> Markup:
+    rows = [tag("li", tag("span", text), class_="warn") for text in exceptions[:_MOST_EXCEPTIONS]]
+    if exceptions:
+        total = tag("span", f"{len(exceptions)} exception{'s' * (len(exceptions) > 1)}")
+        remove = button("Remove", "trim", clear_exceptions=True)
+        rows.append(tag("li", total, remove, data_key="all"))
+    return tag("ul", *rows, class_="rows")
 
 
 def _latest(series: Series) -> dict[str, float]:
@@ -212,7 +279,10 @@ def path_counts(hosts: HostState) -> Counter[str]:
 
 def paths_panel(hosts: HostState) -> Markup:
     if not hosts.pairs:
-        return tag("p", hosts.refusal or "Nothing has been sent yet.", class_="quiet")
+        text = "Nothing has been sent yet."
+        if hosts.silent:
+            text = "The hosts that answer have sent nothing."
+        return tag("p", hosts.refusal or text, class_="quiet")
     pairs, more = hosts.pairs, []
     if len(pairs) > _MOST_PAIRS:
         pairs = sorted(pairs, key=lambda pair: all(p["state"] == "GOOD" for p in pair.paths))
@@ -222,16 +292,21 @@ def paths_panel(hosts: HostState) -> Markup:
     return rows + tag("ul", *keys, *more, class_="legend")
 
 
-def prober_panel(hosts: HostState) -> Markup:
-    if (health := hosts.health) is None:
-        return tag("p", hosts.refusal, class_="quiet")
+def prober_panel(verdict: Verdict | str) -> Markup:
+    if isinstance(verdict, str):
+        return tag("p", verdict, class_="quiet")
+    health, clean_probes = verdict
     rows = [_finding(finding) for finding in health.findings[:_MOST_FINDINGS]]
-    rows += [tag("li", host, pages.badge("silent", "bad")) for host in health.silent_hosts]
+    rows += [tag("li", tag("span", h), pages.badge("silent", "bad")) for h in health.silent_hosts]
     checked = f"{health.links - len(health.unchecked)} of {health.links} links checked"
     if len(health.findings) > _MOST_FINDINGS:
         checked += f"; {len(health.findings) - _MOST_FINDINGS} more findings"
-    if not rows and len(health.unchecked) < health.links:
-        rows = [tag("li", "Nothing is wrong", pages.badge("healthy", "good"))]
+    if health.ok and clean_probes:
+        is_enough = clean_probes >= ENOUGH_PROBES
+        state = pages.badge("healthy", "good") if is_enough else pages.badge("checking")
+        rows = [tag("li", tag("span", f"No loss in {count(clean_probes)} probes a link"), state)]
+    elif not rows:
+        rows = [tag("li", tag("span", "Some probes were lost"), pages.badge("checking", "warn"))]
     return tag("ul", *rows, class_="rows") + tag("p", checked, class_="quiet")
 
 
@@ -241,7 +316,7 @@ def _finding(finding: Finding) -> Markup:
     )
     lost = tag("small", f"{finding.lost}/{finding.sent} lost")
     state = pages.badge(finding.state, "bad" if finding.state == "failed" else "warn")
-    return tag("li", name, lost, state)
+    return tag("li", tag("span", name), lost, state)
 
 
 def _pair(pair: Pair) -> Markup:
@@ -258,78 +333,3 @@ def _path(path: dict[str, Any]) -> Markup:
 
 def _square(state: str, title: str | None = None) -> Markup:
     return tag("i", class_=f"path {state.replace(' ', '-')}", title=title)
-
-
-def button(text: str, action: str, fields: Sequence[str] = (), /, **values: object) -> Markup:
-    """It posts these `values`, and those of the named fields of its form."""
-    return tag(
-        "button", text, data_action=action, data_fields=" ".join(fields), value=json.dumps(values)
-    )
-
-
-@lru_cache(1)
-def traffic_form(fabric: Fabric) -> Markup:
-    hosts = [topology.host_name(host) for host in range(fabric.host_count)]
-    mebibytes = fabric.planes * fabric.link_rate / 8 * _SECONDS_OF_TRAFFIC / 2**20
-    size = min(2 ** int(mebibytes).bit_length() // 2 or 1, _LARGEST_DEFAULT_MIB)
-    return _form(
-        [
-            _select("From", "from", hosts, hosts[0]),
-            _select("To", "to", hosts, fabric.topology.distant_host.name),
-            _input("Size", "size", value=f"{size}MiB"),
-        ],
-        button("Transfer", "transfer", ["from", "to", "size"]),
-        button("Incast", "incast", ["to", "size"]),
-        button("Stop", "stop"),
-    )
-
-
-@lru_cache(1)
-def fault_form(fabric: Fabric) -> Markup:
-    links = sorted(fabric.topology.links(), key=lambda link: link.has_host)
-    targets = [
-        *(f"link {link.name}" for link in links),
-        *(f"switch {switch.name}" for switch in fabric.topology.switches),
-        *(f"plane {plane}" for plane in range(fabric.planes)),
-    ]
-
-    def fault(text: str, **values: str) -> Markup:
-        return button(text, "fault", ["target", "for"], **values)
-
-    return _form(
-        [
-            _select("Target", "target", targets, targets[0]),
-            _input("For", "for", value="10s", placeholder="ever"),
-        ],
-        fault("Cut", action="down"),
-        fault("Blackhole", action="blackhole"),
-        fault("Lose 5%", action="loss", rate="5%"),
-        fault("Reboot", action="reboot"),
-    )
-
-
-def trim_form() -> Markup:
-    return _form(
-        [_input("Threshold", "threshold", placeholder="16KiB, or auto")],
-        button("Set", "trim", ["threshold"]),
-        button("Off", "trim", enabled=False),
-        button("On", "trim", enabled=True),
-    )
-
-
-def _form(fields: list[Markup], *buttons: Markup) -> Markup:
-    return tag("form", *fields, tag("div", *buttons))
-
-
-def _select(label: str, name: str, options: Iterable[str], chosen: str) -> Markup:
-    items = (tag("option", text, selected="" if text == chosen else None) for text in options)
-    return _labelled(label, name, tag("select", *items, name=name, id=f"field-{name}"))
-
-
-def _input(label: str, name: str, **attributes: str) -> Markup:
-    field = tag("input", name=name, id=f"field-{name}", autocomplete="off", **attributes)
-    return _labelled(label, name, field)
-
-
-def _labelled(label: str, name: str, field: Markup) -> Markup:
-    return tag("p", tag("label", label, for_=f"field-{name}"), field, class_=name)

@@ -1,7 +1,6 @@
 """What the console reads from a lab: the last minute of links and queues, and what hosts know."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -13,7 +12,6 @@ from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_fabric.topology import is_host
 from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.realtime.gauges import Ends, Gauges, QueueReading
-from mrc_lab.ops.health import Health, check_health
 from mrc_lab.ops.lab import Lab
 from mrc_lab.pages.planes import Direction
 from mrc_lab.timeline import Series, Timeline
@@ -34,8 +32,9 @@ WINDOW_SECONDS = 60
 _CPU_SHARE = 0.015
 # After so long, the page goes out with the queues of the reading before.
 _QUEUE_WAIT_SECONDS = 0.25
+_QUEUES_OVERDUE_SECONDS = 4  # After so long, those are no longer shown.
 
-_TIMEOUT = 2
+HOST_TIMEOUT = 2
 
 _Outcome = TypeVar("_Outcome")
 
@@ -49,26 +48,37 @@ class Traffic:
         before = self._gauges.read_queues(every_port=True)
         self._totals = CounterTotals(lab.fabric, before.queues)
         self.queues_read_at = self._queues_due = before.time
-        self._links_read_at = self._gauges.read_links().time
-        self._hosts = SlidingWindow(WINDOW_SECONDS, self._links_read_at)
+        self.links_read_at = self._gauges.read_links().time
+        self._hosts = SlidingWindow(WINDOW_SECONDS, self.links_read_at)
         self._switches = SlidingWindow(WINDOW_SECONDS, before.time)
         self._payload_bits: Counter[str] = Counter()  # By host, and again by plane.
         planes = self._totals.planes
         self._plane_of = {s.name: planes[s.plane] for s in lab.fabric.topology.switches}
         self._reading: Future[QueueReading] | None = None
+        self._asked_at = before.time
+        self._asked_for: set[str] = set()  # The switches that were sending then.
         self._loads: dict[Ends, float] = {}
         self._queues: dict[Ends, Direction] = {}
+        self.has_links = self.has_queues = False  # Whether the latest reading got them.
+        self.unread: set[str] = set()  # Switches that were sending, and gave no counters.
 
     def read(self) -> None:
-        """Raises MrcError, and then shows no load rather than an old one."""
-        self._loads, queues, self._queues = {}, self._queues, {}
+        """Raises MrcError. What it could not read is then unknown, and not as it was before."""
+        was_busy, queues = bool(self._loads), self._queues
+        self._loads, self._queues = {}, {}
+        had_queues, self.has_links, self.has_queues = self.has_queues, False, False
         self._read_links()
-        if self._reading is None and self._links_read_at >= self._queues_due:
-            self._reading = in_background(self._gauges.read_queues)
+        self.has_links, now = True, self.links_read_at
+        # When traffic starts or ends, the queues from before must not be shown beside it.
+        is_outdated = not was_busy if self._loads else any(any(way) for way in queues.values())
+        if self._reading is None and (now >= self._queues_due or is_outdated or not had_queues):
+            self._reading, self._asked_at = in_background(self._gauges.read_queues), now
+            self._asked_for = {sender for sender, _ in self._loads if not is_host(sender)}
         if self._reading and wait([self._reading], _QUEUE_WAIT_SECONDS).done:
             reading, self._reading = self._reading, None
-            queues = self._add_queues(*reading.result())
-        self._queues = queues
+            self._queues, self.has_queues = self._add_queues(*reading.result()), True
+        elif had_queues and not (self._reading and now - self._asked_at > _QUEUES_OVERDUE_SECONDS):
+            self._queues, self.has_queues = queues, True
 
     def directions(self) -> dict[Ends, Direction]:
         return {
@@ -91,13 +101,14 @@ class Traffic:
 
     def _read_links(self) -> None:
         now, carried = self._gauges.read_links()
-        seconds, self._links_read_at = now - self._links_read_at, now
+        seconds, self.links_read_at = now - self.links_read_at, now
         for ends, (octets, frames) in carried.items():
             capacity = self._fabric.cables.between(*ends).rate * seconds
             self._loads[ends] = 8 * (octets + frames * WIRE_OVERHEAD) / capacity
             if is_host(ends[1]):
+                payload = max(0, octets - frames * self._fabric.header_bytes)
                 for name in (ends[1], self._plane_of[ends[0]]):
-                    self._payload_bits[name] += 8 * (octets - frames * self._fabric.header_bytes)
+                    self._payload_bits[name] += 8 * payload
         self._hosts.add(Sample(now, dict(self._payload_bits), {}))
 
     def _add_queues(
@@ -105,6 +116,7 @@ class Traffic:
     ) -> dict[Ends, Direction]:
         seconds, self.queues_read_at = now - self.queues_read_at, now
         self._queues_due = now + cpu_seconds / _CPU_SHARE
+        self.unread = self._asked_for - readings.keys()
         earlier = {
             ends: self._totals.port(ends[0], port)
             for ends, port in self._gauges.ports.items()
@@ -142,25 +154,29 @@ class Pair(NamedTuple):
 
 class HostState(NamedTuple):
     pairs: list[Pair]  # Those that have carried data.
-    health: Health | None
-    refusal: str = ""  # Why there is none, such as a transport without paths or probes.
+    silent: list[str]
+    refusal: str = ""  # Why there are no pairs, such as a transport without paths.
+
+    @property
+    def packets_lost(self) -> int:
+        return sum(path["lost"] for pair in self.pairs for path in pair.paths)
 
 
 def ask_hosts(lab: Lab) -> HostState:
-    """It goes by the background probes, so nothing is sent for it."""
-    ask = partial(lab.request, timeout=_TIMEOUT)
-    try:
-        health = check_health(lab.fabric, ask, partial(time.sleep, 0.1), probes=None)
-        pairs = []
-        for host in (host.name for host in lab.fabric.topology.hosts):
-            try:
-                peers = {} if host in health.silent_hosts else ask(host, "paths")
-            except Unreachable:
-                continue  # The next reading names it as silent.
-            pairs += [Pair(host, peer, state["paths"]) for peer, state in peers.items()]
-    except MrcError as error:
-        return HostState([], None, str(error))
-    return HostState([pair for pair in pairs if any(p["sent"] for p in pair.paths)], health)
+    """All at once, so that any number of silent hosts cost one timeout."""
+    hosts = [host.name for host in lab.fabric.topology.hosts]
+    replies = [in_background(partial(lab.request, h, "paths", timeout=HOST_TIMEOUT)) for h in hosts]
+    pairs, silent, refusal = [], [], ""
+    for host, reply in zip(hosts, replies, strict=True):
+        try:
+            pairs += [Pair(host, peer, state["paths"]) for peer, state in reply.result().items()]
+        except Unreachable:
+            silent.append(host)
+        except MrcError as error:
+            refusal = str(error)
+    return HostState(
+        [pair for pair in pairs if any(p["sent"] for p in pair.paths)], silent, refusal
+    )
 
 
 def in_background(work: Callable[[], _Outcome]) -> Future[_Outcome]:

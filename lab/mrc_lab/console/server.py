@@ -1,4 +1,4 @@
-"""The console's HTTP server: who may use it, and what the page can do to a lab through it."""
+"""The console's HTTP server: its addresses, and who may use them."""
 
 import asyncio
 import json
@@ -7,21 +7,18 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from pydantic import Field
 
-from mrc_fabric import Fabric, InputError, MrcError, topology
-from mrc_fabric.schema import Name, Section, Size
-from mrc_fabric.units import format_size
+from mrc_fabric import InputError, MrcError
 from mrc_lab.console import metrics, panels
-from mrc_lab.console.monitor import LabSession, Monitor, describe_trimming
+from mrc_lab.console.actions import ACTIONS
+from mrc_lab.console.monitor import Monitor
 from mrc_lab.console.readings import in_background
 from mrc_lab.engines.folder import LabFolder
-from mrc_lab.scenario.faults import Fault
 
 _SLOW_SECONDS = 10  # Without news for so long, the page says that what it shows is old.
 _NICENESS = 10  # Where cores are short, the lab needs them more.
@@ -35,8 +32,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-Values = Mapping[str, object]
 
 
 def listen(port: int, address: str = "127.0.0.1") -> socket.socket:
@@ -118,12 +113,15 @@ class _Server:
         if isinstance(latest, str):
             return web.json_response(version | {"problem": latest})
         if self._rendered is None:  # Once, however many pages are open.
-            self._rendered = json.dumps(version | {"panels": panels.render(latest)}).encode()
+            news = version | {"warning": panels.warning(latest), "panels": panels.render(latest)}
+            self._rendered = json.dumps(news).encode()
         return web.Response(body=self._rendered, content_type="application/json")
 
     async def _metrics(self, request: web.Request) -> web.Response:
         async with self._scraping:
-            text = await asyncio.wrap_future(in_background(lambda: metrics.scrape(self._folder)))
+            health = verdict.health if (verdict := self._monitor.verdict()) else None
+            scraping = in_background(lambda: metrics.scrape(self._folder, health))
+            text = await asyncio.wrap_future(scraping)
         return web.Response(body=text, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _act(self, request: web.Request) -> web.Response:
@@ -144,7 +142,9 @@ class _Server:
         except (MrcError, OSError) as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         self._monitor.refresh_soon()
-        return web.Response(text=outcome)
+        if outcome.caveat:
+            return web.Response(status=202, text=f"{outcome.text}; {outcome.caveat}")
+        return web.Response(text=outcome.text)
 
 
 def new_token() -> str:
@@ -164,88 +164,15 @@ def guard(token: str, names: Collection[str]) -> Middleware:
         foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
         if request.headers.get("Origin", own) != own or (foreign and request.path != "/"):
             raise web.HTTPForbidden(text="another site's page may not use the console")
-        if request.method not in ("GET", "HEAD"):
-            offered = request.headers.get("Authorization", "").encode(errors="replace")
-            if not secrets.compare_digest(offered, f"Bearer {token}".encode()):
-                raise web.HTTPUnauthorized(
-                    text="this needs the token: open the address that the console printed",
-                    headers={"WWW-Authenticate": "Bearer"},
-                )
+        offered = request.headers.get("Authorization", "").encode(errors="replace")
+        may_act = secrets.compare_digest(offered, f"Bearer {token}".encode())
+        if request.method not in ("GET", "HEAD") and not may_act:
+            raise web.HTTPUnauthorized(
+                text="this needs the token: open the address that the console printed",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
         response = await handler(request)
-        response.headers.update(_HEADERS)
+        response.headers.update(_HEADERS | {"May-Act": "yes" if may_act else "no"})
         return response
 
     return check
-
-
-class _Incast(Section):
-    to: Name
-    size: Size
-
-
-class _Transfer(_Incast):
-    sender: Name = Field(alias="from")
-
-
-class _Clear(Section):
-    number: int | None = None
-
-
-class _Trim(Section):
-    threshold: Name | None = None
-    enabled: bool | None = None
-
-
-def _transfer(session: LabSession, values: Values) -> str:
-    asked, fabric = _Transfer.from_values(values), session.fabric()
-    sender, receiver = _host(fabric, asked.sender), _host(fabric, asked.to)
-    session.transfers.start([sender], receiver, asked.size)
-    return f"sending {format_size(asked.size)} from {sender} to {receiver}"
-
-
-def _incast(session: LabSession, values: Values) -> str:
-    """Every other host sends an equal part."""
-    asked, fabric = _Incast.from_values(values), session.fabric()
-    receiver = _host(fabric, asked.to)
-    hosts = (host.name for host in fabric.topology.hosts)
-    if not (senders := [host for host in hosts if host != receiver]):
-        raise InputError("an incast needs a second host")
-    each = session.transfers.start(senders, receiver, asked.size // len(senders)).each
-    return f"sending {format_size(each)} from each other host to {receiver}"
-
-
-def _stop(session: LabSession, values: Values) -> str:
-    return "stopping the traffic" if session.transfers.stop() else "nothing was being sent"
-
-
-def _fault(session: LabSession, values: Values) -> str:
-    session.add_fault(fault := Fault.from_values(values))
-    return str(fault)
-
-
-def _clear(session: LabSession, values: Values) -> str:
-    number = _Clear.from_values(values).number
-    cleared = session.lab.clear_faults([] if number is None else [number])
-    return f"cleared fault {', '.join(map(str, cleared))}" if cleared else "no faults"
-
-
-def _trim(session: LabSession, values: Values) -> str:
-    if not (changes := _Trim.from_values(values).to_json()):
-        raise InputError("threshold: expected a size, such as 16KiB, or auto")
-    tuned = session.lab.trim(**changes)
-    missed = "".join(f"; not applied yet: {problem}" for problem in tuned.problems.values())
-    return f"{describe_trimming(tuned.fabric)}: {tuned.writes} table writes{missed}"
-
-
-def _host(fabric: Fabric, name: str) -> str:
-    return topology.host_name(fabric.topology.find_host(name))
-
-
-ACTIONS: dict[str, Callable[[LabSession, Values], str]] = {
-    "transfer": _transfer,
-    "incast": _incast,
-    "stop": _stop,
-    "fault": _fault,
-    "clear": _clear,
-    "trim": _trim,
-}

@@ -18,6 +18,8 @@ MOST_BYTES = 2**30  # Under way at once. They are held twice: at the senders and
 _MOST_RUNNING = 8
 _REMEMBERED = 3
 _PROGRESS_SECONDS = 0.5
+_RATE_SAMPLES = 5  # The current rate is over the latest two seconds or so.
+_SILENT_SECONDS = 3
 
 
 @dataclass
@@ -29,11 +31,19 @@ class Transfer:
     error: str = ""
     delivered: int = 0
     seconds: float = 0.0
+    progress: tuple[tuple[float, int], ...] = ()  # The latest times, each with `delivered`.
     stopping: threading.Event = field(default_factory=threading.Event)
 
     @property
     def size(self) -> int:
         return self.each * len(self.senders)
+
+    def current_rate(self, now: float) -> float | None:
+        """In bits a second. None if the senders have not said lately how far they are."""
+        if len(self.progress) < 2 or now - self.progress[-1][0] > _SILENT_SECONDS:
+            return None
+        (began, before), (ended, after) = self.progress[0], self.progress[-1]
+        return 8 * (after - before) / (ended - began)
 
 
 class Transfers:
@@ -45,6 +55,10 @@ class Transfers:
         return [replace(transfer) for transfer in reversed(self._transfers)]
 
     def start(self, senders: list[str], receiver: str, each: int) -> Transfer:
+        if each < 1:
+            raise InputError("size: expected at least one byte from each sender")
+        if receiver in senders:
+            raise InputError(f"{receiver} is both ends; choose two hosts")
         new = Transfer(senders, receiver, each)
         running = [t for t in self._transfers if t.state == "running"]
         if len(running) >= _MOST_RUNNING or sum(t.size for t in (new, *running)) > MOST_BYTES:
@@ -81,15 +95,17 @@ class Transfers:
         started = time.monotonic()
         for qp, (sent, received) in zip(qps, regions, strict=True):
             qp.write(sent, received.remote)
-        unfinished = len(qps)
+        unfinished, transfer.progress = len(qps), ((started, 0),)
         while unfinished:
             if transfer.stopping.is_set():
                 return "stopped"
             with suppress(TimeoutError):
                 wait_any(senders, _PROGRESS_SECONDS)[1].check()
                 unfinished -= 1
-            transfer.seconds = time.monotonic() - started
             transfer.delivered = sum(qp.stats().bytes_delivered for qp in qps)
+            transfer.seconds = (now := time.monotonic()) - started
+            if now - transfer.progress[-1][0] >= _PROGRESS_SECONDS:
+                transfer.progress = (*transfer.progress, (now, transfer.delivered))[-_RATE_SAMPLES:]
         if any(sent.memory != received.memory for sent, received in regions):
             raise MrcError("the bytes differ")
         return "intact"

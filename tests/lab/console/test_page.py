@@ -1,13 +1,16 @@
 """The console, driven as a user drives it, in a real browser."""
 
 import http.server
+import os
 import re
+import signal
 import threading
 
 import pytest
 
 from mrc_fabric import Fabric
 from mrc_lab import Fault, Lab
+from mrc_lab.engines.folder import LabFolder
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
 from tests.lab.console.running import run_console
@@ -75,6 +78,89 @@ def test_threshold_incast_and_reboot(page, console, lab):
     assert wait_for(lambda: lab.table_writes()["p1-t1-1"] > written, 60)
 
 
+def test_a_row_keeps_its_fault_and_a_double_press_acts_once(page, console, lab):
+    page.goto(console.url)
+    page.get_by_label("For").fill("ever")
+    page.get_by_role("button", name="Cut").dblclick()
+    expect(page.locator("#faults li")).to_have_count(1)
+    page.get_by_role("button", name="Blackhole").evaluate("b => { b.click(); b.click(); }")
+    expect(page.locator("#faults")).to_contain_text("blackhole")
+    assert [fault.action for fault in lab.faults().values()] == ["down", "blackhole"]
+
+    first, _ = lab.faults()
+    [last] = lab.add_faults([Fault.from_values({"plane": 1, "action": "down", "at": "3600s"})])
+    expect(page.locator("#faults")).to_contain_text("plane 1 down, still to come")
+    page.locator("#faults li", has_text="blackhole").get_by_role("button").focus()
+    lab.clear_faults([first])
+    expect(page.locator("#faults")).to_contain_text("2 faults")
+    page.keyboard.press("Enter")
+    expect(page.locator("#faults")).not_to_contain_text("blackhole")
+    assert lab.clear_faults() == [last]
+
+
+def test_exceptions_to_trimming_are_shown(page, console, lab):
+    page.goto(console.url)
+    lab.trim(enabled=False, switch="*")
+    expect(page.locator("#trimming")).to_have_text("trimming off by exception")
+    expect(page.locator("#figures")).to_contain_text("no trimming")
+    press(page, "On")
+    expect(page.locator("#outcome.warn")).to_contain_text("no port trims")
+    press(page, "Remove")
+    expect(page.locator("#trimming")).to_contain_text("trim at")
+
+
+def test_the_prober_finds_a_lossy_link_and_the_page_fits_any_width(page, console, lab):
+    page.goto(console.url)
+    page.get_by_label("For").fill("")
+    press(page, "Lose 5%")
+    try:
+        expect(page.locator("#prober")).to_contain_text(re.compile("p0-t0-0--p0-t1-0.*lossy"))
+        finding = 'mrc_prober_finding{kind="link",name="p0-t0-0--p0-t1-0",state="lossy"} 1'
+        assert wait_for(lambda: finding in console.request("GET", "/metrics")[1], 60)
+        for width in (380, 920, 1366):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            spills = "all => all.filter(b => b.scrollWidth > b.clientWidth).length"
+            assert page.locator(".figures b, .rows li").evaluate_all(spills) == 0
+    finally:
+        lab.clear_faults()
+
+
+def test_a_stall_and_a_dead_controller_are_not_hidden(page):
+    fabric = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=2, link_rate="2Mb/s")
+    with Lab.start(fabric, engine=require_engine("embedded")) as lab, run_console(lab.name) as ui:
+        page.goto(ui.url)
+        page.get_by_label("Size").fill("64MiB")
+        press(page, "Transfer")
+        expect(page.locator("#transfers")).to_contain_text("Mb/s")
+        lab.add_faults([Fault.from_values({"plane": 0, "action": "blackhole"})])
+        expect(page.locator("#transfers")).to_contain_text("stalled, 0 b/s")
+        lab.clear_faults()
+
+        pid_file = LabFolder.named(lab.name).log("controller").with_suffix(".pid")
+        os.kill(int(pid_file.read_text()), signal.SIGKILL)
+        expect(page.get_by_role("alert")).to_contain_text("the controller is not answering")
+        expect(page.locator("#state")).to_have_text("partly answering")
+        expect(page.locator("#figures b").filter(has_text="—")).to_have_count(5)
+        expect(page.locator("#planes")).not_to_contain_text("idle")
+        expect(page.locator("#goodput")).to_contain_text("cannot be read")
+        page.get_by_label("Target").select_option("switch p0-t1-0")
+        press(page, "Reboot")
+        expect(page.locator("#outcome.warn")).to_contain_text("nothing will fill")
+
+
+def test_an_error_goes_when_it_is_corrected_or_grows_old(page, console):
+    page.clock.install()
+    page.goto(console.url)
+    for end_it in (lambda: page.get_by_label("Size").fill("1"), lambda: page.clock.run_for(13_000)):
+        page.get_by_label("Size").fill("0")
+        page.clock.run_for(1000)
+        press(page, "Transfer")
+        expect(page.locator("#outcome")).to_contain_text("at least one byte")
+        end_it()
+        assert page.locator("#outcome").is_hidden()
+
+
 def test_text_stays_text(page, console, lab):
     page.goto(console.url)
     page.get_by_label("Size").fill("<img src=x>")
@@ -95,6 +181,15 @@ def test_without_the_token_a_page_only_looks(page, console, lab):
     press(page, "Cut")
     expect(page.locator("#outcome")).to_contain_text("needs the token")
     assert lab.faults() == {}
+
+
+def test_a_stale_token_is_said_before_it_is_used(page, console):
+    page.goto(console.url + "-of-an-earlier-console")
+    expect(page.locator("#state")).to_have_text("live, view only")
+    expect(page.locator("#locked")).to_contain_text("open the address")
+    page.goto(console.url)
+    expect(page.locator("#state")).to_have_text("live")
+    expect(page.locator("#locked")).to_be_hidden()
 
 
 def test_another_site_cannot_drive_it_even_with_the_token(page, console, lab):

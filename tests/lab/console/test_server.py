@@ -8,10 +8,12 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from mrc_fabric import MrcError
 from mrc_lab import Fault, Scenario
 from mrc_lab.console import monitor
 from mrc_lab.console.monitor import History
 from mrc_lab.console.readings import Traffic
+from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.runner import run_on_lab
 from mrc_lab.timeline.recording import Sample, SlidingWindow
 from mrc_lab.waiting import wait_for
@@ -65,6 +67,11 @@ def test_it_answers_through_a_tunnel_but_not_to_another_name(console):
     [
         ("transfer", {"from": "h0", "to": "h9", "size": 1}, "no host 'h9'"),
         ("transfer", {"from": "h0", "to": "h1", "size": "2GiB"}, "at most"),
+        ("transfer", {"from": "h0", "to": "h1", "size": "0"}, "at least one byte"),
+        ("transfer", {"from": "h0", "to": "H0", "size": 1}, "h0 is both ends"),
+        ("incast", {"to": "h1", "size": 2}, "at least one byte from each"),
+        ("fault", CUT | {"for": "0"}, "no length"),
+        ("fault", {"plane": 0, "action": "reboot", "for": "ever"}, "a reboot ends"),
         ("incast", {"to": "h1"}, "size: missing"),
         ("fault", {"link": "h0--p0-t0-0", "action": "reboot"}, "not reboot"),
         ("fault", {"switch": "p9-*", "action": "down"}, "no switch matches"),
@@ -78,6 +85,29 @@ def test_bad_input_is_named(console, action, values, cause):
     status, text = console.act(action, values)
     assert status == 400
     assert cause in text
+
+
+def test_it_takes_what_its_own_fields_suggest(console, lab):
+    assert console.act("trim", {"threshold": "16KB"})[0] == 200
+    assert lab.fabric.trimming.threshold == 16_000
+    assert console.act("trim", {"threshold": "Auto"})[0] == 200
+    assert lab.fabric.trimming.threshold is None
+    assert console.act("fault", CUT | {"for": "Ever"}) == (200, "plane 0 down, until it is cleared")
+    assert console.act("clear", {}) == (200, "cleared plane 0 down")
+
+
+def test_a_switch_that_was_never_filled_holds_the_page_back(lab, monkeypatch):
+    def status(**state):
+        states = {"p0-t0-0": {"problem": "unreachable", "refused": False} | state}
+        monkeypatch.setattr(monitor, "ask_quickly", lambda lab, operation: states)
+
+    monkeypatch.setattr(monitor, "_LONGEST_START", float("inf"))
+    status(writes=0)
+    with pytest.raises(MrcError, match="1 of its 1 switches have no tables yet"):
+        monitor.LabSession(LabFolder.named(lab.name))
+    status(writes=50)
+    session = monitor.LabSession(LabFolder.named(lab.name))
+    assert session.read(watched=False).problems == {"p0-t0-0": "unreachable"}
 
 
 def test_metrics_agree_with_the_switches(console, lab):

@@ -3,11 +3,13 @@
 
 const RETRY_MS = 1000;
 const PATIENCE_MS = 20000;
-const OUTCOME_MS = 5000;
+const OUTCOME_MS = { good: 5000, warn: 12000, bad: 12000 };
+const DOUBLE_PRESS_MS = 600;
 
 const byId = (id) => document.getElementById(id);
 const shown = new Map(); // The HTML that each panel holds.
 let outcomeTimer;
+let latestAction = {};
 
 function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -16,13 +18,18 @@ function takeToken() {
   history.replaceState(null, "", location.pathname); // Keeps it out of screenshots.
 }
 
+const authorization = () => ({ Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` });
+const keyOf = (node) => node.dataset?.key;
+
 // Changes only what differs, so that tooltips, focus and a click under way all survive.
+// A node with a key stays with that key, and is never made to stand for another.
 function morph(parent, wanted) {
-  const nodes = [...parent.childNodes];
   const models = [...wanted.childNodes];
+  const keys = new Set(models.map(keyOf));
+  for (const node of [...parent.childNodes]) if (keyOf(node) && !keys.has(keyOf(node))) node.remove();
   models.forEach((model, n) => {
-    const node = nodes[n];
-    if (!node) parent.append(model);
+    const node = parent.childNodes[n];
+    if (!node || keyOf(node) !== keyOf(model)) parent.insertBefore(model, node ?? null);
     else if (node.nodeName !== model.nodeName) node.replaceWith(model);
     else if (node.nodeType === Node.TEXT_NODE) {
       if (node.data !== model.data) node.data = model.data;
@@ -37,7 +44,7 @@ function morph(parent, wanted) {
       morph(node, model);
     }
   });
-  for (const node of nodes.slice(models.length)) node.remove();
+  for (const node of [...parent.childNodes].slice(models.length)) node.remove();
 }
 
 function showPanels(panels) {
@@ -52,25 +59,28 @@ function showPanels(panels) {
   markTarget();
 }
 
-function showState(problem) {
-  const canAct = sessionStorage.getItem("token");
-  const state = problem ? "offline" : canAct ? "live" : "live, view only";
-  if (byId("state").textContent === state && byId("banner").textContent === problem) return;
-  byId("state").textContent = state;
-  byId("state").className = `badge ${problem ? "bad" : "good"}`;
-  byId("banner").textContent = problem;
-  byId("banner").hidden = !problem;
+function showText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text; // Or an alert is read out again.
+  byId(id).hidden = !text;
+}
+
+// With a `problem` there is no news at all. With a `warning`, part of the lab does not answer.
+function showState({ problem, warning }, mayAct) {
+  const state = warning ? "partly answering" : "live";
+  showText("state", problem ? "offline" : mayAct ? state : `${state}, view only`);
+  byId("state").className = `badge ${problem ? "bad" : warning ? "warn" : mayAct ? "good" : "muted"}`;
+  showText("banner", problem || warning || "");
+  const isStale = !problem && !mayAct && sessionStorage.getItem("token");
+  showText("locked", isStale ? "This page's token is not the console's. To act, open the address that it printed." : "");
   byId("live").classList.toggle("stale", Boolean(problem));
   byId("side").disabled = Boolean(problem);
 }
 
 function showOutcome(text, tone) {
-  const outcome = byId("outcome");
-  outcome.textContent = text;
-  outcome.className = tone;
-  outcome.hidden = false;
+  showText("outcome", text);
+  byId("outcome").className = tone;
   clearTimeout(outcomeTimer);
-  if (tone === "good") outcomeTimer = setTimeout(() => (outcome.hidden = true), OUTCOME_MS);
+  if (tone in OUTCOME_MS) outcomeTimer = setTimeout(() => showOutcome(""), OUTCOME_MS[tone]);
 }
 
 function markTarget() {
@@ -87,17 +97,24 @@ async function act(button) {
     const [key, value] = name === "target" ? text.split(" ") : [name, text];
     if (value) values[key] = value;
   }
+  const body = JSON.stringify(values);
+  const action = { key: button.dataset.action + body, at: performance.now(), isDone: false };
+  const isRecent = !latestAction.isDone || action.at - latestAction.at < DOUBLE_PRESS_MS;
+  if (action.key === latestAction.key && isRecent) return;
+  latestAction = action;
   showOutcome("working…", "muted");
   try {
     const reply = await fetch(`actions/${button.dataset.action}`, {
       method: "POST",
-      headers: { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
-      body: JSON.stringify(values),
+      headers: authorization(),
+      body,
+      signal: AbortSignal.timeout(PATIENCE_MS),
     });
-    showOutcome(await reply.text(), reply.ok ? "good" : "bad");
+    showOutcome(await reply.text(), reply.status === 200 ? "good" : reply.ok ? "warn" : "bad");
   } catch {
-    showOutcome("the console is not answering", "bad");
+    showOutcome("the console did not answer, so this may or may not have been done", "bad");
   }
+  action.isDone = true;
 }
 
 async function follow() {
@@ -106,9 +123,11 @@ async function follow() {
     while (document.hidden) {
       await new Promise((go) => document.addEventListener("visibilitychange", go, { once: true }));
     }
-    let news;
+    let news, mayAct;
     try {
-      const reply = await fetch(`news?after=${edition}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const reply = await fetch(`news?after=${edition}`, { signal, headers: authorization() });
+      mayAct = reply.headers.get("May-Act") === "yes";
       news = await reply.json();
     } catch {
       news = { problem: "The console is not answering. This page will carry on when it is back." };
@@ -116,7 +135,7 @@ async function follow() {
     }
     edition = news.edition ?? "";
     if (news.panels) showPanels(news.panels);
-    showState(news.problem ?? "");
+    showState(news, mayAct);
   }
 }
 
@@ -125,15 +144,20 @@ document.addEventListener("click", (event) => {
   const part = event.target.closest("[data-target]");
   if (button) {
     event.preventDefault();
-    act(button);
+    // The second click of a pair may land on another button, if a row has moved under it.
+    if (event.detail < 2) act(button);
   } else if (part) {
     byId("field-target").value = part.dataset.target;
     markTarget();
   } else if (event.target === byId("outcome")) {
-    event.target.hidden = true;
+    showOutcome("");
   }
 });
 document.addEventListener("change", markTarget);
+document.addEventListener("input", () => byId("outcome").matches(".bad") && showOutcome(""));
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.repeat) event.preventDefault(); // A held key acts once.
+});
 window.addEventListener("hashchange", takeToken);
 takeToken();
 follow();
