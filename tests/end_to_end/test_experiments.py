@@ -34,12 +34,12 @@ def run(mrc, tmp_path, any_engine):
 
 def test_the_demo_carries_a_users_file(mrc, any_engine):
     file = EXAMPLES.parent / "bmv2" / "mrc_bmv2" / "compiled" / "mrc.json"
-    story = json.loads(mrc("demo", "--file", file, "--engine", any_engine, "--json").stdout)
-    assert story["ok"]
-    assert story["file"]["received_sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
-    assert story["spray"]["flows"][0]["paths_used"] == 16
-    assert story["incast_and_cut"]["switches"]["trimmed"] > 0
-    assert story["incast_and_cut"]["table_writes"] == {}
+    demo = json.loads(mrc("demo", "--file", file, "--engine", any_engine, "--json").stdout)
+    assert demo["ok"]
+    assert demo["file"]["received_sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
+    assert demo["spray"]["flows"][0]["paths_used"] == 16
+    assert demo["incast_and_cut"]["switches"]["trimmed"] > 0
+    assert demo["incast_and_cut"]["table_writes"] == {}
 
 
 def test_an_incast_is_trimmed_and_not_dropped(run, any_engine):

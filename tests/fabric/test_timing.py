@@ -57,13 +57,13 @@ def test_only_the_switch_of_a_slow_port_gets_other_entries():
 
 @pytest.mark.parametrize("transport", ["mrc", "roce"])
 def test_a_far_bystander_does_not_slow_recovery(transport):
-    story = {
+    scenario = {
         "transport": transport,
         "traffic": [{"from": "h0", "to": "h3", "size": "1MiB"}],
         "faults": [
             {"link": ["p0-t0-0", "*-t1-*"], "action": "blackhole", "at": "50us", "for": "5us"}
         ],
     }
-    near, far = (run({"links": links}, **story) for links in (None, FAR_HOST))
+    near, far = (run({"links": links}, **scenario) for links in (None, FAR_HOST))
     assert near.flows[0].retransmits > 0
     assert far.seconds == pytest.approx(near.seconds, rel=0.05)

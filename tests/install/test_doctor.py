@@ -1,4 +1,4 @@
-"""Each thing that `mrc doctor` finds missing comes with its cure."""
+"""Each thing that `mrc doctor` finds missing comes with a hint."""
 
 import json
 import os

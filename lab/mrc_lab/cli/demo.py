@@ -86,7 +86,7 @@ def _running_lab(name: str, engine: str, p4: Path | None, say: _Say) -> "Lab":
         raise InputError(f"the lab named {name} is up, and --engine and --p4 cannot change it")
     if not (spec := lab.fabric.transport_spec).trims:
         raise InputError(
-            f"the lab named {name} runs {spec.title.lower()}, and this is the story of MRC"
+            f"the lab named {name} runs {spec.title.lower()}, and the demo needs trimming"
         )
     output.notice(f"engine: {lab.engine} (the lab named {name} is up)")
     _introduce(lab.fabric, say)

@@ -32,7 +32,9 @@ def add_entry(
     target = Target.from_values({"link": link, "switch": switch, "plane": plane})
     links = target.link_names(lab.fabric)
     if lab.fabric.uses_ecmp and not _hosts_can_avoid(lab.fabric, target):
-        raise InputError(f"over ECMP the T0s choose the T1, so hosts cannot keep off {target}")
+        raise InputError(
+            f"over ECMP the switches choose the path, so hosts cannot keep off {target}"
+        )
     by_hand = (link for entry in read_denylist(lab) if entry.by == "hand" for link in entry.links)
     if pair := _disconnected_pair(lab.fabric, {*links, *by_hand}):
         raise InputError(f"denying {target} would leave no path from {pair[0]} to {pair[1]}")
@@ -46,7 +48,7 @@ def add_entry(
 
 
 def _hosts_can_avoid(fabric: Fabric, target: Target) -> bool:
-    """Whether each T0 that loses an uplink loses all its hosts too."""
+    """Whether each switch that loses an uplink loses all its hosts too."""
     links = set(target.links(fabric))
     switches = {link.lower.node for link in links if not link.has_host}
     access = (link for link in fabric.topology.links() if link.has_host)

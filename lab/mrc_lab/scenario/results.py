@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from mrc_fabric import Fabric
 from mrc_fabric.queueing import Trimming
 from mrc_fabric.topology import host_name, link_names
-from mrc_fabric.transports import TRANSPORTS
+from mrc_fabric.transports import DEFAULT_TRANSPORT, TRANSPORTS
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import Completion, QpStats
 from mrc_lab.scenario.faults import Fault
@@ -177,7 +177,7 @@ class Result:
     faults: list[FaultResult] = field(default_factory=list)
     timeline: Timeline | None = field(default=None, repr=False)  # If asked for. Not in the JSON.
     collectives: list[CollectiveResult] = field(default_factory=list)
-    transport: str = "mrc"
+    transport: str = DEFAULT_TRANSPORT
     plugins: dict[str, PluginRecord] = field(default_factory=dict)  # By their keys in a file.
     program: ProgramRecord | None = None
 

@@ -125,8 +125,8 @@ def chart_of(outcome: Outcome) -> Chart | BarChart | None:
         ]
         for contender in experiment.contenders
     }
-    if any(name.startswith("RoCE") for name in series):
-        note += "; RoCE without PFC"
+    if experiment.caveat:
+        note += f"; {experiment.caveat}"
     unit = experiment.measures[first].unit
     return BarChart(experiment.title, list(groups), series, Axis(unit), note=note)
 

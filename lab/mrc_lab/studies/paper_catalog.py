@@ -65,8 +65,10 @@ class Experiment:
     cases: Choices = field(default_factory=lambda: {"": {}})
     over_time: bool = False
     scenario: str | None = None  # By default, the file of its own name.
+    caveat: str = ""  # For the chart, which may be shown without the runs' notes.
 
 
+_NO_PFC = "RoCE without PFC"
 _ROCE: Choices = {
     "RoCE, 1 QP": {"transport": "roce"},
     "RoCE, 16 QPs": {"transport": "roce", "qps": 16},
@@ -137,6 +139,7 @@ EXPERIMENTS = [
         {"busbw": BUSBW},
         _LADDER,
         _sizes("256KiB", "2MiB", "16MiB"),
+        caveat=_NO_PFC,
     ),
     Experiment(
         "random-loss",
@@ -145,6 +148,7 @@ EXPERIMENTS = [
         {"busbw": BUSBW},
         {**_ROCE, "MRC": {}},
         {f"{share:g}%": {"faults.0.rate": f"{share / 2}%"} for share in (0, 0.1, 1)},
+        caveat=_NO_PFC,
     ),
     Experiment(
         "all-to-all",
@@ -153,6 +157,7 @@ EXPERIMENTS = [
         {"busbw": BUSBW},
         _LADDER,
         _sizes("256KiB", "2MiB", "16MiB"),
+        caveat=_NO_PFC,
     ),
     Experiment(
         "incast",
@@ -169,6 +174,7 @@ EXPERIMENTS = [
             "RoCE, ns3-rdma": {"transport": "roce", "fabric.roce.dcqcn": "ns3-rdma"},
             "MRC": {},
         },
+        caveat=_NO_PFC,
     ),
     Experiment(
         "trimming",
@@ -194,5 +200,6 @@ EXPERIMENTS = [
         },
         {"RoCE, 16 QPs": _ROCE["RoCE, 16 QPs"], "MRC": {}},
         {"no flaps": {"flaps.count": 0}, "ten flaps": {}},
+        caveat=_NO_PFC,
     ),
 ]

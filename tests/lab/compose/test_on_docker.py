@@ -81,10 +81,10 @@ def packets_through(project, switch):
 
 
 def test_demo(project):
-    story = json.loads(project.compose("run", "--rm", "-T", "demo", "--json").stdout)
-    assert story["ok"]
-    assert story["engine"] == project.engine
-    assert story["incast_and_cut"]["switches"]["trimmed"] > 0
+    demo = json.loads(project.compose("run", "--rm", "-T", "demo", "--json").stdout)
+    assert demo["ok"]
+    assert demo["engine"] == project.engine
+    assert demo["incast_and_cut"]["switches"]["trimmed"] > 0
 
 
 def test_ptf_has_a_switch_of_its_own(project):
