@@ -6,6 +6,7 @@
 
 x-embedded: &embedded
   image: ${MRC_IMAGE:-mrc-lab:local}
+  platform: linux  # This machine's own architecture, in place of BMv2's.
   pull_policy: never
   environment: {RUN: mrc switch}
 

@@ -27,6 +27,7 @@ x-build: &build
 
 x-bmv2: &bmv2
   image: ${MRC_BMV2_IMAGE:-p4lang/behavioral-model:latest}
+  platform: ${MRC_BMV2_PLATFORM:-linux/amd64}  # p4lang builds no other.
 
 # The lab's sockets are in its /dev/shm rather than a volume, which `down` would leave behind.
 x-state: &state
@@ -105,7 +106,7 @@ services:
       - -c
       - |
         $$RUN --help | grep -q -e --priority-queues && exit
-        echo "This image has no simple_switch_grpc with priority queues (BMv2 1.15.1 or newer)."
+        echo "This image has no simple_switch_grpc with priority queues."
         echo "Pull a newer one, or run the embedded switch:"
         echo "  docker compose -f docker-compose.yml -f docker-compose.embedded.yml up --wait"
         exit 1
@@ -171,56 +172,56 @@ services:
     command: >-
       p0-t0-0 --no-p4 --device-id 1 --thrift-port 19090 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p0-t0-0_1 -i 2@p0-t0-0_2 -i 3@p0-t0-0_3 -i
-      4@p0-t0-0_4 -- --grpc-server-addr 127.0.0.1:9559 --priority-queues 8 --drop-port 511
+      4@p0-t0-0_4 -- --grpc-server-addr 127.0.0.1:9559 --priority-queues 16 --drop-port 511
 
   p0-t0-1:
     <<: *switch
     command: >-
       p0-t0-1 --no-p4 --device-id 1 --thrift-port 19091 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p0-t0-1_1 -i 2@p0-t0-1_2 -i 3@p0-t0-1_3 -i
-      4@p0-t0-1_4 -- --grpc-server-addr 127.0.0.1:9560 --priority-queues 8 --drop-port 511
+      4@p0-t0-1_4 -- --grpc-server-addr 127.0.0.1:9560 --priority-queues 16 --drop-port 511
 
   p0-t1-0:
     <<: *switch
     command: >-
       p0-t1-0 --no-p4 --device-id 1 --thrift-port 19092 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p0-t1-0_1 -i 2@p0-t1-0_2 --
-      --grpc-server-addr 127.0.0.1:9561 --priority-queues 8 --drop-port 511
+      --grpc-server-addr 127.0.0.1:9561 --priority-queues 16 --drop-port 511
 
   p0-t1-1:
     <<: *switch
     command: >-
       p0-t1-1 --no-p4 --device-id 1 --thrift-port 19093 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p0-t1-1_1 -i 2@p0-t1-1_2 --
-      --grpc-server-addr 127.0.0.1:9562 --priority-queues 8 --drop-port 511
+      --grpc-server-addr 127.0.0.1:9562 --priority-queues 16 --drop-port 511
 
   p1-t0-0:
     <<: *switch
     command: >-
       p1-t0-0 --no-p4 --device-id 1 --thrift-port 19094 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p1-t0-0_1 -i 2@p1-t0-0_2 -i 3@p1-t0-0_3 -i
-      4@p1-t0-0_4 -- --grpc-server-addr 127.0.0.1:9563 --priority-queues 8 --drop-port 511
+      4@p1-t0-0_4 -- --grpc-server-addr 127.0.0.1:9563 --priority-queues 16 --drop-port 511
 
   p1-t0-1:
     <<: *switch
     command: >-
       p1-t0-1 --no-p4 --device-id 1 --thrift-port 19095 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p1-t0-1_1 -i 2@p1-t0-1_2 -i 3@p1-t0-1_3 -i
-      4@p1-t0-1_4 -- --grpc-server-addr 127.0.0.1:9564 --priority-queues 8 --drop-port 511
+      4@p1-t0-1_4 -- --grpc-server-addr 127.0.0.1:9564 --priority-queues 16 --drop-port 511
 
   p1-t1-0:
     <<: *switch
     command: >-
       p1-t1-0 --no-p4 --device-id 1 --thrift-port 19096 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p1-t1-0_1 -i 2@p1-t1-0_2 --
-      --grpc-server-addr 127.0.0.1:9565 --priority-queues 8 --drop-port 511
+      --grpc-server-addr 127.0.0.1:9565 --priority-queues 16 --drop-port 511
 
   p1-t1-1:
     <<: *switch
     command: >-
       p1-t1-1 --no-p4 --device-id 1 --thrift-port 19097 --log-console --log-level warn
       --notifications-addr inproc://notifications -i 1@p1-t1-1_1 -i 2@p1-t1-1_2 --
-      --grpc-server-addr 127.0.0.1:9566 --priority-queues 8 --drop-port 511
+      --grpc-server-addr 127.0.0.1:9566 --priority-queues 16 --drop-port 511
 
   demo:
     <<: [*member, *ours]
@@ -258,7 +259,7 @@ services:
     command: >-
       --no-p4 --device-id 1 --thrift-port 9090 --log-console --log-level warn --notifications-addr
       inproc://notifications --packet-in ipc:///dev/shm/ports -- --grpc-server-addr 127.0.0.1:9559
-      --priority-queues 8 --drop-port 511
+      --priority-queues 16 --drop-port 511
 
   ptf:
     <<: [*confined, *ours]

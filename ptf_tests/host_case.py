@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +17,7 @@ from scapy.packet import Raw
 
 from mrc_fabric import addresses
 from mrc_host import Device, QpInfo
+from mrc_host.agent.channel import Channel, Unreachable
 from mrc_lab.packets.layers import BTH, METH, RETH, ImmDt
 from mrc_lab.waiting import wait_for
 from ptf_tests import frames, host_agent
@@ -48,6 +50,13 @@ class Sent(NamedTuple):
         return int((self.packet[IPv6].payload.fl & 0xFFFF) << 16 | self.packet[UDP].sport)
 
 
+def _answers(path: Path) -> bool:
+    with suppress(Unreachable), closing(Channel.connect(path, "the agent")) as channel:
+        channel.call("status")
+        return True
+    return False
+
+
 class HostCase(Case):
     needs: ClassVar[tuple[str, ...]] = ("host",)
 
@@ -57,15 +66,20 @@ class HostCase(Case):
         agent = subprocess.Popen([sys.executable, "-Pm", host_agent.__name__, folder])
         self.addCleanup(agent.wait)
         self.addCleanup(agent.kill)
-        self.check(wait_for((folder / "h0.sock").exists, _START_TIMEOUT), "the agent did not start")
+        self.device = self.enterContext(self._connect(agent, folder / "h0.sock"))
 
         self._fabric = DataPlane({"platform": "nn", "qlen": 10_000})
         self.addCleanup(self._fabric.kill)
         for plane in range(FABRIC.planes):
             self._fabric.port_add(f"ipc://{folder}/packets", 0, plane)
-        self.device = self.enterContext(Device(folder / "h0.sock"))
         self.qp, self.peer = self.device.create_qp(), _PEER_QP
         self.qp.connect(self.peer)
+
+    def _connect(self, agent: subprocess.Popen[bytes], path: Path) -> Device:
+        """The socket's file exists before the agent listens, so only an answer shows it is up."""
+        wait_for(lambda: agent.poll() is not None or _answers(path), _START_TIMEOUT)
+        self.check(agent.poll() is None, f"the agent ended with status {agent.returncode}")
+        return Device(path)
 
     def to_agent(
         self,

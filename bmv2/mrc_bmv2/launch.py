@@ -1,14 +1,15 @@
 """Builds the command line of a switch process, and checks for a usable BMv2."""
 
-import re
 import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 BMV2 = "simple_switch_grpc"
-OLDEST_BMV2 = (1, 15, 1)  # It added --priority-queues and today's queue numbering.
-PRIORITY_QUEUES = 8
+PRIORITY_QUEUES = 8  # As many as v1model can name.
+# Until November 2024, BMv2's Thrift calls counted a port's queues from the other end, and nothing
+# tells such a build apart. With twice as many queues, the two numberings never meet.
+LAUNCHED_QUEUES = 2 * PRIORITY_QUEUES
 DROP_PORT = 511
 
 
@@ -21,7 +22,7 @@ class SwitchOptions:
     # If set, this nanomsg address (ipc:///dir/x) carries every port's frames instead of interfaces.
     packet_in: str | None = None
     host: str = "127.0.0.1"
-    priority_queues: int = PRIORITY_QUEUES
+    priority_queues: int = LAUNCHED_QUEUES
     drop_port: int = DROP_PORT
     cpu_port: int | None = None
 
@@ -50,21 +51,28 @@ def bmv2_version() -> str | None:
     """Returns BMv2's version, or None if it is not on PATH."""
     if shutil.which(BMV2) is None:
         return None
-    try:
-        run = subprocess.run([BMV2, "--version"], capture_output=True, text=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return "unknown"
+    run = _ask("--version")
     return run.stdout.strip() if run.returncode == 0 else "unknown"
 
 
 def bmv2_obstacle() -> str | None:
-    """Returns the reason why BMv2 cannot be used, or None if it can."""
-    version = bmv2_version()
-    if version is None:
+    """Returns the reason why BMv2 cannot be used, or None if it can.
+
+    The version does not tell: builds with and without priority queues call themselves 1.15.0.
+    """
+    if shutil.which(BMV2) is None:
         return f"{BMV2} is not on PATH"
-    numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", version)
-    if numbers is None:
-        return f"{BMV2} is on PATH, but `{BMV2} --version` gives no version"
-    if tuple(map(int, numbers.groups())) < OLDEST_BMV2:
-        return f"BMv2 {version} has no priority queues; they came in 1.15.1"
-    return None
+    run = _ask("--help")
+    if "--priority-queues" in run.stdout:
+        return None
+    if run.returncode:
+        said = run.stderr.strip().splitlines() or [f"exit status {run.returncode}"]
+        return f"{BMV2} is on PATH, but does not run ({said[-1]})"
+    return f"BMv2 {bmv2_version()} has no priority queues"
+
+
+def _ask(option: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run([BMV2, option], capture_output=True, text=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess([BMV2, option], 1, "", str(error))

@@ -18,7 +18,7 @@ from mrc_bmv2.pipeline import Pipeline
 from mrc_fabric import InputError
 
 COMPILER = "p4c-bm2-ss"
-IMAGE = "p4lang/p4c"
+IMAGE = "p4lang/p4c:1.2.5.16"  # The release that compiled the bundled program.
 
 _DOCKER_FAILURES = (125, 126, 127)
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
@@ -102,6 +102,8 @@ def _run_p4c(source: Path, built: Pipeline) -> str:
 
 def _in_container(image: str, source_folder: Path, out: Path) -> list[str]:
     command = ["docker", "run", "--rm", "--network", "none", "--workdir", "/src"]
+    if image.startswith("p4lang/"):
+        command += ["--platform", "linux/amd64"]  # They build no other.
     if sys.platform == "linux":
         command += ["--user", f"{os.getuid()}:{os.getgid()}"]
     for folder, place in ((source_folder, "target=/src,readonly"), (out, "target=/out")):

@@ -10,6 +10,7 @@ from thriftpy2.protocol import TBinaryProtocolFactory, TMultiplexedProtocolFacto
 from thriftpy2.rpc import make_client
 from thriftpy2.thrift import TApplicationException, TException
 
+from mrc_bmv2.launch import LAUNCHED_QUEUES
 from mrc_fabric import MrcError
 
 SERVICE_NAME = "simple_switch"
@@ -29,7 +30,10 @@ def set_queues(
     rates: Mapping[int, int],
     depth: int = _UNLIMITED_DEPTH,
 ) -> None:
-    """Sets every queue's depth, and the given queues' packets a second (0 for no limit)."""
+    """Sets every queue's depth, and the given queues' packets a second (0 for no limit).
+
+    Each rate is also set under the number that older builds of BMv2 give its queue.
+    """
     protocol = TMultiplexedProtocolFactory(TBinaryProtocolFactory(), SERVICE_NAME)
     try:
         client = make_client(
@@ -40,6 +44,9 @@ def set_queues(
             for port in ports:
                 for queue, rate in rates.items():
                     client.set_egress_priority_queue_rate(port, int(queue), rate)
+                    with suppress(TApplicationException):  # The switch may have fewer queues.
+                        mirrored = LAUNCHED_QUEUES - 1 - int(queue)
+                        client.set_egress_priority_queue_rate(port, mirrored, rate)
     except (TException, OSError) as error:
         raise MrcError(f"{name}: cannot set queues on Thrift port {thrift_port}: {error}") from None
 

@@ -23,6 +23,8 @@ jobs:
       # With no p4c on PATH, mrc compiles in p4lang's image. For a switch that an earlier step has
       # started, put `--target target.yaml` in place of --engine and --p4.
       - name: Run the suite
+        env:
+          MRC_P4C_IMAGE: p4lang/p4c:1.2.5.16
         run: mrc ptf --engine embedded --p4 p4src/mrc.p4 --require trimming --junit results/ptf.xml --captures results
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -9,10 +9,12 @@ import subprocess
 import sys
 from contextlib import closing
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 from scapy.arch.linux import L2ListenSocket
 
+from mrc_bmv2 import queue_setup
 from mrc_bmv2.embedded.command import parse_flags, switch_options
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
@@ -57,7 +59,7 @@ def test_the_defaults_are_bmv2s_but_for_loopback():
         ("--no-p4 -i eth0", "'eth0' is not N@IFACE"),
         ("--no-p4 -i 512@eth0", "from 0 to 511"),
         ("--no-p4 -i 1@a -i 1@b", "one port number twice"),
-        ("--no-p4 -- --priority-queues 0", "--priority-queues.*from 1 to 8"),
+        ("--no-p4 -- --priority-queues 0", "--priority-queues.*from 1 to 32"),
         ("--no-p4 -- --grpc-server-addr 9559", "not HOST:PORT"),
         ("--no-p4 --log-level loud", "--log-level"),
     ],
@@ -105,6 +107,27 @@ def test_a_rate_set_over_thrift_holds_one_queue_back():
         while ports[-1] == 7:
             ports.append(switch.receive()[0])
         assert len(ports) < 100
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_rates_reach_their_queues_however_bmv2_numbers_them(monkeypatch, is_reversed):
+    launched, found = SwitchOptions({}, 0, 0).priority_queues, {}
+
+    def set_rate(port, number, rate):
+        found[launched - 1 - number if is_reversed else number] = rate
+
+    client = Mock(set_egress_priority_queue_rate=set_rate)
+    monkeypatch.setattr(queue_setup, "make_client", lambda *_, **__: client)
+    rates = {queue: 100 + queue for queue in range(8)}
+    set_queues("the switch", 0, [1], rates)
+    assert {queue: found[queue] for queue in rates} == rates
+
+
+def test_rates_can_be_set_on_a_switch_with_one_queue(switch):
+    with running(switch.engine, priority_queues=1) as plain, plain.client() as client:
+        client.load(compiled("control_plane"))
+        set_queues("the switch", plain.options.thrift_port, [7], {0: 1000})
+        assert plain.exchange([(1, TO_PORT_7)]) == [(7, TO_PORT_7)]
 
 
 def test_it_listens_on_loopback_only():

@@ -1,5 +1,6 @@
 """The committed pipeline, and how p4c is found and run."""
 
+import json
 import os
 import shutil
 import sys
@@ -140,7 +141,8 @@ def test_with_only_docker_p4langs_image_compiles(tmp_path, mock_docker):
         "mounts = [next(csv.reader([words[n + 1]])) for n, w in enumerate(words)\n"
         "          if w == '--mount']\n"
         "folder = {m[2].removeprefix('target='): m[1].removeprefix('source=') for m in mounts}\n"
-        "assert words[words.index('p4c-bm2-ss') - 1] == 'p4lang/p4c'\n"
+        f"assert words[words.index('p4c-bm2-ss') - 1] == {p4c.IMAGE!r}\n"
+        "assert words[words.index('--platform') + 1] == 'linux/amd64'\n"
         "assert os.path.isfile(os.path.join(folder['/src'], words[-1]))\n"
         "for flag, made in (('-o', 'naive.json'), ('--p4runtime-files', 'naive.p4info.txtpb')):\n"
         "    wanted = words[words.index(flag) + 1].replace('/out', folder['/out'], 1)\n"
@@ -151,9 +153,15 @@ def test_with_only_docker_p4langs_image_compiles(tmp_path, mock_docker):
     assert Schema(pipeline.p4info).table("cutter")
 
 
+def test_the_image_is_the_release_that_compiled_the_bundled_program():
+    stamp = json.loads(Pipeline.bundled().json_path.with_suffix(".stamp").read_text())
+    assert f"p4lang/p4c:{stamp['compiler'].rpartition(':')[2]}" == p4c.IMAGE
+    assert f"MRC_P4C_IMAGE: {p4c.IMAGE}\n" in (EXAMPLES / "ci/ptf.yml").read_text()
+
+
 def test_a_docker_that_cannot_run_the_image_is_not_blamed_on_the_program(tmp_path, mock_docker):
     mock_docker("print('Unable to find image', file=sys.stderr); sys.exit(125)")
     with pytest.raises(
-        InputError, match=r"(?s)Docker could not run p4lang/p4c; install.*Unable to find"
+        InputError, match=r"(?s)Docker could not run p4lang/p4c:.*; install.*Unable to find"
     ):
         p4c.compile_p4(NAIVE / "naive.p4", tmp_path)

@@ -30,15 +30,22 @@ def test_no_bmv2(mrc, tmp_path):
     assert "p4lang-bmv2" in text
 
 
-@pytest.mark.parametrize(("version", "ok"), [("1.15.0-abc", False), ("1.15.1-abc", True)])
-def test_an_old_bmv2(monkeypatch, tmp_path, version, ok):
+@pytest.mark.parametrize(
+    ("on_help", "ok", "finding"),
+    [
+        ("echo '  --priority-queues arg'", True, "simple_switch_grpc 1.15.0-abc"),
+        ("echo '  --drop-port arg'", False, "BMv2 1.15.0-abc has no priority queues"),
+        ("echo 'no libpi.so.0' >&2; exit 127", False, "does not run (no libpi.so.0)"),
+    ],
+)
+def test_bmv2_is_judged_by_its_options(monkeypatch, tmp_path, on_help, ok, finding):
     stand_in = tmp_path / "simple_switch_grpc"
-    stand_in.write_text(f"#!/bin/sh\necho {version}\n")
+    stand_in.write_text(f"#!/bin/sh\n[ $1 = --version ] && echo 1.15.0-abc && exit\n{on_help}\n")
     stand_in.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     found = check("bmv2", examine_with(monkeypatch, {}))
     assert (found["ok"], found["cure"] is None) == (ok, ok)
-    assert ("no priority queues" in found["finding"]) != ok
+    assert found["finding"].endswith(finding)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def _parser() -> _Parser:
     for flag, low, high, default in (
         ("--device-id", 0, 2**64 - 1, 0),
         ("--thrift-port", 1, 65535, 9090),
-        ("--priority-queues", 1, 8, 1),
+        ("--priority-queues", 1, 32, 1),
         ("--drop-port", 0, 511, DROP_PORT),
     ):
         add(flag, metavar="N", type=_number(low, high), default=default, help=f"default: {default}")

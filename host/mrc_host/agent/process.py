@@ -4,7 +4,7 @@ import math
 import selectors
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat, zip_longest
@@ -18,6 +18,8 @@ from mrc_fabric.plugins import blaming_plugins
 from mrc_host.agent.channel import Channel, Unreachable, encode, listen
 from mrc_host.agent.session import Session, deliver_completions
 from mrc_host.core.transport import open_transport
+
+_READY_POLL_SECONDS = 0.1
 
 
 class Port(Protocol):
@@ -34,11 +36,17 @@ class Port(Protocol):
 
 class Agent:
     def __init__(
-        self, fabric: Fabric, host: int, interfaces: Sequence[str | Port], path: Path
+        self,
+        fabric: Fabric,
+        host: int,
+        interfaces: Sequence[str | Port],
+        path: Path,
+        is_fabric_ready: Callable[[], bool] | None = None,
     ) -> None:
         """`interfaces` has a name or open port for each plane. Applications connect at `path`.
 
-        Open ports lead to a stand-in for the fabric, so they are probed only on request.
+        Background probing begins once `is_fabric_ready` says so, since empty switches would look
+        like failed ones. Without it, the fabric is probed only on request.
         """
         timing = Timing.of(fabric, real_time=True)
         with blaming_plugins():
@@ -51,8 +59,7 @@ class Agent:
         self._selector = selectors.DefaultSelector()
         self._on_link_event()
         self._listener = listen(path)
-        if all(isinstance(port, str) for port in interfaces):
-            self._endpoint.start_probing(time.monotonic())
+        self._is_fabric_ready = is_fabric_ready
 
         read = selectors.EVENT_READ
         for plane, port in enumerate(self._ports):
@@ -74,11 +81,17 @@ class Agent:
     def _serve_for_ever(self) -> NoReturn:
         endpoint, clock = self._endpoint, time.monotonic
         senders = [port.send for port in self._ports]
+        awaited = self._is_fabric_ready
         while True:
+            if awaited and awaited():
+                endpoint.start_probing(clock())
+                awaited = None
             for plane, frame in endpoint.poll(clock()):
                 senders[plane](frame)
             self._deliver()
             wait = endpoint.deadline() - clock()
+            if awaited:
+                wait = min(wait, _READY_POLL_SECONDS)
             for key, _ in self._selector.select(None if wait == math.inf else max(wait, 0)):
                 key.data()
             self._receive_arrived()

@@ -49,7 +49,8 @@ def _host(name: str) -> None:
     folder = _folder()
     fabric = folder.spec.fabric
     host = fabric.topology.find_host(name)
-    Agent(fabric, host, host_interfaces(fabric, host), folder.socket(name)).run()
+    interfaces = host_interfaces(fabric, host)
+    Agent(fabric, host, interfaces, folder.socket(name), folder.filled_file.exists).run()
 
 
 def _lab(*pieces: str) -> NoReturn:

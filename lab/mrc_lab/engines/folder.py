@@ -96,6 +96,11 @@ class LabFolder:
         return self.path / "failed-links.json"
 
     @property
+    def filled_file(self) -> Path:
+        """The controller makes it when it has first filled the switches."""
+        return self.path / "filled"
+
+    @property
     def supervisor(self) -> int | None:
         """The supervisor's process id, or None if the lab is not running and the id is stale."""
         with suppress(OSError, ValueError), self._root_lock():

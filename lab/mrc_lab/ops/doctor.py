@@ -11,8 +11,8 @@ from mrc_lab.engines import choice
 _WANTED_SOCKET_BUFFER = 4 * 2**20
 
 _GET_BMV2 = (
-    "Install p4lang's p4lang-bmv2 package, 1.15.1 or newer, or use its p4lang/behavioral-model "
-    "image: https://github.com/p4lang/behavioral-model. Until then the embedded engine runs the "
+    "Install p4lang's p4lang-bmv2 package, or use its p4lang/behavioral-model image: "
+    "https://github.com/p4lang/behavioral-model. Until then the embedded engine runs the "
     "same P4 program."
 )
 _GET_P4C = (

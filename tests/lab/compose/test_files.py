@@ -77,6 +77,17 @@ def test_no_service_has_more_than_it_needs():
     assert "NET_ADMIN" not in files[EMBEDDED]
 
 
+def test_only_p4langs_image_is_held_to_amd64():
+    files = render(DEFAULT_FABRIC, ".")
+    override = services(files[EMBEDDED])
+    for name, service in services(files[MAIN]).items():
+        if "p4lang" in service["image"]:
+            assert service["platform"] == "${MRC_BMV2_PLATFORM:-linux/amd64}"
+            assert override[name]["platform"] == "linux"
+        else:
+            assert "platform" not in service
+
+
 def test_the_console_is_apart_and_published_on_loopback():
     console = services(render(DEFAULT_FABRIC, ".")[MAIN])["console"]
     [port] = console["command"]

@@ -23,8 +23,10 @@ from mrc_lab.engines.folder import LabFolder, switch_options
 from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
 from mrc_lab.engines.realtime.processes import Service
 from mrc_lab.replacing import replacing
+from mrc_lab.waiting import wait_for
 
 _TIMEOUT = 3
+_FIRST_FILL_TIMEOUT = 120
 _OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
@@ -74,6 +76,7 @@ class Controller:
     def run(self) -> NoReturn:
         for reconciler in self._reconcilers.values():
             reconciler.start()
+        threading.Thread(target=self._announce_when_filled, daemon=True).start()
         operations: dict[str, Callable[..., Any]] = {
             "status": self._status,
             "apply": self._apply,
@@ -86,6 +89,12 @@ class Controller:
         quick = self._folder.socket(QUICK_SOCKET), {"status": self._status, "links": self._links}
         threading.Thread(target=Service().serve, args=quick, daemon=True).start()
         Service().serve(self._folder.socket("controller"), operations)
+
+    def _announce_when_filled(self) -> None:
+        """Lets the hosts start probing. A switch that never comes up delays them only so long."""
+        reconcilers = self._reconcilers.values()
+        wait_for(lambda: not any(one.problem for one in reconcilers), _FIRST_FILL_TIMEOUT)
+        self._folder.filled_file.touch()
 
     def _entries(self, switch: Switch) -> list[Entry]:
         own = build_entries(self._fabric, self._timing, switch, self._failed)

@@ -61,7 +61,8 @@ class Supervisor:
 
     def _run_agent(self, host: int) -> NoReturn:
         fabric, socket = self._spec.fabric, self._folder.socket(topology.host_name(host))
-        Agent(fabric, host, host_interfaces(fabric, host), socket).run()
+        is_filled = self._folder.filled_file.exists
+        Agent(fabric, host, host_interfaces(fabric, host), socket, is_filled).run()
 
     def _set_power(self, switch: Switch, on: bool) -> None:
         if on:
