@@ -50,7 +50,7 @@ class Sent(NamedTuple):
         return int((self.packet[IPv6].payload.fl & 0xFFFF) << 16 | self.packet[UDP].sport)
 
 
-def _answers(path: Path) -> bool:
+def answers(path: Path) -> bool:
     with suppress(Unreachable), closing(Channel.connect(path, "the agent")) as channel:
         channel.call("status")
         return True
@@ -77,7 +77,7 @@ class HostCase(Case):
 
     def _connect(self, agent: subprocess.Popen[bytes], path: Path) -> Device:
         """The socket's file exists before the agent listens, so only an answer shows it is up."""
-        wait_for(lambda: agent.poll() is not None or _answers(path), _START_TIMEOUT)
+        wait_for(lambda: agent.poll() is not None or answers(path), _START_TIMEOUT)
         self.check(agent.poll() is None, f"the agent ended with status {agent.returncode}")
         return Device(path)
 

@@ -33,6 +33,9 @@ def ptf(
         typer.Argument(metavar="[CASE|TAG]...", help="Names, tags or globs; ^ leaves out."),
     ] = None,
     list_only: Annotated[bool, Option("--list", help="Show the cases, and run none.")] = False,
+    own_cases: Annotated[
+        Path | None, Option("--cases", metavar="DIR", help="Add the cases in this folder.")
+    ] = None,
     target: Annotated[
         Path | None, Option(metavar="FILE", help="Test the switch that this file describes.")
     ] = None,
@@ -55,19 +58,25 @@ def ptf(
     as_json: AsJson = False,
 ) -> None:
     """Run the conformance suite."""
+    from mrc_fabric import InputError
     from mrc_lab.conformance import catalog, suite
 
     if test_dir:
+        if selectors or own_cases or target or check or require or junit or p4 or list_only:
+            raise InputError(
+                "--test-dir takes no value and runs nothing: it prints the suite's folder, for "
+                "plain ptf. To run cases of your own, use --cases DIR"
+            )
         print(catalog.CASES_FOLDER)
         return
-    known = catalog.load()
+    known = catalog.load(own_cases)
     cases = catalog.select(known, ["Cabling"] if check else selectors or [], require or [])
     if list_only:
         _print_cases(cases, as_json)
         return
     output.leave_stdout_to(junit, as_json=as_json)
     request = suite.Request(
-        known, cases, target, engine, p4, require or [], captures, junit, shuffle
+        known, cases, target, engine, p4, require or [], captures, junit, shuffle, own_cases
     )
     raise typer.Exit(0 if _run_and_report(request, as_json) else 1)
 

@@ -28,14 +28,38 @@ class Case(NamedTuple):
         return any(fnmatchcase(label.lower(), selector.lower()) for label in labels)
 
 
-def load() -> list[Case]:
-    listing = subprocess.run(
-        [sys.executable, "-Pm", "ptf_tests.listing"], capture_output=True, text=True
-    )
-    if listing.returncode:
-        raise MrcError(f"cannot load the cases: {listing.stderr.strip().splitlines()[-1]}")
-    last_line = listing.stdout.splitlines()[-1]  # PTF prints a line of its own on import.
-    return [Case(**case) for case in json.loads(last_line)]
+def load(own: Path | None = None) -> list[Case]:
+    """The suite's cases, and those in the user's `own` folder."""
+    if own and not own.is_dir():
+        raise InputError(f"--cases {own}: no such folder")
+    own_files = _modules(own) if own else []
+    command = [sys.executable, "-Pm", "ptf_tests.listing", *_modules(CASES_FOLDER), *own_files]
+    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    last_line = listing.stdout.rstrip().rpartition("\n")[2]  # PTF prints a line on import.
+    if listing.returncode or not last_line.startswith("[{"):
+        reason = listing.stderr.strip().rpartition("\n")[2] or "a file exits when it is imported"
+        raise (InputError if own else MrcError)(f"cannot load the cases: {reason}")
+    cases = [Case(**case) for case in json.loads(last_line)]
+    if own and {file.stem for file in own_files}.isdisjoint(case.module for case in cases):
+        raise InputError(f"--cases {own}: no .py file there has a class with runTest")
+    by_name: dict[str, Case] = {}
+    for case in cases:
+        if (first := by_name.setdefault(case.name, case)) is not case:
+            raise InputError(f"{first.module}.py and {case.module}.py both have a case {case.name}")
+    return cases
+
+
+def merged_folder(own: Path, scratch: Path) -> Path:
+    """PTF takes one folder of cases, so this links the suite's and the user's into one."""
+    folder = scratch / "cases"
+    folder.mkdir()
+    for entry in (*_modules(CASES_FOLDER), *own.absolute().iterdir()):
+        (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+def _modules(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("[!.]*.py") if file.name != "__init__.py")
 
 
 def select(cases: list[Case], selectors: Sequence[str], required: Sequence[str]) -> list[Case]:

@@ -40,6 +40,7 @@ class Request:
     captures: Path
     junit: Path | None
     shuffle: int | None
+    own_cases: Path | None = None
 
 
 def run_suite(
@@ -71,7 +72,7 @@ def run_suite(
 
         about = {"mrc_lab": version("mrc-lab"), "ptf": version("ptf")}
         waiting, verdicts = {case.name: case for case in request.chosen}, []
-        ptf = ptf_command(request.chosen, request.shuffle, folder, tolerances.case_timeout)
+        ptf = ptf_command(request, folder, tolerances.case_timeout)
         max_silence = tolerances.case_timeout + _GRACE_SECONDS
         for record in records([*wrapper, *ptf, *ports], folder, target_file, max_silence):
             if "fatal" in record:
@@ -147,20 +148,19 @@ def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:
     return replace(verdict, capture=str(kept))
 
 
-def ptf_command(
-    cases: Sequence[Case], shuffle: int | None, folder: Path, case_timeout: float
-) -> list[str]:
+def ptf_command(request: Request, folder: Path, case_timeout: float) -> list[str]:
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     if (script := shutil.which("ptf", path=path)) is None:
         raise InputError("the `ptf` command is not installed beside this Python or on PATH")
     command = [sys.executable, "-Pm", "mrc_lab.conformance.launcher", script]
-    command += ["--allow-user", "--test-dir", str(CASES_FOLDER)]
+    cases = catalog.merged_folder(request.own_cases, folder) if request.own_cases else CASES_FOLDER
+    command += ["--allow-user", "--test-dir", str(cases)]
     # PTF deletes the log file or folder that it is given, so it gets one of ours.
     command += ["--log-file", str(folder / "ptf.log"), "--debug", "info"]
     command += ["--test-case-timeout", str(max(1, round(case_timeout)))]
-    if shuffle is not None:
-        command += ["--test-order", "rand", f"--test-order-seed={shuffle}"]
-    return command + [f"{case.module}.{case.name}" for case in cases]
+    if request.shuffle is not None:
+        command += ["--test-order", "rand", f"--test-order-seed={request.shuffle}"]
+    return command + [f"{case.module}.{case.name}" for case in request.chosen]
 
 
 def port_options(ports: Mapping[int, str], device_socket: str | None) -> list[str]:

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +15,9 @@ import pytest
 from scapy.utils import RawPcapReader
 
 from mrc_bmv2.launch import SwitchOptions
+from mrc_fabric import InputError
 from mrc_lab.bundled import EXAMPLES
+from mrc_lab.conformance import catalog
 from mrc_lab.conformance.bench import is_listening, switch_command
 from mrc_lab.conformance.target import load_target
 from mrc_lab.waiting import wait_for
@@ -36,6 +40,19 @@ TAKES_ONLY_206 = """
         assert trim.size == 206 or not trim.enabled
         super().set_trimming(trim)
 """
+OWN_CASES = """
+from lengths import LONG
+from ptf_tests.trim_case import TrimCase
+
+class Long(TrimCase):
+    def runTest(self):
+        self.expect_trimming(self.kind(LONG))
+
+class NeverTrims(TrimCase):
+    def runTest(self):
+        self.expect_dropping(self.kind())
+"""
+CLASHING_CASE = "from ptf_tests.case import Case\nclass Cabling(Case):\n def runTest(self): ..."
 
 
 def outcomes(done):
@@ -105,12 +122,49 @@ def test_every_deliberate_fault_still_fits_the_program(mutant, tmp_path):
         (["TrimsToSise"], "did you mean TrimsToSize?"),
         (["ecn", "^trimming"], "leaves no case to run"),
         (["srv6", "--require", "host"], "that the selection leaves out"),
+        (["--test-dir", "mycases"], "use --cases DIR"),
+        (["--test-dir", "--junit", "junit.xml"], "runs nothing"),
+        (["--cases", "absent"], "--cases absent: no such folder"),
         (["--engine", "sim"], "the sim engine cannot"),
         (["--target", EXAMPLES / "target.yaml", "--engine", "bmv2"], "--target starts none"),
     ],
 )
 def test_a_selection_that_proves_nothing_is_refused(mrc, arguments, message):
     assert message in mrc("ptf", *arguments, status=2).stderr
+
+
+def test_own_cases_run_beside_the_suites(mrc, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/lengths.py").write_text("LONG = 2000")
+    (tmp_path / "mine/extra.py").write_text(OWN_CASES)
+    arguments = "--engine", "embedded", "--cases", "mine", "extra", "Cabling", "--json"
+    done = mrc("ptf", *arguments, cwd=tmp_path, status=1)
+    assert outcomes(done) == {"Cabling": "passed", "Long": "passed", "NeverTrims": "failed"}
+    assert (tmp_path / "ptf-captures/NeverTrims.pcap").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "message"),
+    [
+        ("extra", "x = 1", "no .py file there has a class with runTest"),
+        ("extra", "x = 1\n1 / 0", "extra.py:2: ZeroDivisionError"),
+        ("extra", "class Plain:\n def runTest(self): ...", "Plain must subclass"),
+        ("extra", CLASHING_CASE, "both have a case Cabling"),
+        ("ecn", "", "ecn.py: rename it"),
+    ],
+)
+def test_own_cases_that_would_not_run_are_refused(tmp_path, name, source, message):
+    (tmp_path / f"{name}.py").write_text(source)
+    with pytest.raises(InputError, match=message):
+        catalog.load(tmp_path)
+
+
+def test_a_host_case_waits_for_the_agents_answer(tmp_path):
+    from ptf_tests.host_case import answers
+
+    with socket.socket(socket.AF_UNIX) as not_listening, chdir(tmp_path):
+        not_listening.bind("h0.sock")
+        assert (tmp_path / "h0.sock").exists() and not answers(tmp_path / "h0.sock")
 
 
 def test_runs_in_parallel_do_not_collide(tmp_path):
