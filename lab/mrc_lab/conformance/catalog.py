@@ -33,7 +33,8 @@ def load(own: Path | None = None) -> list[Case]:
     if own and not own.is_dir():
         raise InputError(f"--cases {own}: no such folder")
     own_files = _modules(own) if own else []
-    command = [sys.executable, "-Pm", "ptf_tests.listing", *_modules(CASES_FOLDER), *own_files]
+    files = map(str, [*_modules(CASES_FOLDER), *own_files])
+    command = [sys.executable, "-Pm", "ptf_tests.listing", *files]
     listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     last_line = listing.stdout.rstrip().rpartition("\n")[2]  # PTF prints a line on import.
     if listing.returncode or not last_line.startswith("[{"):
