@@ -1,6 +1,6 @@
 """A host agent whose ports are a nanomsg socket, so that PTF can play the fabric with no privilege.
 
-Usage: python -m ptf_tests.host_agent FOLDER
+Usage: python -m ptf_tests.host_agent FOLDER [--no-trimming]
 """
 
 import socket
@@ -49,7 +49,7 @@ class _Port:
         return True
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, trims: bool) -> None:
     # The parent could ask for this between fork and exec, but gRPC's threads can deadlock that.
     end_with_parent()
     packets = PacketSocket(f"ipc://{folder}/packets")
@@ -61,8 +61,8 @@ def main(folder: Path) -> None:
                 ports[plane].inlet.send(frame)
 
     threading.Thread(target=demultiplex, daemon=True).start()
-    Agent(FABRIC, 0, ports, folder / "h0.sock").run()
+    Agent(FABRIC.replace(trimming={"enabled": trims}), 0, ports, folder / "h0.sock").run()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), trims="--no-trimming" not in sys.argv)

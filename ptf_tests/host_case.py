@@ -6,7 +6,9 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import Any, ClassVar, NamedTuple
 
 from ptf.dataplane import DataPlane
@@ -16,9 +18,9 @@ from scapy.layers.l2 import Ether
 from scapy.packet import Raw
 
 from mrc_fabric import addresses
-from mrc_host import Device, QpInfo
+from mrc_host import Completion, Device, QpInfo, QpOptions, RemoteRegion
 from mrc_host.agent.channel import Channel, Unreachable
-from mrc_lab.packets.layers import BTH, METH, RETH, ImmDt
+from mrc_lab.packets.layers import AETH, BTH, METH, RETH, ImmDt
 from mrc_lab.waiting import wait_for
 from ptf_tests import frames, host_agent
 from ptf_tests.case import Case
@@ -27,7 +29,9 @@ from ptf_tests.host_agent import FABRIC
 AGENT, PEER = (str(addresses.host_address(host)) for host in (0, 1))
 FIRST, MIDDLE, LAST, LAST_IMMEDIATE, ONLY, ONLY_IMMEDIATE = range(0xC6, 0xCC)
 ACK, SACK, NACK, PROBE = 0xD1, 0xDC, 0xDD, 0xDE
+WRITES = range(FIRST, ONLY_IMMEDIATE + 1)
 PSN_MODULUS = 2**24
+REMOTE = RemoteRegion(address=0x7000_0000, length=2**20, key=0x5EC2E7)
 
 # The peer's PSN starts just below the modulus, so that the cases cover its wrapping.
 _PEER_QP = QpInfo(PEER, qpn=0x123456, first_psn=PSN_MODULUS - 3)
@@ -50,6 +54,11 @@ class Sent(NamedTuple):
         return int((self.packet[IPv6].payload.fl & 0xFFFF) << 16 | self.packet[UDP].sport)
 
 
+def data_for(packets: int) -> bytes:
+    """Returns data for this many packets, the last of which is short and needs padding."""
+    return Random(packets).randbytes(packets * FABRIC.mtu - 101)
+
+
 def answers(path: Path) -> bool:
     with suppress(Unreachable), closing(Channel.connect(path, "the agent")) as channel:
         channel.call("status")
@@ -59,23 +68,32 @@ def answers(path: Path) -> bool:
 
 class HostCase(Case):
     needs: ClassVar[tuple[str, ...]] = ("host",)
+    agent_flags: ClassVar[tuple[str, ...]] = ()
 
     def setUp(self) -> None:
         super().setUp()
         folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="mrc-host-")))
-        agent = subprocess.Popen([sys.executable, "-Pm", host_agent.__name__, folder])
+        agent = subprocess.Popen(
+            [sys.executable, "-Pm", host_agent.__name__, folder, *self.agent_flags]
+        )
         self.addCleanup(agent.wait)
         self.addCleanup(agent.kill)
-        self.device = self.enterContext(self._connect(agent, folder / "h0.sock"))
+        self.device: Device = self.enterContext(self._open_device(agent, folder / "h0.sock"))
 
         self._fabric = DataPlane({"platform": "nn", "qlen": 10_000})
         self.addCleanup(self._fabric.kill)
         for plane in range(FABRIC.planes):
             self._fabric.port_add(f"ipc://{folder}/packets", 0, plane)
-        self.qp, self.peer = self.device.create_qp(), _PEER_QP
+        self.peer = _PEER_QP
+        self.connect()
+
+    def connect(self, options: QpOptions | None = None, **capabilities: Any) -> None:
+        """Goes on with a new QP, to a peer with these fields in its `QpInfo`."""
+        self.qp = self.device.create_qp(options)
+        self.peer = replace(_PEER_QP, qpn=self.peer.qpn + 1, **capabilities)
         self.qp.connect(self.peer)
 
-    def _connect(self, agent: subprocess.Popen[bytes], path: Path) -> Device:
+    def _open_device(self, agent: subprocess.Popen[bytes], path: Path) -> Device:
         """The socket's file exists before the agent listens, so only an answer shows it is up."""
         wait_for(lambda: agent.poll() is not None or answers(path), _START_TIMEOUT)
         self.check(agent.poll() is None, f"the agent ended with status {agent.returncode}")
@@ -144,6 +162,32 @@ class HostCase(Case):
                 if BTH in sent.packet and sent.bth.dqp == self.peer.qpn and wanted(sent.bth):
                     return sent
         raise self.failureException(f"the agent sent no {what}")
+
+    def next_of(self, *opcodes: int) -> Sent:
+        what = " or ".join(f"{opcode:#x}" for opcode in opcodes)
+        return self.next_sent(f"packet of opcode {what}", lambda bth: bth.opcode in opcodes)
+
+    def post(self, data: bytes) -> list[Sent]:
+        """Writes `data` to the peer, and returns the packets in the order of their PSNs."""
+        source = self.device.register(len(data))
+        source.memory[:] = data
+        self.qp.write(source, REMOTE)
+        count = -(-len(data) // FABRIC.mtu)
+        sent = [
+            self.next_sent("write", lambda bth: bth.opcode in WRITES and not bth.rtx)
+            for _ in range(count)
+        ]
+        return sorted(sent, key=lambda one: (one.bth.psn - self.qp.info.first_psn) % PSN_MODULUS)
+
+    def acknowledge(self, last: Sent) -> None:
+        self.deliver(self.to_agent(BTH(opcode=ACK, psn=last.bth.psn) / AETH(msn=1)))
+        self.completion().check()
+
+    def completion(self) -> Completion:
+        try:
+            return self.device.wait(self.target.tolerances.wait + 5)
+        except TimeoutError:
+            self.reject("the agent gave no completion")
 
     def expect_fields(self, sent: Sent, **expected: int) -> None:
         """Checks a packet's fields. Each keyword names a layer and a field, as in `BTH_psn`."""

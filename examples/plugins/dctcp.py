@@ -20,10 +20,10 @@ class Dctcp(CongestionControl):
     def on_ack(self, feedback: Feedback, *, in_flight: int, now: float) -> None:
         self.count(feedback.size, feedback.marked, now)
 
-    def on_trim(self, *, size: int, in_flight: int, now: float) -> None:
+    def on_trim(self, *, size: int, in_flight: int, sent_at: float, now: float) -> None:
         self.count(size, True, now)  # The last hop never marks, so a trim counts as a mark.
 
-    def on_loss(self, *, size: int, now: float) -> None:
+    def on_loss(self, *, size: int, sent_at: float, now: float) -> None:
         self.count(size, True, now)
 
     def count(self, size: int, congested: bool, now: float) -> None:

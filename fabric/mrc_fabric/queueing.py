@@ -77,6 +77,11 @@ class Trimming(Section):
     ports: tuple[PortRule, ...] = ()
     opt_out: Annotated[tuple[OptOut, ...], Field(max_length=MAX_OPT_OUTS)] = ()
 
+    @property
+    def anywhere(self) -> bool:
+        """Whether any port may trim. If none does, hosts send data as NO_TRIM."""
+        return self.enabled or any(rule.enabled for rule in self.ports)
+
     def on_port(self, switch: str, port: int, neighbor: str) -> "Trimming":
         changes: dict[str, object] = {}
         for rule in self.ports:

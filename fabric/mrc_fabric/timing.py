@@ -6,7 +6,7 @@ each peer, and the controller those of each port, so that an odd link affects on
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -48,11 +48,19 @@ class Timing:
         return _derive(fabric, real_time, _round_trip(fabric, real_time, path), fabric.link_rate)
 
     def for_peer(self, fabric: Fabric, source: int, target: int) -> "Timing":
-        """By the longest path between two hosts, and the rate of the slower host."""
+        """By the median path between two hosts, and the rate of the slower host.
+
+        Traffic leaves the few paths that are much longer, so only the timeout allows for those.
+        """
         if not fabric.links:
             return self
         rate = min(fmean(fabric.cables.host_rates(host)) for host in (source, target))
-        return self.for_paths(fabric, fabric.topology.physical_paths(source, target), rate)
+        paths = sorted(
+            fabric.topology.physical_paths(source, target),
+            key=lambda nodes: _round_trip(fabric, self.real_time, fabric.cables.along(nodes)),
+        )
+        median = self.for_paths(fabric, [paths[(len(paths) - 1) // 2]], rate)
+        return replace(median, timeout=self.for_paths(fabric, paths[-1:], rate).timeout)
 
     def for_paths(self, fabric: Fabric, paths: Iterable[Sequence[str]], rate: float) -> "Timing":
         """By the longest of these paths, each given as its nodes."""

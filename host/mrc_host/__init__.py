@@ -2,8 +2,17 @@
 
 from mrc_host.congestion.interface import CongestionControl, Feedback
 from mrc_host.congestion.nscc import Nscc
+from mrc_host.congestion.published_nscc import PublishedNscc
 from mrc_host.core.transport import Transport
-from mrc_host.core.work import Completion, QpInfo, QpStats, RemoteRegion, TransferError
+from mrc_host.core.work import (
+    Completion,
+    QpInfo,
+    QpOptions,
+    QpState,
+    QpStats,
+    RemoteRegion,
+    TransferError,
+)
 from mrc_host.mrc.balancers import LoadBalancer
 from mrc_host.mrc.endpoint import MrcEndpoint
 from mrc_host.mrc.ev import Ev
@@ -19,7 +28,10 @@ __all__ = [
     "LoadBalancer",
     "MrcEndpoint",
     "Nscc",
+    "PublishedNscc",
     "QpInfo",
+    "QpOptions",
+    "QpState",
     "QpStats",
     "QueuePair",
     "Region",

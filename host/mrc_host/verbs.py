@@ -13,7 +13,7 @@ from mrc_fabric import InputError, MrcError
 from mrc_host.agent import memfd
 from mrc_host.agent.channel import Channel
 from mrc_host.core.send_log import Departure
-from mrc_host.core.work import Completion, QpInfo, QpStats, RemoteRegion
+from mrc_host.core.work import Completion, QpInfo, QpOptions, QpState, QpStats, RemoteRegion
 
 
 class Region:
@@ -66,6 +66,14 @@ class QueuePair:
         )
         return work_id
 
+    def post_receive(self) -> int:
+        """Makes room for one immediate, on a QP with `posted_receives`. Returns its work id."""
+        work_id: int = self._channel.call("post_receive", qpn=self.info.qpn)
+        return work_id
+
+    def state(self) -> QpState:
+        return QpState(**self._channel.call("state", qpn=self.info.qpn))
+
     def stats(self) -> QpStats:
         return QpStats(**self._channel.call("stats", qpn=self.info.qpn))
 
@@ -75,6 +83,13 @@ class QueuePair:
         0 ends that, and gives the earlier window back.
         """
         self._channel.call("set_penalty", qpn=self.info.qpn, penalty=penalty)
+
+    def nack_next(self, reason: str, packets: int = 1) -> None:
+        """Turns the next new packets away, as a NIC that is short of something would.
+
+        The reason is NO_BITMAP, NO_PKT_BUFFER, NO_RESOURCE, PSN_OOR_WINDOW or UNEXP_EVENT.
+        """
+        self._channel.call("nack_next", qpn=self.info.qpn, reason=reason, packets=packets)
 
     def close(self) -> None:
         """Unfinished writes complete with an error."""
@@ -113,8 +128,9 @@ class Device:
             os.close(descriptor)
         return Region(self._channel, memory, RemoteRegion(**remote))
 
-    def create_qp(self) -> QueuePair:
-        return QueuePair(self._channel, QpInfo(**self._channel.call("create_qp")))
+    def create_qp(self, options: QpOptions | None = None) -> QueuePair:
+        info = self._channel.call("create_qp", **asdict(options or QpOptions()))
+        return QueuePair(self._channel, QpInfo(**info))
 
     def wait(self, timeout: float | None = None) -> Completion:
         """The next completion of any of this device's QPs. Raises TimeoutError."""
@@ -141,9 +157,11 @@ def wait_any(devices: Sequence[Device], timeout: float | None = None) -> tuple[D
             channels[descriptor].events += channels[descriptor].read()
 
 
-def connect(one: Device, other: Device) -> tuple[QueuePair, QueuePair]:
+def connect(
+    one: Device, other: Device, options: QpOptions | None = None
+) -> tuple[QueuePair, QueuePair]:
     """A connected pair, for a program that holds both ends."""
-    near, far = one.create_qp(), other.create_qp()
+    near, far = one.create_qp(options), other.create_qp(options)
     near.connect(far.info)
     far.connect(near.info)
     return near, far

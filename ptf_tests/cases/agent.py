@@ -6,55 +6,40 @@ from random import Random
 from scapy.layers.inet6 import IPv6
 from scapy.packet import Raw
 
-from mrc_host import RemoteRegion
-from mrc_lab.packets.layers import AETH, BTH, NETH, PETH, RETH, SETH, CCState, icrc_ok
+from mrc_lab.packets.layers import BTH, NETH, PETH, RETH, SETH, CCState, icrc_ok
 from ptf_tests import frames, host_case, sources
 from ptf_tests.host_agent import FABRIC
-from ptf_tests.host_case import ACK, FIRST, LAST, MIDDLE, NACK, PROBE, PSN_MODULUS, SACK, Sent
-
-_REMOTE = RemoteRegion(address=0x7000_0000, length=2**20, key=0x5EC2E7)
-_WRITES = FIRST, MIDDLE, LAST
-
-
-def _data(packets: int) -> bytes:
-    """Returns data for this many packets, the last of which is short and needs padding."""
-    return Random(packets).randbytes(packets * FABRIC.mtu - 101)
-
-
-class _Sending(host_case.HostCase):
-    def post(self, data: bytes) -> list[Sent]:
-        """Writes `data` to the peer, and returns the packets in the order of their PSNs."""
-        source = self.device.register(len(data))
-        source.memory[:] = data
-        self.qp.write(source, _REMOTE)
-        count = -(-len(data) // FABRIC.mtu)
-        sent = [
-            self.next_sent("write", lambda bth: bth.opcode in _WRITES and not bth.rtx)
-            for _ in range(count)
-        ]
-        return sorted(sent, key=lambda one: (one.bth.psn - self.qp.info.first_psn) % PSN_MODULUS)
-
-    def acknowledge(self, last: Sent) -> None:
-        self.deliver(self.to_agent(BTH(opcode=ACK, psn=last.bth.psn) / AETH(msn=1)))
-        self.device.wait(self.target.tolerances.wait).check()
+from ptf_tests.host_case import (
+    ACK,
+    FIRST,
+    LAST,
+    MIDDLE,
+    NACK,
+    PROBE,
+    PSN_MODULUS,
+    REMOTE,
+    SACK,
+    WRITES,
+    data_for,
+)
 
 
-class SpraysOverEveryPath(_Sending):
+class SpraysOverEveryPath(host_case.HostCase):
     """A write's packets take every path in turn, evenly over the planes. Each has its own address,
     the key, a good ICRC, and an EV that names its path."""
 
     source = sources.mrc("sections 6.2.2 and 9.3")
 
     def runTest(self) -> None:
-        data = _data(8)
+        data = data_for(8)
         sent = self.post(data)
         for number, one in enumerate(sent):
             self.expect_fields(
                 one,
                 BTH_opcode=FIRST if number == 0 else LAST if one is sent[-1] else MIDDLE,
                 BTH_psn=(self.qp.info.first_psn + number) % PSN_MODULUS,
-                RETH_va=_REMOTE.address + number * FABRIC.mtu,
-                RETH_r_key=_REMOTE.key,
+                RETH_va=REMOTE.address + number * FABRIC.mtu,
+                RETH_r_key=REMOTE.key,
                 RETH_dmalen=len(data),
                 IPv6_tc=FABRIC.dscp.trimmable << 2 | frames.ECT0,
             )
@@ -73,21 +58,21 @@ class SpraysOverEveryPath(_Sending):
         self.acknowledge(sent[-1])
 
 
-class ResendsOnlyTheTrimmedPacket(_Sending):
+class ResendsOnlyTheTrimmedPacket(host_case.HostCase):
     """A trim NACK brings that one packet again, flagged, with the retransmission DSCP, and by
     another EV."""
 
     source = sources.mrc("sections 7.4.4 and 7.5.3")
 
     def runTest(self) -> None:
-        sent = self.post(_data(4))
+        sent = self.post(data_for(4))
         victim, before = sent[1], sent[0].bth.psn
         sack = SETH(cack_psn=before, ack_psn_offset=3, sack_bitmap=0b1101, entropy=sent[3].entropy)
         self.deliver(self.to_agent(BTH(opcode=SACK, psn=before) / sack / CCState()))
         nack = NETH(nack_reason=1, nack_psn=victim.bth.psn, entropy=victim.entropy)
         self.deliver(self.to_agent(BTH(opcode=NACK, psn=victim.bth.psn) / nack))
 
-        again = self.next_sent("retransmission", lambda bth: bth.opcode in _WRITES)
+        again = self.next_sent("retransmission", lambda bth: bth.opcode in WRITES)
         self.expect_fields(
             again,
             BTH_psn=victim.bth.psn,
@@ -111,7 +96,7 @@ class ReassemblesShuffledPackets(host_case.HostCase):
     source = sources.mrc("sections 6.3 and 9.3.5.1")
 
     def runTest(self) -> None:
-        data = _data(12)
+        data = data_for(12)
         region = self.device.register(len(data) + 200)
         address, key = region.remote.address + 100, region.remote.key
         forms = [
@@ -143,7 +128,7 @@ class NacksATrimmedPacket(host_case.HostCase):
     source = sources.mrc("sections 7.5.3 and 7.5.5.6")
 
     def runTest(self) -> None:
-        data = _data(4)
+        data = data_for(4)
         region = self.device.register(len(data))
         whole = self.message(data, region.remote.address, region.remote.key, entropy=0x0402C401)
         trims = (
@@ -174,7 +159,7 @@ class SackShowsTheHole(host_case.HostCase):
     source = sources.mrc("section 7.5.2")
 
     def runTest(self) -> None:
-        data = _data(4)
+        data = data_for(4)
         region = self.device.register(len(data))
         packets = self.message(data, region.remote.address, region.remote.key)
         for number in (0, 2, 3):
@@ -201,13 +186,12 @@ class RefusesWrongKeyBoundsAndIcrc(host_case.HostCase):
     def runTest(self) -> None:
         region = self.device.register(600)
         address, key, data = region.remote.address, region.remote.key, b"\xff" * 500
-        [good] = self.message(data, address, key)
-        self.deliver(good[:-1] + bytes([good[-1] ^ 1]))
         for place in ((address, key ^ 1), (address + 101, key), (address - 1, key)):
+            self.connect()  # A NAK ends its QP.
+            [good] = self.message(data, address, key)
+            self.deliver(good[:-1] + bytes([good[-1] ^ 1]))
             self.deliver(self.message(data, *place)[0])
-            self.expect_fields(
-                self.next_sent("NAK", lambda bth: bth.opcode == ACK), AETH_syndrome=0x62
-            )
+            self.expect_fields(self.next_of(ACK), AETH_syndrome=0x62)
         self.check(not any(region.memory), "a refused write changed memory")
 
 

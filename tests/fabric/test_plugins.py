@@ -50,7 +50,7 @@ def method(base, definition):
         ("congestion: mine.py:x", "mine.py has no class 'x'"),
         ("load_balancer: mine.py:X", "no class 'X' that derives from mrc_host.LoadBalancer"),
         ("load_balancer: rep", r"did you mean reps\?"),
-        ("congestion: dcqcn", "expected nscc or FILE.py:Class"),
+        ("congestion: dcqcn", "expected nscc, nscc-published or FILE.py:Class"),
         ("congestion: [nscc]", "expected a name, FILE.py:Class, or a mapping"),
         ("congestion: {name: mine.py:X, windw: 1}", r"congestion.windw: .*did you mean window\?"),
         ("congestion: {target: 8}", "congestion.target: '8' has no unit"),

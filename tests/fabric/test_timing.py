@@ -31,10 +31,17 @@ def test_a_far_peer_gets_its_own_round_trip_window_and_timeout():
     assert far.timeout > far.base_rtt and far.window > 25e9 / 8 * far.base_rtt
 
 
-def test_a_peer_is_timed_by_its_longest_path_and_never_below_the_usual_one():
-    fabric, usual = derive([{"link": ["p0-t0-0", "p0-t1-1"], "delay": "11us"}])
+def test_a_peer_is_timed_by_its_median_path_and_never_below_the_usual_one():
+    fabric, usual = derive([{"link": ["p*-t0-0", "p*-t1-*"], "delay": "11us"}])
     assert usual.for_peer(fabric, 0, 3).base_rtt - usual.base_rtt == pytest.approx(20e-6)
     assert usual.for_peer(fabric, 0, 1) == usual.for_peer(fabric, 3, 6) == usual
+
+
+def test_one_long_path_lengthens_only_the_timeout():
+    fabric, usual = derive([{"link": ["p0-t0-0", "p0-t1-1"], "delay": "11us"}])
+    peer = usual.for_peer(fabric, 0, 3)
+    assert (peer.base_rtt, peer.window) == (usual.base_rtt, usual.window)
+    assert peer.timeout - usual.timeout == pytest.approx(6 * 20e-6)
 
 
 def test_a_slow_port_gets_shallower_queues_that_still_hold_a_few_frames():

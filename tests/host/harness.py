@@ -76,8 +76,9 @@ class Bench:
     def now(self):
         return self.clock.now
 
-    def connect(self, source=0, target=1, limits=lambda info: info):
-        return Link(self, source, target, limits)
+    def connect(self, source=0, target=1, limits=lambda info: info, near=None, far=None):
+        """`near` and `far` are the options of the two ends."""
+        return Link(self, source, target, limits, near, far)
 
     def drop(self, unlucky):
         self.fate = lambda hop: [] if unlucky(hop) else None
@@ -137,10 +138,10 @@ class Bench:
 class Link:
     """A connected pair of QPs."""
 
-    def __init__(self, bench, source, target, limits):
+    def __init__(self, bench, source, target, limits, near, far):
         self.bench, self.source, self.target = bench, source, target
         self.sender, self.receiver = bench.hosts[source], bench.hosts[target]
-        self.near, self.far = self.sender.create_qp(), self.receiver.create_qp()
+        self.near, self.far = self.sender.create_qp(near), self.receiver.create_qp(far)
         self.sender.connect(self.near.qpn, limits(self.far), bench.now)
         self.receiver.connect(self.far.qpn, self.near, bench.now)
 

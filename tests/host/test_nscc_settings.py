@@ -37,7 +37,7 @@ def windows(nscc):
         delay, marked = random.choice([0, 0, 0.3, 1.5, 4]) * base, random.random() < 0.4
         pace = random.choice([5, 100, 100, 100])  # Packets a round trip.
         if random.random() < 0.2:
-            nscc.on_trim(size=4096, in_flight=0, now=now)
+            nscc.on_trim(size=4096, in_flight=round(nscc.cwnd), sent_at=now - base, now=now)
         for _ in range(2 * pace):
             now += base / pace
             nscc.on_ack(Feedback(4096, base + delay, marked), in_flight=0, now=now)

@@ -10,6 +10,7 @@ from tests.host.harness import FABRIC, MTU, Bench, marked, trimmed
 
 WAY = 1, 2
 LONG = 100_000 * 16
+UNWEIGHTED = FABRIC.replace(load_balancer={"weighted": False})
 
 
 def uses(bench, way, since):
@@ -25,7 +26,9 @@ def uses(bench, way, since):
     ],
     ids=["marked", "trimmed", "trimmed at the last hop"],
 )
-def test_congestion_costs_a_path_one_turn_unless_it_is_at_the_last_hop(bench, link, change, state):
+def test_congestion_costs_a_path_one_turn_unless_it_is_at_the_last_hop(change, state):
+    bench = Bench(UNWEIGHTED)
+    link = bench.connect()
     bench.fate = lambda hop: [(0, change(hop.frame))] if hop in uses(bench, WAY, 0)[:1] else None
     link.write(200 * MTU)
     path = bench.path(WAY)
@@ -36,6 +39,26 @@ def test_congestion_costs_a_path_one_turn_unless_it_is_at_the_last_hop(bench, li
     gaps = [b - a for a, b in pairwise(n for n, way in enumerate(in_plane) if way == WAY)]
     assert [gap for gap in gaps if gap != 4] == ([7] if state is State.SKIP else [])
     assert path.state is State.GOOD
+
+
+@pytest.mark.parametrize("sign", ["marks", "delay"])
+def test_traffic_leaves_a_congested_path_and_comes_back(bench, link, sign):
+    def share(since):
+        return len(uses(bench, WAY, since * bench.rtt)) / len(bench.sent(since=since * bench.rtt))
+
+    def fate(hop):
+        if hop.is_data and hop.way == WAY:
+            return [(0, marked(hop.frame)) if sign == "marks" else (1.5 * bench.rtt, hop.frame)]
+        return None
+
+    bench.fate = fate
+    link.write(2 * LONG)
+    bench.run_for(100)
+    assert 0 < share(60) < 0.5 / 8
+    assert link.stats.retransmits == 0
+    bench.fate = lambda hop: None
+    bench.run_for(120)
+    assert share(210) == pytest.approx(1 / 8, rel=0.1)
 
 
 def test_a_dead_path_is_retired_probed_and_restored(bench, link):
@@ -136,13 +159,33 @@ def test_with_no_good_path_left_one_answer_restores_a_path(bench, link):
     assert len(bench.sent(Opcode.SACK)) == 1
 
 
-def test_a_flapping_link_needs_ever_more_good_probes(bench, link):
+def flap(bench):
     def is_down(time):
         return time < 200 * bench.rtt and time / bench.rtt % 20 < 10
 
+    link = bench.connect()
     bench.drop(lambda hop: hop.way == WAY and is_down(hop.time))
     link.write(LONG)
     bench.run_for(200)
+    return link
+
+
+def test_weights_lose_no_more_to_a_flapping_link_than_damping_alone():
+    assert flap(Bench()).stats.retransmits <= flap(Bench(UNWEIGHTED)).stats.retransmits
+
+
+def test_the_only_path_is_used_whenever_it_is_up():
+    bench = Bench(FABRIC.replace(planes=1, t1_per_plane=1))
+    bench.drop(lambda hop: hop.time / bench.rtt % 40 < 20)
+    bench.connect().write(LONG)
+    bench.run_for(400)
+    times = [hop.time / bench.rtt for hop in bench.sent()]
+    for period in range(10):
+        assert sum(20 < time - 40 * period < 40 for time in times) > 40
+
+
+def test_a_flapping_link_needs_ever_more_good_probes():
+    flap(bench := Bench(UNWEIGHTED))
     assert uses(bench, WAY, 10 * bench.rtt)
     assert not uses(bench, WAY, 80 * bench.rtt)
     bench.run_for(45)

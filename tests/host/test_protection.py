@@ -56,17 +56,13 @@ def test_a_stray_write_with_nothing_wrong_would_land(bench, link):
 @pytest.mark.parametrize(
     ("wrong", "discarded_as"),
     [
-        ({"key": 1}, None),
-        ({"address": 1}, None),
-        ({"length": 3}, None),
-        ({"opcode": Opcode.WRITE_MIDDLE}, None),
         ({"psn": -1}, None),
         ({"psn": 32 * 128}, "outside_window"),
         ({"qpn": 1}, "unknown_qp"),
         ({"source": 2}, "wrong_source"),
         ({"target": 2}, "wrong_destination"),
         ({"icrc": 1}, "bad_icrc"),
-        ({"opcode": 0xC4}, "unknown_opcode"),
+        ({"opcode": 0x0A}, "unknown_opcode"),
     ],
     ids=str,
 )
@@ -77,6 +73,21 @@ def test_a_stray_write_changes_nothing(bench, link, wrong, discarded_as):
     link.write(5 * MTU).succeed()
     assert not any(memory)
     assert list(link.receiver.discarded) == ([discarded_as] if discarded_as else [])
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"key": 1}, {"address": 1}, {"length": 3}, {"opcode": Opcode.WRITE_MIDDLE}, {"opcode": 0xC4}],
+    ids=str,
+)
+def test_a_refused_request_changes_nothing_and_ends_its_qp_alone(bench, link, wrong):
+    memory = memoryview(bytearray(4))
+    bench.deliver(1, 0, stray_write(link, link.receiver.memory.register(memory), **wrong))
+    assert link.receiver.state(link.far.qpn).name == "ERROR"
+    later = link.write(5 * MTU)
+    assert "the peer refused" in later.finish().error
+    assert not any(memory) and not any(later.received)
+    bench.connect().write(5 * MTU).succeed()
 
 
 def test_frames_of_an_earlier_connection_change_nothing(bench, link):

@@ -6,7 +6,7 @@ import pytest
 
 from mrc_host.core import wire
 from mrc_host.mrc.headers import Nack, NackReason, Opcode
-from tests.host.harness import FABRIC, MTU, is_reply, trimmed
+from tests.host.harness import FABRIC, MTU, Bench, is_reply, trimmed
 
 
 def first_copy_of(link, number):
@@ -62,7 +62,7 @@ def test_a_packet_is_inferred_lost_only_once(bench, link):
     bench.drop(lambda hop: hop in copies(bench, link, 5)[:2])
     link.write(300 * MTU).succeed()
     _, second, third = copies(bench, link, 5)
-    assert third.time - second.time >= bench.timing.timeout * 0.999
+    assert third.time - second.time >= 4 * bench.rtt  # The timeout of an overtaken packet.
     assert link.stats.timeouts == 1
 
 
@@ -83,19 +83,40 @@ def test_lost_sacks_resend_nothing(bench, link):
 
 def test_only_a_transport_ack_completes_a_write(bench, link):
     bench.drop(lambda hop: hop in bench.sent(Opcode.ACK)[:1])
-    assert link.write(3 * MTU, immediate=1).succeed().seconds > bench.timing.timeout
+    seconds = link.write(3 * MTU, immediate=1).succeed().seconds
+    lost, second = bench.sent(Opcode.ACK)
+    assert lost.time + 2 * bench.rtt < second.time < seconds
     assert bench.sent()[-1].packet.flags == wire.ACK_REQUEST | wire.RETRANSMISSION
     assert len(bench.completions[1]) == 1
 
 
-def test_retries_are_linear_then_exponential_then_the_qp_fails(bench, link):
+def test_retries_are_linear_then_exponential_then_the_qp_fails():
+    bench = Bench(FABRIC.replace(congestion="nscc-published"))  # It adds no waits of its own.
     bench.drop(lambda hop: True)
-    transfer = link.write(MTU)
+    transfer = bench.connect().write(MTU)
     assert "retries ran out" in transfer.finish().error
     times = [hop.time for hop in bench.sent()]
     gaps = [(b - a) / bench.timing.timeout for a, b in pairwise(times)]
     assert gaps[:12] == pytest.approx([1] * 8 + [2, 4, 8, 16])
     assert 10 <= bench.now < 11.5
+
+
+def test_a_trim_nack_proves_the_path_and_the_peer_alive(bench, link):
+    def fate(hop):
+        return [(0, trimmed(hop.frame))] if hop.is_data and hop.time < 300 * bench.rtt else None
+
+    bench.fate = fate
+    link.write(20 * MTU).succeed()
+    assert link.stats.timeouts == 0
+    assert not bench.sent(Opcode.PROBE, since=10 * bench.rtt)[4:]
+    assert all(ev.usable and not ev.lost for ev in link.sender.peers[1].evs)
+
+
+def test_a_sender_of_seldom_packets_is_not_probed_back(bench, link):
+    for _ in range(100):
+        link.write(MTU).succeed()
+        bench.run_for(3)
+    assert not bench.sent(Opcode.ENDPOINT_REQUEST)
 
 
 def test_a_failed_qp_flushes_its_work_and_frees_the_window(bench, link):

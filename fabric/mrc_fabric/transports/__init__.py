@@ -13,7 +13,10 @@ MRC = TransportSpec(
     endpoint="mrc_host.mrc.endpoint:MrcEndpoint",
     routings=("srv6", "ecmp"),
     header_bytes=98,
-    congestion={"nscc": "mrc_host.congestion.nscc:Nscc"},
+    congestion={
+        "nscc": "mrc_host.congestion.nscc:Nscc",
+        "nscc-published": "mrc_host.congestion.published_nscc:PublishedNscc",
+    },
     load_balancers={
         "mrc": "mrc_host.mrc.balancers:MrcBalancer",
         "oblivious": "mrc_host.mrc.balancers:Oblivious",

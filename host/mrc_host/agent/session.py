@@ -12,7 +12,7 @@ from mrc_host.agent import memfd
 from mrc_host.agent.channel import Channel, Json, Unreachable, answer, encode
 from mrc_host.core.send_log import Departure
 from mrc_host.core.transport import AnyTransport
-from mrc_host.core.work import QpInfo, RemoteRegion
+from mrc_host.core.work import QpInfo, QpOptions, RemoteRegion
 
 _MAX_UNREAD = 64 * 2**20
 
@@ -33,7 +33,10 @@ class Session:
             "connect": self._connect,
             "destroy_qp": self._destroy_qp,
             "write": self._write,
+            "post_receive": self._post_receive,
+            "state": self._state,
             "stats": self._stats,
+            "nack_next": self._nack_next,
             "set_penalty": self._set_penalty,
             "cut_send_log": self._cut_send_log,
             "last_departures": self._last_departures,
@@ -81,8 +84,8 @@ class Session:
         self._endpoint.memory.deregister(self._region(key).key)
         del self._regions[key]
 
-    def _create_qp(self) -> Json:
-        info = self._endpoint.create_qp()
+    def _create_qp(self, **options: Any) -> Json:
+        info = self._endpoint.create_qp(QpOptions(**options))
         self._owners[info.qpn] = self
         return asdict(info)
 
@@ -113,6 +116,15 @@ class Session:
         return self._endpoint.write(
             self._own(qpn), source, address, key, time.monotonic(), immediate
         )
+
+    def _post_receive(self, qpn: int) -> int:
+        return self._endpoint.post_receive(self._own(qpn))
+
+    def _state(self, qpn: int) -> Json:
+        return asdict(self._endpoint.state(self._own(qpn)))
+
+    def _nack_next(self, qpn: int, reason: str, packets: int) -> None:
+        self._endpoint.nack_next(self._own(qpn), reason, packets)
 
     def _stats(self, qpn: int) -> Json:
         return asdict(self._endpoint.stats(self._own(qpn)))

@@ -4,6 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 from numbers import Real
+from random import Random
 from typing import Any, ClassVar
 
 from mrc_fabric import Fabric, Section, Timing
@@ -33,6 +34,8 @@ class CongestionControl:
 
     cwnd: float = math.inf  # A packet may leave while fewer bytes than this are in flight.
     rate: float = math.inf  # Packets are paced at this many bits a second.
+    resume_at: float = 0.0  # No packet leaves before this time.
+    random = Random(0)  # After `__init__` it is the run's own, so that a seed gives one result.
 
     def __init__(self, fabric: Fabric, timing: Timing, settings: Any) -> None:
         self.fabric = fabric
@@ -45,19 +48,23 @@ class CongestionControl:
     def on_ack(self, feedback: Feedback, *, in_flight: int, now: float) -> None:
         """An acknowledgement has come. `in_flight` no longer counts what it acknowledges."""
 
-    def on_trim(self, *, size: int, in_flight: int, now: float) -> None:
+    def on_trim(self, *, size: int, in_flight: int, sent_at: float, now: float) -> None:
         """A switch has trimmed a packet."""
 
-    def on_loss(self, *, size: int, now: float) -> None:
+    def on_loss(self, *, size: int, sent_at: float, now: float) -> None:
         """A packet has timed out, or later ones have overtaken it."""
 
     def on_cnp(self, now: float) -> None:
         """RoCE's receiver has reported an ECN mark. MRC reports marks in `on_ack` instead."""
 
 
-def open_congestion(plugin: Plugin, fabric: Fabric, timing: Timing) -> CongestionControl:
+def open_congestion(
+    plugin: Plugin, fabric: Fabric, timing: Timing, random: Random
+) -> CongestionControl:
     cls: type[CongestionControl] = _checked(plugin.cls) if plugin.sha256 else plugin.cls
-    return cls(fabric, timing, plugin.settings)
+    congestion = cls(fabric, timing, plugin.settings)
+    congestion.random = random
+    return congestion
 
 
 @functools.cache

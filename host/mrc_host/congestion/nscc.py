@@ -1,193 +1,158 @@
-"""NSCC, the Ultra Ethernet congestion control that MRC recommends.
+"""The default congestion control: NSCC, with the departures that a wide incast needs.
 
-Its constants are published for a reference network of 100 Gb/s and 12 us. Here sizes scale with
-the fabric's bandwidth-delay product and times with its base round trip, so it behaves alike at
-megabits and at terabits.
+All of them are at the sender, and none shows in the wire format. docs/transport.md lists them.
 """
 
 import math
-from typing import Annotated
 
-from pydantic import Field
+from mrc_fabric import Fabric, Timing
+from mrc_host.congestion.interface import Feedback
+from mrc_host.congestion.published_nscc import PublishedNscc
 
-from mrc_fabric import Duration, Fabric, Section, Size, Timing
-from mrc_host.congestion.interface import CongestionControl, Feedback
-
-_REFERENCE_BDP_PACKETS = 150_000 / 4096
-_NEAR_ZERO_DELAY = 1 / 12  # Of the base round trip: 1 us in the reference network.
 _AVERAGED_WINDOWS = 1.5  # What a weight of 0.0125 a packet comes to in the reference network.
-_FULL_PENALTY = 128
+_LONGEST_SAMPLE = 3  # Targets. One slow path must not pass for congestion on all of them.
 _OVERFLOW_MEMORY = 8  # Round trips.
 
-_Gain = Annotated[float, Field(ge=0, le=1000)]
-_Fraction = Annotated[float, Field(ge=0, le=1)]
-_Time = Annotated[Duration, Field(gt=0)]
+# NSCC's steps are as large as a small window itself, so such a window moves by shares instead.
+_SMALL_WINDOW = 4  # Packets.
+_SMALLEST_WINDOW = 1 / 512  # Packets.
+_IDLE_GAIN = 1.5  # The growth in a round trip that meets no queue.
+_FAIR_GAIN = 0.1  # For each halving below the small window, so that the smallest catch up.
+_TRIM_CUT = 2  # Times the share of a packet's bytes that its trimmed form takes.
+_DEEPEST_CUT = 0.5
+_BURST_BOOST = 0.1  # The share of the link that is risked on trims, so that it does not idle.
 
 
-class Nscc(CongestionControl):
-    class Settings(Section):
-        """The names are those of MRC's API. A value that is left out is derived for each peer."""
+class Nscc(PublishedNscc):
+    """Its window may be less than one packet, which is then paced over several round trips."""
 
-        target: _Time | None = None  # The queueing delay to aim for.
-        max_cwnd: Annotated[Size, Field(ge=1, le=2**40)] | None = None
-        # These four are in steps: a step is one packet in the reference network.
-        alpha: _Gain = 4  # Proportional increase.
-        fi: _Gain = 5  # Fair increase.
-        eta: _Gain = 0.15  # The increase of every round trip.
-        fi_scale: _Gain = 0.25  # Fast increase.
-        gamma: _Fraction = 0.8  # How strongly delay above the target cuts the window.
-        max_md_jump: _Fraction = 0.5  # One cut leaves at least this much of the window.
-        qa_gate: Annotated[int, Field(ge=0, le=32)] = 3
-        qa_threshold: _Time | None = None
-        disable_qa: bool = False
-        adjust_bytes_threshold: Size | None = None
-        adjust_period_threshold: _Time | None = None
-
-    def __init__(self, fabric: Fabric, timing: Timing, settings: Settings) -> None:
+    def __init__(self, fabric: Fabric, timing: Timing, settings: PublishedNscc.Settings) -> None:
         super().__init__(fabric, timing, settings)
-        trims, base_rtt = fabric.trimming.enabled, timing.base_rtt
-        self._packet = fabric.data_frame
-        self.cwnd = self._max_cwnd = float(settings.max_cwnd or timing.window)
-        self.target = settings.target or base_rtt * (0.75 if trims else 1)
-        self._base_rtt = base_rtt
-        self._average_delay = 0.0
-
-        step = timing.plane_bdp * fabric.planes / _REFERENCE_BDP_PACKETS  # MTU x scaling_a.
-        self._alpha = settings.alpha * step / base_rtt
-        self._fair_step = settings.fi * step
-        self._eta = settings.eta * step
-        self._fast_gain = min(settings.fi_scale * step / self._packet, 1)
-        self._near_zero = max(_NEAR_ZERO_DELAY * base_rtt, self._packet * timing.byte_time)
-        self._qa_threshold = settings.qa_threshold or (math.inf if trims else 4 * self.target)
-        self._qa_share = 0 if settings.disable_qa else 2.0**-settings.qa_gate
-        self._adjust_bytes = settings.adjust_bytes_threshold or 8 * self._packet
-        self._adjust_period = settings.adjust_period_threshold or base_rtt
-
-        self._increase = 0.0  # What is owed to the window, times the window.
-        self._unadjusted = 0
-        self._adjusted_at = self._cut_at = -math.inf
-        self._believe_delay_until = -math.inf
-        self._undelayed_bytes = 0
-        self._before_penalty: float | None = None
-
-        self._period_ends_at = -math.inf
-        self._achieved = 0
-        self._trimmed = False
-        self._to_ignore = 0
+        self._period = timing.base_rtt + self.target
+        self._longest_wait = timing.give_up_after / 4
+        self._trim_size = fabric.trimming.size
+        self._acked_at = self._trimmed_at = self._backed_off_at = -math.inf
+        self._delay = math.inf  # The latest sample.
+        self._before_outage: float | None = None
+        self._paced_since = math.inf
+        self._burst_trims = 0
+        self._burst_cwnd = self.cwnd
 
     def on_ack(self, feedback: Feedback, *, in_flight: int, now: float) -> None:
         size = feedback.size
-        self._to_ignore -= size
-        self._unadjusted += size
-        self._achieved += size
-        if feedback.penalty or feedback.restore:
-            self._obey_receiver(feedback, in_flight)
-        if feedback.rtt is None:
+        if not size and feedback.rtt is None:
+            super().on_ack(feedback, in_flight=in_flight, now=now)
             return
-        delay = self._delay_of(feedback.rtt)
-        self._average(delay, size)
-        if self._quick_adapt(feedback.marked, delay, in_flight, now):
+        self._acked_at, self._burst_trims = now, 0
+        if feedback.rtt is not None:
+            self._delay = self._delay_of(feedback.rtt)
+        if self._before_outage is not None and self._delay < self.target:
+            self._resize(self._before_outage)
+        self._before_outage = None
+        if self.cwnd >= _SMALL_WINDOW * self._packet or feedback.penalty or feedback.restore:
+            super().on_ack(feedback, in_flight=in_flight, now=now)
+        elif feedback.rtt is not None:
+            self._average(self._delay, size, feedback.marked)
+            self._to_ignore -= size
+            self._achieved += size
+            part = size / max(self.cwnd, in_flight + size)
+            self._pace(self.cwnd * (1 + part * self._growth(feedback.marked, now)), size, now)
+
+    def on_trim(self, *, size: int, in_flight: int, sent_at: float, now: float) -> None:
+        self._trimmed_at, self._before_outage = now, None
+        if self._adapt_to_trim_queue(size, sent_at, now):
             return
-        if feedback.marked or self._last_hop_is_congested(delay, now):
-            if delay >= self.target:
-                self._decrease(now)
-        elif feedback.penalty:
+        if self.cwnd > self._packet:
+            self._resize(min(self.cwnd, in_flight + size))  # A window never used proves nothing.
+            self._backed_off_at = now
+            super().on_trim(size=size, in_flight=in_flight, sent_at=sent_at, now=now)
+        else:
+            cut = min(_TRIM_CUT * self._trim_size / size, _DEEPEST_CUT)
+            self._back_off(self.cwnd * (1 - cut), size, sent_at, now)
+
+    def on_loss(self, *, size: int, sent_at: float, now: float) -> None:
+        if self._before_outage is not None:
             return
-        elif delay >= self.target:
-            self._increase += self._fair_step * size
-        elif not self._fast_increase(size, delay):
-            self._increase += self._alpha * size * (self.target - delay)
-        self._adjust(now)
+        if self._queues_were_short(sent_at, now):
+            if now - self._acked_at > self.timing.timeout / 2:
+                self._before_outage = self.cwnd
+                self._resize(self._packet)
+        elif self._acked_at < self._backed_off_at <= sent_at or self.cwnd <= self._packet:
+            delivered = size * self._period / (now - sent_at)  # At best, had it come just now.
+            self._back_off(min(self.cwnd, delivered) * (1 - _DEEPEST_CUT), size, sent_at, now)
+        else:
+            super().on_loss(size=size, sent_at=sent_at, now=now)
+            self._backed_off_at = now
 
-    def on_trim(self, *, size: int, in_flight: int, now: float) -> None:
-        self._average(self.timing.base_rtt, size)
-        self._to_ignore -= size
-        self._trimmed = True
-        self._believe_delay_until = now + _OVERFLOW_MEMORY * self.timing.base_rtt
-        self._undelayed_bytes = 0
-        if not self._quick_adapt(True, 0, in_flight, now):
-            self._resize(self.cwnd - size)
-
-    def on_loss(self, *, size: int, now: float) -> None:
-        self._to_ignore -= size
-        self._resize(self.cwnd - size)
-
-    def _last_hop_is_congested(self, delay: float, now: float) -> bool:
-        """The last hop never marks, so its queue shows only as a delay on every path.
-
-        In real time so does a busy CPU, which a smaller window would not cure. There the delay
-        is believed only soon after a queue has overflowed.
-        """
-        believed = now < self._believe_delay_until or not self.timing.real_time
+    def _counts_as_marked(self, delay: float, now: float) -> bool:
+        """The last hop never marks, so its queue shows only as a delay on every path."""
         # A late packet is put down to its own path only while the average is well below it.
         threshold = self.target / 2 if delay >= self.target else self.target
-        return believed and self._average_delay > threshold
+        return self._average_delay > threshold and self._believes_delay(now)
 
-    def _obey_receiver(self, feedback: Feedback, in_flight: int) -> None:
-        if feedback.penalty:
-            if self._before_penalty is None:
-                self._before_penalty = self.cwnd
-            in_use = min(self.cwnd, in_flight + feedback.size)
-            self._resize(in_use - feedback.penalty * feedback.size / _FULL_PENALTY)
-        elif feedback.restore and self._before_penalty is not None:
-            self._resize(self._before_penalty)
-            self._before_penalty = None
+    def _believes_delay(self, now: float) -> bool:
+        """In real time a busy CPU delays packets too, and a smaller window would not cure that."""
+        return not self.timing.real_time or self._overflowed_lately(now)
 
-    def _delay_of(self, rtt: float) -> float:
-        if rtt < self._base_rtt:
-            self._base_rtt = rtt
-            # In real time the base round trip is room for a shared CPU, not a path's length.
-            if not (self.timing.real_time or self.settings.max_cwnd):
-                self._max_cwnd = self.timing.window_for(rtt)
-        return rtt - self._base_rtt
+    def _overflowed_lately(self, now: float) -> bool:
+        return now - self._trimmed_at < _OVERFLOW_MEMORY * self.timing.base_rtt
 
-    def _average(self, delay: float, size: int) -> None:
-        weight = size / (_AVERAGED_WINDOWS * self.cwnd)
-        self._average_delay += (weight if weight < 0.5 else 0.5) * (delay - self._average_delay)
+    def _average(self, delay: float, size: int, marked: bool) -> None:
+        weight, longest = size / (_AVERAGED_WINDOWS * self.cwnd), _LONGEST_SAMPLE * self.target
+        change = (delay if delay < longest else longest) - self._average_delay
+        self._average_delay += (weight if weight < 0.5 else 0.5) * change
 
-    def _quick_adapt(self, congested: bool, delay: float, in_flight: int, now: float) -> bool:
-        """Drops the window to what was just delivered. True if the signal needs nothing more."""
-        settled = congested and self._to_ignore > 0
-        if not settled and now >= self._period_ends_at:
-            period = self._base_rtt + self.target
-            # A period that ran into idle time says nothing of what the network can deliver.
-            whole = now < self._period_ends_at + period
-            triggered = self._trimmed or delay > self._qa_threshold
-            if whole and triggered and self._achieved < self._max_cwnd * self._qa_share:
-                self._resize(min(self._achieved, self.cwnd))
-                self._to_ignore = in_flight
-                settled = True
-            self._trimmed = False
-            self._achieved = 0
-            self._period_ends_at = now + period
-        if settled:
-            self._increase = self._unadjusted = 0
-        return settled
+    def _queues_were_short(self, sent_at: float, now: float) -> bool:
+        """If they were when a packet left, its loss is a fault and not congestion."""
+        return (
+            self._acked_at > sent_at - self.timing.timeout
+            and max(self._delay, self._average_delay) < self.target / 2
+            and not self._overflowed_lately(now)
+            and self.cwnd >= self._packet
+        )
 
-    def _fast_increase(self, size: int, delay: float) -> bool:
-        self._undelayed_bytes = self._undelayed_bytes + size if delay < self._near_zero else 0
-        if self._undelayed_bytes <= self.cwnd:
+    def _adapt_to_trim_queue(self, size: int, sent_at: float, now: float) -> bool:
+        """When nothing of a burst is delivered, its share of the trim queue is its fair share.
+
+        A NACK is late by the time that the trimmed packets ahead of its own took. Whole, they
+        would take as much longer as they are larger, and the resend waits for that turn.
+        """
+        if self._acked_at > sent_at or sent_at > self._paced_since or self.timing.real_time:
+            self._burst_trims = 0
             return False
-        self._resize(self.cwnd + size * self._fast_gain)
+        if not self._burst_trims:
+            self._burst_cwnd = self.cwnd
+        self._burst_trims += 1
+        if (wait := now - sent_at - self.timing.base_rtt) <= 0:
+            return False
+        turn = wait * size / (self._burst_trims * self._trim_size)
+        share = (1 + _BURST_BOOST * size / self._trim_size) * size * self._period / turn
+        if share >= self._packet and self.cwnd >= self._packet:
+            return False
+        self._backed_off_at = now
+        self._pace(min(share, self._burst_cwnd, self._packet), size, now)
+        self.resume_at = sent_at + min(turn, self._longest_wait)
         return True
 
-    def _decrease(self, now: float) -> None:
-        self._undelayed_bytes = 0
-        excess = self._average_delay - self.target
-        if excess > 0 and now - self._cut_at > self._base_rtt:
-            kept = 1 - self.settings.gamma * excess / self._average_delay
-            self._resize(self.cwnd * max(kept, self.settings.max_md_jump))
-            self._cut_at = now
+    def _growth(self, marked: bool, now: float) -> float:
+        """The share by which a small window changes in one round trip."""
+        delay = self._delay if marked or self._believes_delay(now) else 0
+        if delay < self.target:
+            growth = _IDLE_GAIN * (1 - delay / self.target) ** 2
+        else:
+            growth = -min(self.settings.gamma * (1 - self.target / delay), _DEEPEST_CUT)
+        return growth + _FAIR_GAIN * math.log2(_SMALL_WINDOW * self._packet / self.cwnd)
 
-    def _adjust(self, now: float) -> None:
-        period_over = now - self._adjusted_at >= self._adjust_period
-        if period_over or self._unadjusted > self._adjust_bytes:
-            self._resize(self.cwnd + self._increase / self.cwnd + self._eta * period_over)
-            self._increase = self._unadjusted = 0
-        if period_over:
-            self._adjusted_at = now
+    def _back_off(self, window: float, size: int, sent_at: float, now: float) -> None:
+        """Packets that were in flight together count as one signal."""
+        if sent_at >= self._backed_off_at:
+            self._backed_off_at = now
+            self._pace(window, size, now)
 
-    def _resize(self, window: float) -> None:
-        if window > self._max_cwnd:
-            window = self._max_cwnd
-        self.cwnd = window if window > self._packet else self._packet
+    def _pace(self, window: float, size: int, now: float) -> None:
+        """Below one packet, the window sets the wait after each. Jitter keeps senders apart."""
+        smallest = max(_SMALLEST_WINDOW, self._period / self._longest_wait) * self._packet
+        self.cwnd = min(max(window, smallest), self._max_cwnd)
+        self._paced_since = min(self._paced_since, now) if self.cwnd < self._packet else math.inf
+        wait = (min(size, self._packet) / self.cwnd - 1) * self._period
+        self.resume_at = now + wait * self.random.uniform(0.5, 1.5) if wait > 0 else 0.0

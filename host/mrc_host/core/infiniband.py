@@ -21,6 +21,11 @@ REFUSALS: dict[int, str] = {
     Syndrome.REMOTE_ACCESS_ERROR: "the peer refused the write: wrong key, or outside the region",
     Syndrome.REMOTE_OPERATIONAL_ERROR: "the peer could not carry out the write",
 }
+OWN_REFUSALS: dict[int, str] = {
+    Syndrome.INVALID_REQUEST: "the peer sent an invalid request",
+    Syndrome.REMOTE_ACCESS_ERROR: "the peer wrote with a wrong key, or outside the region",
+    Syndrome.REMOTE_OPERATIONAL_ERROR: "an immediate came, and no receive was posted",
+}
 
 
 class Ack(NamedTuple):

@@ -101,7 +101,7 @@ class Scheduler:
             gate = entry.gate
             # Another QP may have used up the gate's allowance, or found one of its planes dead.
             stays = gate.in_flight < gate.congestion.cwnd and gate.planes == planes
-            if stays := stays and gate.ready_at <= now:
+            if stays := stays and gate.ready_at <= now and gate.congestion.resume_at <= now:
                 stays = entry.sender.send(planes & free, now) and gate.ready_at <= now
                 entry.turn = next(self._turns)
             if stays:
@@ -123,9 +123,10 @@ class Scheduler:
         if gate.is_paced or not gate.planes or gate.in_flight >= gate.congestion.cwnd:
             return
         self.next_at = -math.inf
-        if gate.ready_at > now:
+        if gate.ready_at > now or gate.congestion.resume_at > now:
             gate.is_paced = True
-            heappush(self._paced, (gate.ready_at, next(self._turns), gate))
+            at = max(gate.ready_at, gate.congestion.resume_at)
+            heappush(self._paced, (at, next(self._turns), gate))
             return
         _, entry = heappop(gate.blocked)
         entry.place = gate.planes

@@ -9,7 +9,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import AddressValueError, IPv6Address
 from random import Random
 from typing import Any, ClassVar, Generic, NoReturn, TypeVar
@@ -23,7 +23,18 @@ from mrc_host.core.ports import Ports
 from mrc_host.core.send_log import SendLog
 from mrc_host.core.sequence import PSN_MODULUS
 from mrc_host.core.timers import TimerQueue
-from mrc_host.core.work import LARGEST_MPR, MAX_MESSAGE, Completion, QpInfo, QpStats
+from mrc_host.core.work import (
+    LARGEST_MPR,
+    MAX_MESSAGE,
+    MOST_IMMEDIATES,
+    Completion,
+    QpInfo,
+    QpOptions,
+    QpState,
+    QpStats,
+    check_flag,
+    check_range,
+)
 
 _FIRST_QPN = 16  # The lowest numbers have fixed meanings.
 
@@ -38,9 +49,20 @@ class Connection:
     timing: Timing  # The values for this peer.
     local: QpInfo
     remote: QpInfo
+    options: QpOptions
+    receives: deque[int]  # The work ids of those posted.
     ports: Ports
     timers: TimerQueue
     completions: deque[Completion]
+
+
+@dataclass(frozen=True)
+class _Created:
+    """What a QP has from before it is connected."""
+
+    info: QpInfo
+    options: QpOptions
+    receives: deque[int] = field(default_factory=deque)
 
 
 class Transport(ABC, Generic[Pair]):
@@ -61,17 +83,28 @@ class Transport(ABC, Generic[Pair]):
         self._random = random
         self._address = addresses.host_address(host).packed
         self._mpr = QpInfo.mpr
-        self._created: dict[int, QpInfo] = {}
+        self._created: dict[int, _Created] = {}
         self._connected: dict[int, Pair] = {}
         self._work_ids = itertools.count(1)
 
-    def create_qp(self) -> QpInfo:
+    def create_qp(self, options: QpOptions | None = None) -> QpInfo:
         """The QPN and first PSN are random, so frames of an earlier connection do not fit."""
         while (qpn := self._random.randrange(_FIRST_QPN, 2**24)) in self._created:
             pass
         address = str(IPv6Address(self._address))
-        self._created[qpn] = QpInfo(address, qpn, self._random.randrange(PSN_MODULUS), self._mpr)
-        return self._created[qpn]
+        options = options or QpOptions()
+        self._check_options(options)
+        info = QpInfo(
+            address,
+            qpn,
+            self._random.randrange(PSN_MODULUS),
+            options.mpr or self._mpr,
+            options.max_immediates,
+            options.trim_nack,
+            options.service_time,
+        )
+        self._created[qpn] = _Created(info, options)
+        return info
 
     def connect(self, qpn: int, remote: QpInfo, now: float) -> None:
         if qpn not in self._created or qpn in self._connected:
@@ -79,14 +112,32 @@ class Transport(ABC, Generic[Pair]):
         check_range("qpn", remote.qpn, 0, 2**24 - 1)
         check_range("first_psn", remote.first_psn, 0, PSN_MODULUS - 1)
         check_range("mpr", remote.mpr, 1, LARGEST_MPR)
-        check_range("max_immediates", remote.max_immediates, 1, 2**16 - 1)
+        check_range("max_immediates", remote.max_immediates, 0, MOST_IMMEDIATES)
+        check_flag("trim_nack", remote.trim_nack)
+        check_flag("service_time", remote.service_time)
         target = self._host_at(remote.address)
-        self._connected[qpn] = self._open(self._created[qpn], remote, target, now)
+        self._connected[qpn] = self._open(self._created[qpn].info, remote, target, now)
 
     def destroy_qp(self, qpn: int, now: float) -> None:
-        del self._created[qpn]
         if qpn in self._connected:
             self._close(qpn, self._connected.pop(qpn), now)
+        self._flush_receives(qpn, "the QP was closed")
+        del self._created[qpn]
+
+    def state(self, qpn: int) -> QpState:
+        if qpn not in self._connected:
+            return QpState("INIT")
+        error = self._error(self._connected[qpn])
+        return QpState("RTS" if error is None else "ERROR", error)
+
+    def post_receive(self, qpn: int) -> int:
+        """Makes room for one immediate, and returns the work id of its completion."""
+        if not self._created[qpn].options.posted_receives:
+            raise InputError("the QP was made without posted_receives, so it needs none")
+        self._created[qpn].receives.append(work_id := next(self._work_ids))
+        if error := self.state(qpn).error:
+            self._flush_receives(qpn, error)
+        return work_id
 
     def write(
         self,
@@ -116,6 +167,9 @@ class Transport(ABC, Generic[Pair]):
     def set_penalty(self, qpn: int, penalty: int) -> None:
         raise InputError(f"a {self.spec.title.lower()} receiver cannot slow its sender")
 
+    def nack_next(self, qpn: int, reason: str, packets: int) -> None:
+        raise InputError(f"a {self.spec.title.lower()} receiver has no reliability NACKs")
+
     def start_probing(self, now: float) -> None:
         """For a transport that watches the fabric by itself."""
 
@@ -129,7 +183,7 @@ class Transport(ABC, Generic[Pair]):
         return {
             **dict.fromkeys(("paths", "deny", "survey", "latest_probes", "tallies"), refuse),
             "denylist": lambda: {"entries": {}, "lossy_planes": [], "draining": 0},
-            "add_trim_marks": lambda marks: None,
+            "set_trimming": lambda marks, enabled: None,
         }
 
     @classmethod
@@ -159,15 +213,39 @@ class Transport(ABC, Generic[Pair]):
         """Unfinished writes complete with an error."""
 
     @abstractmethod
+    def _error(self, pair: Pair) -> str | None:
+        """Why the QP has failed, if it has."""
+
+    @abstractmethod
     def _post(self, qpn: int, pair: Pair, message: Message, now: float) -> None: ...
 
+    def _check_options(self, options: QpOptions) -> None:
+        if options != QpOptions():
+            raise InputError(f"a {self.spec.title.lower()} QP takes no options")
+
     def _connection(self, local: QpInfo, remote: QpInfo, timing: Timing) -> Connection:
+        created = self._created[local.qpn]
         return Connection(
-            self.fabric, timing, local, remote, self.ports, self.timers, self.completions
+            self.fabric,
+            timing,
+            local,
+            remote,
+            created.options,
+            created.receives,
+            self.ports,
+            self.timers,
+            self.completions,
         )
 
+    def _flush_receives(self, qpn: int, cause: str) -> None:
+        receives, error = self._created[qpn].receives, f"flushed, because the QP failed: {cause}"
+        while receives:
+            self.completions.append(
+                Completion("immediate", qpn, 0, receives.popleft(), error=error)
+            )
+
     def _new_congestion(self, timing: Timing) -> CongestionControl:
-        return open_congestion(self._congestion, self.fabric, timing)
+        return open_congestion(self._congestion, self.fabric, timing, self._random)
 
     def _pair(self, qpn: int) -> Pair:
         if qpn not in self._connected:
@@ -190,8 +268,3 @@ AnyTransport = Transport[Any]
 def open_transport(fabric: Fabric, timing: Timing, host: int, random: Random) -> AnyTransport:
     cls: type[AnyTransport] = fabric.plugin(TRANSPORT).cls
     return cls(fabric, timing, host, random)
-
-
-def check_range(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, int) or not low <= value <= high:
-        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")

@@ -113,6 +113,8 @@ def _read_envelope(
     is_ipv6 = envelope[12:_ETHERNET_BYTES] == _ETHERTYPE_IPV6 and first_word >> 28 == 6
     if not is_ipv6 or protocol != _UDP or port != udp_port:
         raise Malformed("not_mrc")
+    if options & 0xF:
+        raise Malformed("bad_version")
     # Switches mark and trim only the outermost header.
     traffic_class = (envelope[_ETHERNET_BYTES] << 4 | envelope[_ETHERNET_BYTES + 1] >> 4) & 0xFF
     return (

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from mrc_fabric import MrcError
+from mrc_fabric import InputError, MrcError
 
 MAX_MESSAGE = 2**31
 MPR_UNIT = 128
 LARGEST_MPR = 255
+MOST_IMMEDIATES = 2**16 - 1
 
 
 class TransferError(MrcError):
@@ -23,6 +24,46 @@ class QpInfo:
     first_psn: int
     mpr: int = 32  # This end accepts packets up to mpr * 128 beyond its first gap.
     max_immediates: int = 32  # Writes with immediate that this end can hold unfinished.
+    trim_nack: bool = True  # This end answers a trimmed packet with a NACK.
+    service_time: bool = True  # This end reports how long it held a packet before its SACK.
+
+
+@dataclass(frozen=True, kw_only=True)
+class QpOptions:
+    """How one end of a connection behaves. A value of None is derived from the fabric."""
+
+    # These three are MRC's own attributes, in its own units.
+    ack_timeout: int | None = None  # The timeout is 1.024 us times 2 to this power.
+    linear_retries: int | None = None
+    exponential_retries: int | None = None  # 25 means without end.
+    # These four are told to the other end, in `QpInfo`.
+    mpr: int | None = None
+    max_immediates: int = QpInfo.max_immediates
+    trim_nack: bool = True
+    service_time: bool = True
+    posted_receives: bool = False  # Each immediate that arrives needs a `post_receive`.
+    nack_outside_window: bool = False  # A packet beyond the MPR draws a NACK, and not silence.
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("ack_timeout", 0, 24),
+            ("linear_retries", 0, 7),
+            ("exponential_retries", 0, 25),
+            ("mpr", 1, LARGEST_MPR),
+        ):
+            if (value := getattr(self, name)) is not None:
+                check_range(name, value, low, high)
+        check_range("max_immediates", self.max_immediates, 0, MOST_IMMEDIATES)
+        for name in ("trim_nack", "service_time", "posted_receives", "nack_outside_window"):
+            check_flag(name, getattr(self, name))
+
+
+@dataclass(frozen=True)
+class QpState:
+    """A QP is in INIT until it is connected, then in RTS, and in ERROR for good once it fails."""
+
+    name: Literal["INIT", "RTS", "ERROR"]
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +82,7 @@ class Completion:
     kind: Literal["write", "immediate"]
     qpn: int
     length: int
-    work_id: int | None = None  # Of a write.
+    work_id: int | None = None  # Of a write, or of a posted receive.
     immediate: int | None = None
     seconds: float = 0.0  # From posting a write to its completion.
     error: str | None = None
@@ -63,3 +104,13 @@ class QpStats:
     timeouts: int = 0
     paths_used: int = 0
     packets_by_plane: list[int] = field(default_factory=list)
+
+
+def check_range(name: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+
+
+def check_flag(name: str, value: bool) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be True or False, not {value!r}")

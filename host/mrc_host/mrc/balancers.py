@@ -15,7 +15,12 @@ from mrc_fabric.plugins import place_of
 from mrc_host.mrc.ev import Ev
 from mrc_host.mrc.ev_set import EvSet
 
-_MOST_SKIPS = 3  # For one packet.
+_MOST_SKIPS = 8  # For one packet.
+_LEAST_WEIGHT = 1 / 32
+# An EV is cut at most once a round trip, and recovers by each packet once it has had two in peace.
+_EV_CUT, _EV_RECOVERY = 3 / 4, 1 / 64
+# A plane keeps its whole weight while fewer than one packet in 16 meets congestion.
+_PLANE_CUT, _PLANE_RECOVERY = 7 / 8, 1 / 128
 
 
 class LoadBalancer:
@@ -26,6 +31,9 @@ class LoadBalancer:
     """
 
     Settings: ClassVar[type[Section]] = Section  # The keys that a fabric file may give it.
+
+    # With a weight for each plane, no plane may hold much more than its share of the window.
+    plane_weights: list[float] | None = None
 
     def __init__(self, evs: EvSet, random: Random, settings: Any) -> None:
         self.evs = evs
@@ -54,36 +62,83 @@ class LoadBalancer:
     def on_trim(self, ev: Ev, *, last_hop: bool, now: float) -> None:
         """A packet on this EV was trimmed. No other path avoids the last hop."""
 
+    def on_late(self, ev: Ev, now: float) -> None:
+        """A packet on this EV has arrived after one that left a round trip later."""
+
     def on_loss(self, ev: Ev, *, sent_at: float, now: float) -> None:
         """A packet on this EV has timed out, or later ones have overtaken it."""
 
 
 class MrcBalancer(LoadBalancer):
-    """MRC's own: rotate through the EVs, pass over a congested one once, and retire a lossy one.
+    """MRC's own: rotate through the EVs, pass over a congested one, and retire a lossy one.
 
-    So each mark moves one packet. Resting an EV for a time would, where there are few, move its
-    whole load onto the others and congest those.
+    Each EV and each plane has a weight, which congestion cuts and use restores. An EV takes that
+    share of its turns, and a plane that share of the window.
     """
 
+    class Settings(Section):
+        weighted: bool = True  # Without it a mark costs an EV one turn, as MRC 1.0 suggests.
+
+    def __init__(self, evs: EvSet, random: Random, settings: Settings) -> None:
+        super().__init__(evs, random, settings)
+        self._weighted = settings.weighted
+        if settings.weighted and evs.planes > 1:
+            self.plane_weights = [1.0] * evs.planes
+
     def pick(self, planes: int, now: float, avoid: Ev | None = None) -> Ev:
-        evs, skips = self.evs, 0
-        while True:
-            ev = evs.rotate(planes)
-            if (not ev.skip and ev is not avoid) or skips == _MOST_SKIPS:
-                return ev
-            ev.skip = False
-            skips += 1
+        ev = self.evs.rotate(planes)
+        if ev.skips >= 1 or ev is avoid:
+            ev = self._pass_over(ev, avoid)
+        if ev.weight < 1:
+            ev.skips += 1 / ev.weight - 1
+            if now - ev.cut_at > 2 * self.evs.rtt.srtt:
+                ev.weight = min(ev.weight + _EV_RECOVERY, 1)
+        if (weights := self.plane_weights) and weights[ev.plane] < 1:
+            weights[ev.plane] += _PLANE_RECOVERY
+        return ev
 
     def on_ack(self, ev: Ev, *, marked: bool, rtt: float | None, now: float) -> None:
-        if marked:
-            ev.skip = True
+        if marked or (rtt and self._weighted and rtt > self.evs.rtt.srtt + self.evs.rtt.base):
+            self._shed(ev, now)
+
+    def on_late(self, ev: Ev, now: float) -> None:
+        if self._weighted:
+            self._shed(ev, now)
 
     def on_trim(self, ev: Ev, *, last_hop: bool, now: float) -> None:
         if not last_hop:
-            ev.skip = True
+            self._shed(ev, now)
+        else:
+            self._shed_plane(ev.plane)
 
     def on_loss(self, ev: Ev, *, sent_at: float, now: float) -> None:
         self.evs.on_lost(ev, sent_at, now)
+        if self._weighted:
+            ev.weight = max(ev.weight / 2, _LEAST_WEIGHT)
+            self._shed(ev, now)
+
+    def _shed(self, ev: Ev, now: float) -> None:
+        ev.skips = max(ev.skips, 1)
+        self._shed_plane(ev.plane)
+        if self._weighted and now - ev.cut_at > self.evs.rtt.srtt:
+            ev.weight, ev.cut_at = max(ev.weight * _EV_CUT, _LEAST_WEIGHT), now
+
+    def _shed_plane(self, plane: int) -> None:
+        if weights := self.plane_weights:
+            weights[plane] = max(weights[plane] * _PLANE_CUT, _LEAST_WEIGHT)
+
+    def _pass_over(self, ev: Ev, avoid: Ev | None) -> Ev:
+        """Goes on round the EV's plane. Weights are relative, so if all are low, all are raised."""
+        passed: list[Ev] = []
+        while ev not in passed and len(passed) < _MOST_SKIPS:
+            if ev.skips < 1 and ev is not avoid:
+                return ev
+            ev.skips = max(ev.skips - 1, 0)
+            passed.append(ev)
+            ev = self.evs.rotate(1 << ev.plane)
+        for other in passed:
+            other.weight, other.skips = min(other.weight / _EV_CUT, 1), other.skips * _EV_CUT
+        return min(passed, key=lambda other: (other is avoid, other.skips))
 
 
 class Oblivious(LoadBalancer):

@@ -8,7 +8,7 @@ from ipaddress import IPv6Address
 from random import Random
 from typing import Any
 
-from mrc_fabric import Fabric, Timing, addresses
+from mrc_fabric import Fabric, InputError, Timing, addresses
 from mrc_fabric.topology import host_name
 from mrc_fabric.transports import LOAD_BALANCER, MRC
 from mrc_fabric.units import format_duration, format_size
@@ -18,11 +18,11 @@ from mrc_host.core.messages import Message
 from mrc_host.core.scheduler import Entry, Scheduler
 from mrc_host.core.send_log import SendLog
 from mrc_host.core.timers import Timer
-from mrc_host.core.transport import Transport, check_range
+from mrc_host.core.transport import Transport
 from mrc_host.core.wire import Malformed
-from mrc_host.core.work import LARGEST_MPR, MPR_UNIT, QpInfo
+from mrc_host.core.work import LARGEST_MPR, MPR_UNIT, QpInfo, QpOptions, check_range
 from mrc_host.mrc import headers
-from mrc_host.mrc.headers import Nack, Opcode, Sack
+from mrc_host.mrc.headers import Nack, NackReason, Opcode, Sack
 from mrc_host.mrc.peer import Peer
 from mrc_host.mrc.prober import Prober
 from mrc_host.mrc.requestor import Requestor
@@ -30,6 +30,7 @@ from mrc_host.mrc.responder import Responder
 
 _WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
 _SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value  # An enum's members are slow to look up.
+_SHORTAGES = [reason.name for reason in NackReason if not reason.name.startswith("TRIMMED")]
 
 
 @dataclass(slots=True)
@@ -59,6 +60,7 @@ class MrcEndpoint(Transport[_QueuePair]):
         self._balancer = fabric.plugin(LOAD_BALANCER)
         self._udp_port = fabric.udp_port
         self.trim_marks = set(fabric.trim_marks)  # `mrc trim` may add to them.
+        self._trimming = fabric.trimming.anywhere
         self.prober = Prober(fabric, timing, host, self.ports)
         self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
         # A QP states its MPR before it knows its peer, so it allows for a far one.
@@ -84,7 +86,7 @@ class MrcEndpoint(Transport[_QueuePair]):
             "survey": lambda probes, planes: prober.survey(int(probes), planes, clock()),
             "latest_probes": lambda probes: prober.latest(probes, clock()),
             "tallies": lambda ticket: prober.tallies(ticket, clock()),
-            "add_trim_marks": lambda marks: self.trim_marks.update(marks),
+            "set_trimming": self.set_trimming,
         }
 
     @classmethod
@@ -100,6 +102,19 @@ class MrcEndpoint(Transport[_QueuePair]):
     def set_penalty(self, qpn: int, penalty: int) -> None:
         check_range("penalty", penalty, 0, 127)
         self._pair(qpn).responder.penalty = penalty
+
+    def nack_next(self, qpn: int, reason: str, packets: int) -> None:
+        if reason not in _SHORTAGES:
+            raise InputError(f"reason must be one of {', '.join(_SHORTAGES)}, not {reason!r}")
+        check_range("packets", packets, 0, 2**32)
+        self._pair(qpn).responder.nack_next(NackReason[reason], packets)
+
+    def set_trimming(self, marks: Iterable[int], enabled: bool) -> None:
+        """Follows a change in the switches. Packets with an old mark may still be on their way."""
+        self.trim_marks.update(marks)
+        self._trimming = enabled
+        for pair in self._connected.values():
+            pair.requestor.set_trimming(enabled)
 
     def peer(self, target: int, now: float) -> Peer:
         return self._destination(target, now).peer
@@ -128,8 +143,8 @@ class MrcEndpoint(Transport[_QueuePair]):
                 return
             if packet.source != pair.destination.peer.address:
                 raise Malformed("wrong_source")
-            if packet.opcode in headers.WRITES:
-                pair.responder.on_write(packet, plane, now)
+            if packet.opcode in headers.REQUESTS:
+                pair.responder.on_request(packet, plane, now)
             elif packet.opcode != _PROBE:
                 self._on_reply(pair, packet, now)
                 return
@@ -137,7 +152,7 @@ class MrcEndpoint(Transport[_QueuePair]):
                 self._check_offered(plane)
                 pair.responder.on_probe(packet, plane, now)
             peer = pair.destination.peer
-            if ev := peer.reverse.on_request(plane, packet.entropy, now):
+            if ev := peer.reverse.on_request(plane, packet.entropy, len(frame), now):
                 peer.probe(ev, now)
         except Malformed as reason:
             self.discarded[str(reason)] += 1
@@ -181,16 +196,29 @@ class MrcEndpoint(Transport[_QueuePair]):
         peer = destination.peer
         connection = self._connection(local, remote, peer.timing)
         requestor = Requestor(connection, peer, lambda now: self._on_qp_timer(pair, now))
-        responder = Responder(connection, peer.reverse, self.memory)
+        requestor.set_trimming(self._trimming)
+        responder = Responder(
+            connection, peer.reverse, self.memory, lambda error, now: self._fail(pair, error, now)
+        )
         pair = _QueuePair(local.qpn, destination, requestor, responder, Entry(requestor, peer.gate))
         return pair
 
     def _close(self, qpn: int, pair: _QueuePair, now: float) -> None:
-        pair.responder.close()
-        pair.requestor.fail("the QP was closed", now)
+        self._fail(pair, "the QP was closed", now)
+
+    def _fail(self, pair: _QueuePair, error: str, now: float) -> None:
+        pair.requestor.fail(error, now)
         self._reschedule(pair, now)
 
+    def _error(self, pair: _QueuePair) -> str | None:
+        return pair.requestor.error
+
+    def _check_options(self, options: QpOptions) -> None:
+        """They are all MRC's."""
+
     def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
+        if message.immediate is not None and not pair.requestor.may_send_immediates:
+            raise InputError("the peer's max_immediates is 0, so it takes no write with immediate")
         if qpn not in pair.destination.busy:
             pair.destination.busy[qpn] = pair
             self._scheduler.start(pair.entry, now)
@@ -206,7 +234,12 @@ class MrcEndpoint(Transport[_QueuePair]):
             requestor.timer.arm(requestor.deadline)
         else:
             destination.busy.pop(pair.qpn, None)
+            if requestor.error is not None:  # The two halves fail together.
+                pair.responder.close()
+                self._flush_receives(pair.qpn, requestor.error)
         destination.timer.arm(destination.peer.deadline)
+        if destination.peer.shares.full:
+            destination.peer.shares.update()
         self._scheduler.offer(pair.entry, now)
 
     def _reschedule_all(self, destination: _Destination, now: float) -> None:
@@ -231,7 +264,13 @@ class MrcEndpoint(Transport[_QueuePair]):
         if packet.trimmed:
             raise Malformed("trimmed_control")
         if packet.opcode == _SACK:
-            pair.requestor.on_sack(Sack.unpack(packet.body), packet.flags, now)
+            sack, evs = Sack.unpack(packet.body), pair.destination.peer.evs
+            was_cut_off = sack.pr and not evs.reachable
+            pair.requestor.on_sack(sack, packet.flags, now)
+            if was_cut_off and evs.reachable:
+                for busy in pair.destination.busy.values():
+                    busy.requestor.on_reachable(now)
+                self._reschedule_all(pair.destination, now)
         elif packet.opcode == Opcode.NACK:
             pair.requestor.on_nack(Nack.unpack(packet.body), packet.flags, now)
         elif packet.opcode == Opcode.ACK:

@@ -15,7 +15,7 @@ _MISSES_IN_AN_OUTAGE = 3
 
 class State(Enum):
     GOOD = "GOOD"
-    SKIP = "SKIP"  # It is congested, and will be passed over once.
+    SKIP = "SKIP"  # It is congested, and its next turn will be passed over.
     ASSUMED_BAD = "ASSUMED_BAD"
     DENIED = "DENIED"
 
@@ -26,7 +26,10 @@ class Ev(Path):
 
     denied: bool = False
     retired: bool = False
-    skip: bool = False
+    weight: float = 1.0  # The share of its turns that it takes.
+    skips: float = 0.0  # The turns that it has yet to miss.
+    cut_at: float = -math.inf  # When its weight was last cut.
+    losses_in_a_row: int = 0
     delivered_at: float = -math.inf  # When the latest packet known to have arrived was sent.
     judged_at: float = -math.inf  # When it was last retired or restored.
     marked: int = 0
@@ -52,14 +55,14 @@ class Ev(Path):
     def state(self) -> State:
         if not self.usable:
             return State.DENIED if self.denied else State.ASSUMED_BAD
-        return State.SKIP if self.skip else State.GOOD
+        return State.SKIP if self.skips >= 1 else State.GOOD
 
     def retire(self, now: float) -> None:
         self.retired, self.judged_at = True, now
         self._good_probes = self._most_good_probes = self._unanswered = 0
 
     def restore(self, now: float) -> None:
-        self.retired, self.judged_at = False, now
+        self.retired, self.judged_at, self.losses_in_a_row = False, now, 0
 
     def forget_outages(self) -> None:
         self.probes_needed, self._flapping_until = PROBES_TO_RESTORE, -math.inf
@@ -73,10 +76,10 @@ class Ev(Path):
             self.probes_needed = min(2 * self.probes_needed, MOST_PROBES_TO_RESTORE)
         self._flapping_until = math.inf
 
-    def on_probe_sent(self, now: float) -> None:
-        if self._unanswered >= _MISSES_IN_AN_OUTAGE:
+    def on_probe_sent(self, tolerance: int, now: float) -> None:
+        if self._unanswered >= _MISSES_IN_AN_OUTAGE * tolerance:
             self.on_outage(now)
-        elif self._unanswered:
+        elif self._unanswered >= tolerance:
             self._good_probes = max(0, self._good_probes - 1)
         self._unanswered += 1
         self._probed_at = now

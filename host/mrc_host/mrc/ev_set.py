@@ -18,8 +18,11 @@ _LONGEST_ROTATION = 5  # Round trips. An EV that is seldom used would hide a fau
 _FLOOR = 1 / 4  # Random loss may not retire this share of a plane's active EVs.
 _LOSSES_IN_A_DEAD_PLANE = 3
 _FEWEST_PROBES = 4  # A plane gets at least these in one round, and a dead plane no more.
-_PROBING_SHARE = 1 / 16  # Of a port.
+_PROBING_SHARE = 1 / 16  # Of the window, so that all senders' probes take that much of a link.
 _SLOWEST_PROBING = 1.0
+_CHANCE_OF_FALSE_BLAME = 0.02
+_LOSS_MEMORY = 1024  # Packets.
+_LOSSES_AMID_TRIMS = 3  # A switch drops the trimmed packets that it has no room for.
 
 
 class _Plane(dict[int, Ev]):
@@ -51,10 +54,11 @@ class EvSet:
     ) -> None:
         self.planes = fabric.planes
         self.probe_at = math.inf
+        self.trimmed_at = -math.inf
         self._topology = topology = fabric.topology
         self._udp_port = fabric.udp_port
         self._gate = gate
-        self._rtt = rtt
+        self.rtt = rtt
         self._ends = ends
         indexes = [topology.paths_in(plane, *ends) for plane in range(fabric.planes)]
         per_plane = max(map(len, indexes))
@@ -62,9 +66,14 @@ class EvSet:
         per_rotation = int(_LONGEST_ROTATION * plane_bdp / fabric.data_frame)
         self._most_active = min(per_plane, MAX_ACTIVE // fabric.planes, per_rotation)
         self._floor = math.ceil(_FLOOR * self._most_active)
+        self._probe_size = fabric.transport_spec.control_frame
         self._probes_per_round = max(
-            _FEWEST_PROBES, int(_PROBING_SHARE * plane_bdp / fabric.transport_spec.control_frame)
+            _FEWEST_PROBES, int(_PROBING_SHARE * plane_bdp / self._probe_size)
         )
+        self._full_window = plane_bdp * fabric.planes
+        self._delivered = _LOSS_MEMORY / 16
+        self._random_losses = 0.0
+        self._cut_off = 0  # The planes that have not answered since the peer was last out of reach.
         self._denylist: Set[str] = frozenset()
         self._last_plane = random.randrange(fabric.planes)
         self._heard_at = -math.inf
@@ -80,6 +89,18 @@ class EvSet:
     def __iter__(self) -> Iterator[Ev]:
         evs = (ev for plane in self._planes for ev in plane.evs)
         return iter(sorted(evs, key=lambda ev: ev.route.ev))
+
+    @property
+    def reachable(self) -> bool:
+        return bool(self._live)
+
+    @property
+    def tolerance(self) -> int:
+        """How many losses in a row are more than the random loss on all paths would explain."""
+        rate = self._random_losses / (self._random_losses + self._delivered)
+        if rate <= _CHANCE_OF_FALSE_BLAME:
+            return 1
+        return math.ceil(math.log(_CHANCE_OF_FALSE_BLAME, min(rate, 0.75)))
 
     def is_active(self, ev: Ev) -> bool:
         index = self._topology.path_index(*self._ends, ev.plane, ev.route.ev)
@@ -138,28 +159,49 @@ class EvSet:
         """Probing slows down while the peer is idle or silent. This ends that."""
         self._heard_at = now
         if self.probe_at < math.inf:
-            self.probe_at = min(self.probe_at, now + self._rtt.srtt)
+            self.probe_at = min(self.probe_at, now + self.rtt.srtt)
 
     def on_delivered(self, ev: Ev, sent_at: float, now: float) -> None:
         plane = self._planes[ev.plane]
         if sent_at > ev.delivered_at:
+            if ev.losses_in_a_row:
+                self._random_losses += ev.losses_in_a_row
+                ev.losses_in_a_row = 0
             ev.delivered_at = sent_at
             if sent_at > plane.delivered_at:
                 plane.delivered_at = sent_at
         plane.silent_losses = 0
+        self._delivered += 1
         self._heard_at = now
         if ev.retired:
             self.on_traffic(now)
+
+    def on_trimmed(self, ev: Ev, sent_at: float, now: float) -> None:
+        """A trimmed packet proves its path as well as a whole one does."""
+        self.trimmed_at, ev.losses_in_a_row = now, 0
+        self.on_delivered(ev, sent_at, now)
 
     def on_lost(self, ev: Ev, sent_at: float, now: float) -> None:
         """Retires the EV, or its whole plane, unless the loss looks random."""
         if ev.retired or sent_at <= ev.judged_at:
             return  # The EV has been judged since this packet left.
         plane = self._planes[ev.plane]
-        plane.silent_losses += plane.delivered_at < sent_at
-        if plane.silent_losses >= _LOSSES_IN_A_DEAD_PLANE:
+        while self._delivered > _LOSS_MEMORY:
+            self._delivered /= 2
+            self._random_losses /= 2
+        silent = ev.delivered_at < sent_at
+        ev.losses_in_a_row += silent
+        if self.trimmed_at > sent_at:
+            tolerance = _LOSSES_AMID_TRIMS
+        else:
+            tolerance = self.tolerance
+            self._random_losses += not silent
+            plane.silent_losses += plane.delivered_at < sent_at
+        if plane.silent_losses >= _LOSSES_IN_A_DEAD_PLANE * tolerance:
             self._retire_plane(ev.plane, now)  # Sooner than a packet for every EV would.
-        elif ev.delivered_at < sent_at or len(plane.active) > self._floor:
+        elif ev.losses_in_a_row >= tolerance or (
+            tolerance == 1 and len(plane.active) > self._floor
+        ):
             self.retire([ev], now)
 
     def on_spurious_loss(self, ev: Ev, now: float) -> None:
@@ -185,23 +227,31 @@ class EvSet:
     def start_probe_round(self, now: float) -> list[Ev]:
         """The retired paths that are to be probed now."""
         due: list[Ev] = []
+        window, tolerance = min(self._gate.congestion.cwnd, self._full_window), self.tolerance
         for plane in self._planes:
             retired = [ev for ev in plane.evs if ev.retired and not ev.denied]
             retired.sort(key=lambda ev: ev.probe_order)
-            due += retired[: self._probes_per_round if plane.active else _FEWEST_PROBES]
+            most = self._probes_per_round if plane.active else _FEWEST_PROBES
+            due += retired[: math.ceil(most * window / self._full_window)]
         for ev in due:
-            ev.on_probe_sent(now)
-        period = max(self._rtt.srtt, min((now - self._heard_at) / 4, _SLOWEST_PROBING))
+            ev.on_probe_sent(tolerance, now)
+        wait = (now - self._heard_at) / 4
+        if self._live and window < self._full_window:
+            cost = len(due) * self._probe_size / _PROBING_SHARE
+            wait = max(wait, self.rtt.srtt * cost / window)
+        period = max(self.rtt.srtt, min(wait, _SLOWEST_PROBING))
         self.probe_at = now + period if due else math.inf
         return due
 
     def on_probe_reply(self, ev: Ev, now: float) -> None:
         number = ev.plane
         if ev.retired and self._open >> number & 1:
-            if ev.on_probe_reply(self._rtt.base, now):
+            if ev.on_probe_reply(self.rtt.base, now):
                 self.on_traffic(now)
-            if not self._live:
-                ev.restore(now)  # However it has flapped, there is none better.
+            if self._cut_off >> number & 1:  # However it has flapped, there was none better.
+                self._cut_off -= 1 << number
+                for other in self._planes[number].evs:
+                    other.restore(now)
             if not ev.retired:
                 self._refill(number)
 
@@ -223,6 +273,7 @@ class EvSet:
         usable = (i for i in dict.fromkeys([*plane.active, *plane.chosen]) if plane[i].usable)
         plane.active = deque(islice(usable, self._most_active))
         self._live = self._live & ~(1 << number) | bool(plane.active) << number
+        self._cut_off = self._cut_off & ~self._live if self._live else (1 << self.planes) - 1
         self._update_usable_planes()
 
     def _update_usable_planes(self) -> None:

@@ -23,6 +23,8 @@ class Opcode(IntEnum):
 
 
 WRITES = frozenset(range(Opcode.WRITE_FIRST, Opcode.WRITE_ONLY_IMMEDIATE + 1))
+# What else has MRC's prefix and is no response, such as a Send or a Read, is refused with a NAK.
+REQUESTS = WRITES | frozenset(range(0xC0, 0xE0)).difference(Opcode, range(0xCD, 0xD3))
 WITH_IMMEDIATE = frozenset({Opcode.WRITE_LAST_IMMEDIATE, Opcode.WRITE_ONLY_IMMEDIATE})
 WHOLE_MESSAGE = frozenset({Opcode.WRITE_ONLY, Opcode.WRITE_ONLY_IMMEDIATE})
 ENDS_MESSAGE = WHOLE_MESSAGE | {Opcode.WRITE_LAST, Opcode.WRITE_LAST_IMMEDIATE}
@@ -107,6 +109,11 @@ def read_write(
     except struct.error:
         raise Malformed("short") from None
     return va, r_key, dmalen, None, body[start:]
+
+
+def read_timestamp(body: memoryview) -> tuple[int, bool]:
+    """TSETH's `tx_timestamp` and `tsr`. A trimmed packet may hold no more than these."""
+    return int.from_bytes(body[4:6]), int.from_bytes(body[6:7]) >= 0x80
 
 
 class Sack(NamedTuple):

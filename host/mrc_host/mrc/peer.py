@@ -20,6 +20,7 @@ from mrc_host.mrc.headers import (
     EndpointResponse,
     Opcode,
 )
+from mrc_host.mrc.plane_shares import PlaneShares
 from mrc_host.mrc.recovery import RttEstimator
 from mrc_host.mrc.reverse import ReverseSet
 
@@ -46,6 +47,9 @@ class Peer:
         self.gate = Gate(congestion, timing.pacing_slack)
         self.evs = EvSet(fabric, ends, self.gate, self.rtt, random)
         self.balancer: LoadBalancer = balancer.cls(self.evs, random, balancer.settings)
+        self.shares = PlaneShares(
+            self.gate, self.evs, self.balancer.plane_weights, fabric.data_frame
+        )
         self.reverse = ReverseSet(self.evs, self.balancer, timing.base_rtt)
         self.their_ports = self._every_port = (1 << fabric.planes) - 1
         self._fabric = fabric

@@ -22,6 +22,7 @@ from mrc_host.mrc.send_queue import Contents, Flight, SendQueue, Sent, contents_
 
 TAIL_PROBES = 2  # Between one sign of progress and the next. Then the timeout takes over.
 
+_QUICK_ACK_REQUESTS = 4
 _SMALL_CWND = 2 * PACKETS_PER_SACK  # In a window of fewer packets, every packet asks for a SACK.
 _SKIP_ONCE, _ALWAYS_SKIP = Mark.SKIP_ONCE.value, Mark.ALWAYS_SKIP.value
 
@@ -34,21 +35,24 @@ class Requestor:
         self.peer = peer
         self.error: str | None = None
         self.log = SendLog(connection.fabric.planes)
-        self.flight = Flight(peer.gate)
+        self.flight = Flight(peer.gate, peer.shares.held)
+        self.may_send_immediates = connection.remote.max_immediates > 0
         self._connection = connection
         self._mtu = connection.fabric.mtu
         self._full_frame = connection.fabric.data_frame
         self._least_charge = connection.timing.min_data_charge
-        self._dscp = connection.fabric.dscp.trimmable
+        self._dscp = self._resend_dscp = connection.fabric.dscp.no_trim
+        self._reads_service_time = connection.remote.service_time
         self._remote_qpn = connection.remote.qpn
         self._psn_window = connection.remote.mpr * MPR_UNIT
         self._evs = peer.evs
         self._balancer = peer.balancer
         self._gate = peer.gate
+        self._shares = peer.shares
         self._rtt = peer.rtt
         self._queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
         self._acked = Arrivals(connection.local.first_psn)
-        self._retries = Retries(connection.timing)
+        self._retries = Retries(connection.timing, connection.options)
         self._newest_delivered = -math.inf  # When the latest packet known to have arrived was sent.
         self._last_sent_at = -math.inf
         # Since when the first message has had all its SACKs and lacked only the transport ACK.
@@ -69,11 +73,20 @@ class Requestor:
 
     @property
     def deadline(self) -> float:
-        oldest_at, awaiting = self.flight.oldest_at, self._awaiting_ack_since
-        timeout = self._retries.timeout(self._rtt.rto)
-        timeout_at = (oldest_at if oldest_at < awaiting else awaiting) + timeout
+        oldest_at = self.flight.oldest_at
+        timeout_at = self._timeout_at(oldest_at)
+        if self._awaiting_ack_since < math.inf:
+            timeout_at = min(timeout_at, self._ack_due_at())
         probe_at = self._tail_probe_at(oldest_at)
         return probe_at if probe_at < timeout_at else timeout_at
+
+    def set_trimming(self, enabled: bool) -> None:
+        """Without a NACK a trimmed packet is as good as lost, and would waste the link too."""
+        dscps = self._connection.fabric.dscp
+        if enabled and self._connection.remote.trim_nack:
+            self._dscp, self._resend_dscp = dscps.trimmable, dscps.trimmable_retx
+        else:
+            self._dscp = self._resend_dscp = dscps.no_trim
 
     def post(self, message: Message, now: float) -> None:
         if not self.busy:
@@ -102,6 +115,7 @@ class Requestor:
         was_empty = not flight.in_network
         flight.in_network[psn] = packet
         gate.on_sent(packet.size, now)
+        self._shares.on_sent(packet.ev.plane, packet.size)
         cwnd = gate.congestion.cwnd
         more = gate.in_flight < cwnd and self.has_packet
         ack_request = not more or psn == packet.message.last_psn or cwnd < _SMALL_CWND * packet.size
@@ -127,6 +141,7 @@ class Requestor:
         if sack.pr:
             probed_at = self._tail_probes.get(sack.ack_psn_offset, -math.inf)
             self._newest_delivered = max(self._newest_delivered, probed_at)
+            self._retries.on_heard()
             if mark != _ALWAYS_SKIP:
                 ev = peer.on_probe_reply(sack.entropy, now)
         elif trigger := self.flight.get(trigger_psn):
@@ -151,20 +166,25 @@ class Requestor:
                 self._on_lost(packet, now)
 
     def on_nack(self, nack: Nack, flags: int, now: float) -> None:
-        packet = self.flight.in_network.get(unwrap(nack.nack_psn, self._acked.cumulative))
-        if packet is None or not _answers(packet, nack.entropy, flags):
+        psn = unwrap(nack.nack_psn, self._acked.cumulative)
+        if nack.nack_reason == NackReason.UNEXP_EVENT:  # It is fatal whichever copy it names.
+            if self._connection.local.first_psn <= psn < self._queue.next_psn:
+                self.fail("the peer reported an unexpected event, or its QP has failed", now)
             return
-        if nack.nack_reason == NackReason.UNEXP_EVENT:
-            self.fail("the peer reported an unexpected event", now)
+        packet = self.flight.in_network.get(psn)
+        if packet is None or not _answers(packet, nack.entropy, flags):
             return
         self.flight.queue_resend(packet)
         if nack.nack_reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
             self.log.counts.trims += 1
             packet.ev.trimmed += 1
-            self.peer.congestion.on_trim(size=packet.size, in_flight=self._gate.in_flight, now=now)
+            self._evs.on_trimmed(packet.ev, packet.sent_at, now)
+            self.peer.congestion.on_trim(
+                size=packet.size, in_flight=self._gate.in_flight, sent_at=packet.sent_at, now=now
+            )
             last_hop = nack.nack_reason == NackReason.TRIMMED_LASTHOP
             self._balancer.on_trim(packet.ev, last_hop=last_hop, now=now)
-        self._retries.on_no_progress(self._rtt.rto, now)
+        self._retries.on_nack(packet.sent_at, now)
         if self._retries.exhausted:
             self._give_up("every packet was trimmed or refused", now)
 
@@ -177,14 +197,10 @@ class Requestor:
             size = self._on_arrived(self._acked.merge_up_to(psn), now)
             self.peer.congestion.on_ack(Feedback(size), in_flight=self._gate.in_flight, now=now)
             while unfinished and unfinished[0].last_psn <= psn and not unfinished[0].refusal:
-                self._complete(None, now)
-                self._retries.on_progress(now)
-                self._awaiting_ack_since = math.inf
+                self._succeed(now)
             self._watch_for_ack(now)
-        elif ack.syndrome in REFUSALS and (refused := self.flight.get(psn)):
-            refused.message.refusal = REFUSALS[ack.syndrome]
-            self._queue.stop_sending()
-            self.flight.forget(lambda packet: packet.psn >= refused.message.first_psn)
+        elif ack.syndrome in REFUSALS:
+            self._on_nak(ack, psn, now)
         # A refusal waits its turn, because the writes before it may still succeed.
         if unfinished and unfinished[0].refusal:
             self.fail(unfinished[0].refusal, now)
@@ -196,31 +212,36 @@ class Requestor:
                 packet.presumed_lost = True
                 self.flight.queue_resend(packet)
 
+    def on_reachable(self, now: float) -> None:
+        """The peer answers again, so what was sent while it did not needs no waiting for."""
+        for packet in self.flight.sent_by(now - self._rtt.srtt):
+            packet.presumed_lost = True
+            self.flight.queue_resend(packet)
+
     def on_timer(self, now: float) -> None:
-        rto = self._rtt.rto
-        timeout = self._retries.timeout(rto)
-        while self.flight.oldest_at + timeout <= now:
+        while self._timeout_at(self.flight.oldest_at) <= now:
             packet = next(iter(self.flight.in_network.values()))
             self.log.counts.timeouts += 1
-            self._retries.on_timeout(packet.sent_at, rto, now)
+            self._retries.on_timeout(packet.sent_at, now)
             self._on_lost(packet, now)
-        if self._awaiting_ack_since + timeout <= now:
-            self._retries.on_timeout(self._awaiting_ack_since, rto, now)
+        if self._ack_due_at() <= now:
+            self._retries.on_timeout(self._awaiting_ack_since, now)
             self._ask_for_ack(now)
         if self._retries.exhausted:
             carrier = self._connection.ports.up
             self._give_up("no path reached it" if carrier else "no port here has carrier", now)
             return
-        dscps = self._connection.fabric.dscp
         if self._tail_probe_at(self.flight.oldest_at) <= now:
-            self._probe(self._any_ev(now), dscps.trimmable, now)  # It must not overtake data.
+            self._probe(self._any_ev(now), self._dscp, now)  # It must not overtake data.
             self._tail_probes[self._probe_id] = self._last_sent_at = now
         if self._evs.probe_at <= now:
             for ev in self._evs.start_probe_round(now):
-                self._probe(ev, dscps.control, now)
+                self._probe(ev, self._connection.fabric.dscp.control, now)
 
     def fail(self, reason: str, now: float) -> None:
         """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
+        if self.error is not None:
+            return
         self.error = reason
         self.flight.forget(lambda packet: True)
         self._awaiting_ack_since = math.inf
@@ -228,9 +249,21 @@ class Requestor:
             self._complete(reason, now)
         self._flush(now)
 
+    def _timeout_at(self, sent_at: float) -> float:
+        rtt = self._rtt
+        overtaken = sent_at + rtt.reorder_window <= self._newest_delivered
+        return sent_at + self._retries.timeout(rtt.overtaken_rto if overtaken else rtt.rto)
+
+    def _ack_due_at(self) -> float:
+        """The ACK left with the last SACK, so at first it needs no time for data to queue."""
+        rtt, retries = self._rtt, self._retries
+        wait = rtt.reorder_window if retries.rounds < _QUICK_ACK_REQUESTS else rtt.rto
+        return self._awaiting_ack_since + retries.timeout(wait)
+
     def _tail_probe_at(self, oldest_at: float) -> float:
         """With nothing more to send, no later packet would reveal a loss. A probe stands in."""
-        if len(self._tail_probes) >= TAIL_PROBES:
+        allowed = TAIL_PROBES if self._newest_delivered > oldest_at - self._rtt.rto else 1
+        if len(self._tail_probes) >= allowed or self._gate.congestion.cwnd < self._full_frame:
             return math.inf
         rtt = self._rtt
         quiet_at = self._last_sent_at + rtt.srtt + rtt.base / 2
@@ -243,7 +276,7 @@ class Requestor:
     def _transmit(self, packet: Sent, contents: Contents, flags: int, now: float) -> None:
         connection, ev, dscp = self._connection, packet.ev, self._dscp
         if repeated := packet.copies > 1:
-            dscp, flags = connection.fabric.dscp.trimmable_retx, flags | wire.RETRANSMISSION
+            dscp, flags = self._resend_dscp, flags | wire.RETRANSMISSION
         opcode, headers, payload = contents
         frame = ev.framer.frame(
             dscp, opcode, self._remote_qpn, packet.psn, headers, payload, flags, wire.ECT0
@@ -260,17 +293,20 @@ class Requestor:
         connection.ports.send(ev.plane, frame, now)
 
     def _measure(self, packet: Sent, sack: Sack, flags: int, now: float) -> float | None:
-        """The round trip, if it is certain which copy the SACK answers."""
+        """The round trip, if it is known which copy the SACK answers."""
         if not flags & wire.RETRANSMISSION:
             rtt = now - packet.first_sent_at
         elif packet.copies == 2 or not packet.presumed_lost:
             rtt = now - packet.sent_at
+        elif _answers(packet, sack.entropy, flags):  # An earlier copy may have had this EV too.
+            return max(now - packet.sent_at, self._rtt.base)
         else:
             return None
         self._rtt.measure(rtt)
-        if (service_time := sack.service_time) is None or service_time > rtt:
-            return None
-        rtt -= service_time
+        if self._reads_service_time:
+            if (service_time := sack.service_time) is None or service_time > rtt:
+                return None
+            rtt -= service_time
         # A short packet is quicker on every link, which must not pass for a shorter path.
         if (shortfall := self._full_frame - packet.size) > 0:
             rtt += (len(packet.ev.route.nodes) - 1) * shortfall * self._connection.timing.byte_time
@@ -280,16 +316,20 @@ class Requestor:
         """Returns the bytes that have left the window."""
         if not psns:
             return 0
-        flight, size, delivered = self.flight, 0, 0
+        flight, held, size, delivered = self.flight, self._shares.held, 0, 0
+        late_if_before = self._newest_delivered - self._rtt.srtt
         for psn in psns:
             if packet := flight.in_network.pop(psn, None):
                 size += packet.size
+                held[packet.ev.plane] -= packet.size
             elif not (packet := flight.to_resend.pop(psn, None)):
                 continue
             delivered += packet.payload_size
             if not packet.presumed_lost:
                 if packet.sent_at > self._newest_delivered:
                     self._newest_delivered = packet.sent_at
+                elif packet.sent_at < late_if_before:
+                    self._balancer.on_late(packet.ev, now)
                 self._evs.on_delivered(packet.ev, packet.sent_at, now)
         self._gate.in_flight -= size
         self.log.counts.bytes_delivered += delivered
@@ -298,10 +338,32 @@ class Requestor:
         self._watch_for_ack(now)
         return size
 
+    def _on_nak(self, ack: Ack, psn: int, now: float) -> None:
+        """It is obeyed even after a SACK, which shows only that a packet arrived."""
+        unfinished = self._queue.unfinished
+        refused = next((m for m in unfinished if m.first_psn <= psn <= m.last_psn), None)
+        if refused is None:
+            return
+        refused.refusal = REFUSALS[ack.syndrome]
+        self._queue.stop_sending()
+        self.flight.forget(lambda packet: packet.psn >= refused.first_psn)
+        # A peer may refuse out of order, so an earlier write needs a SACK or the MSN for proof.
+        while not (first := unfinished[0]).refusal:
+            if (ack.msn - first.msn) % 2**16 < 2**15:
+                self._on_arrived(self._acked.merge_up_to(first.last_psn), now)
+            if first.last_psn > self._acked.cumulative:
+                break
+            self._succeed(now)
+
+    def _succeed(self, now: float) -> None:
+        self._complete(None, now)
+        self._retries.on_progress(now)
+        self._awaiting_ack_since = math.inf
+
     def _on_lost(self, packet: Sent, now: float) -> None:
         packet.presumed_lost = True
         self.flight.queue_resend(packet)
-        self.peer.congestion.on_loss(size=packet.size, now=now)
+        self.peer.congestion.on_loss(size=packet.size, sent_at=packet.sent_at, now=now)
         packet.ev.lost += 1
         self._balancer.on_loss(packet.ev, sent_at=packet.sent_at, now=now)
 
@@ -322,8 +384,8 @@ class Requestor:
         self._awaiting_ack_since = now
 
     def _give_up(self, cause: str, now: float) -> None:
-        waited = f"{self._retries.stalled:.0f} s"
-        self.fail(f"retries ran out: the peer acknowledged nothing for {waited}; {cause}", now)
+        spent = self._retries.spent
+        self.fail(f"retries ran out: the peer acknowledged nothing {spent}; {cause}", now)
 
     def _flush(self, now: float) -> None:
         self._queue.stop_sending()

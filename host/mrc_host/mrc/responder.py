@@ -2,10 +2,11 @@
 
 import heapq
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from mrc_host.core import wire
-from mrc_host.core.infiniband import Ack, Syndrome
+from mrc_host.core.infiniband import OWN_REFUSALS, Ack, Syndrome
 from mrc_host.core.memory import Memory
 from mrc_host.core.sequence import PSN_MODULUS, Arrivals, unwrap
 from mrc_host.core.timers import Timer
@@ -23,6 +24,7 @@ from mrc_host.mrc.headers import (
     Opcode,
     Probe,
     Sack,
+    read_timestamp,
     read_write,
 )
 from mrc_host.mrc.reverse import ReverseSet
@@ -39,12 +41,20 @@ _Trigger = tuple[Packet, int, int, float]
 
 
 class Responder:
-    def __init__(self, connection: Connection, reverse: ReverseSet, memory: Memory) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        reverse: ReverseSet,
+        memory: Memory,
+        fail: Callable[[str, float], None],
+    ) -> None:
+        """`fail` puts the whole QP in error, and so leads to `close`."""
         self.penalty = 0
         self._was_penalised = False
         self._connection = connection
         self._reverse = reverse
         self._memory = memory
+        self._fail = fail
         self._mtu = connection.fabric.mtu
         self._dscp = connection.fabric.dscp.control
         self._arrivals = Arrivals(connection.remote.first_psn)
@@ -54,51 +64,84 @@ class Responder:
         self._held_immediates = 0
         self._messages_done = 0
         self._received_bytes = 0
-        # The arrivals that no SACK has reported: the latest, how many, and the range of their PSNs.
+        self._closed = False
+        # The first request that cannot be carried out, and why.
+        self._refused_psn = math.inf
+        self._refusal: Syndrome | None = None
+        # A shortage that the application has asked for: how many packets it lasts, and its kind.
+        self._to_nack, self._nack_reason = 0, NackReason.NO_RESOURCE
+        self._lowest_unsacked = self._arrivals.cumulative
+        # The arrivals since the last SACK: the latest, how many, and the range of their PSNs.
         self._latest: _Trigger | None = None
         self._unreported = self._lowest = self._highest = 0
-        self._timer = Timer(
-            connection.timers, self._on_timer
-        )  # It sends a SACK if no more arrives.
+        self._timer = Timer(connection.timers, self._on_timer)  # It reports the last few.
         self._ack_requested_psn = math.inf
         # The requestor's QPN comes first in both SACKs and NACKs.
         self._spdcid, self._dpdcid = connection.remote.qpn & 0xFFFF, connection.local.qpn & 0xFFFF
 
-    def on_write(self, packet: Packet, plane: int, now: float) -> None:
+    def on_request(self, packet: Packet, plane: int, now: float) -> None:
         arrivals = self._arrivals
         ahead = (packet.psn - arrivals.cumulative) % PSN_MODULUS
         if ahead > self._window and (ahead := unwrap(ahead, 0)) > 0:
+            if self._connection.options.nack_outside_window:
+                self._nack(NackReason.PSN_OOR_WINDOW, packet, plane, now)
             raise wire.Malformed("outside_window")
         psn = arrivals.cumulative + ahead
         trigger = packet, plane, psn, now
-        if ahead != 1 and arrivals.has(psn):
+        if packet.trimmed:
+            self._on_trimmed(packet, plane, now)
+        elif self._closed:
+            # Where a NIC would fall silent, this lets the peer learn the cause of its failure.
+            if self._refused_psn <= arrivals.cumulative:
+                self._ack(trigger, now)
+            else:
+                self._nack(NackReason.UNEXP_EVENT, packet, plane, now)
+        elif ahead != 1 and arrivals.has(psn):
             self._sack(trigger, now)
-            if packet.flags & wire.ACK_REQUEST:
-                self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
-        elif packet.trimmed:
-            self._nack(trigger, now)
-        elif refusal := self._place(packet, psn):
-            self._ack(refusal, psn, trigger, now)
+            self._ack(trigger, now)
+        elif self._to_nack:
+            self._to_nack -= 1
+            self._nack(self._nack_reason, packet, plane, now)
         else:
+            if psn < self._refused_psn and (refusal := self._place(packet, psn)):
+                self._refused_psn, self._refusal = psn, refusal
             arrivals.add(psn)
             self._report(trigger, now)
-            if self._message_ends and self._message_ends[0][0] <= arrivals.cumulative:
+            # A NAK acknowledges all that is before it, so it waits until all that is in place.
+            ends, cumulative = self._message_ends, arrivals.cumulative
+            if (ends and ends[0][0] <= cumulative) or self._refused_psn <= cumulative:
                 self._finish_messages()
-                self._ack(Syndrome.ACK, arrivals.cumulative, trigger, now)
+                self._ack(trigger, now)
 
     def on_probe(self, packet: Packet, plane: int, now: float) -> None:
-        packet = replace(packet, congested=packet.congested or packet.trimmed, flags=0)
+        packet = replace(packet, psn=self._arrivals.cumulative % PSN_MODULUS, flags=0)
+        if packet.trimmed:  # A probe has no PSN, so the NACK names one that needs no resending.
+            self._on_trimmed(packet, plane, now)
+            packet.congested = True
         self._sack((packet, plane, 0, now), now, Probe.unpack(packet.body))
 
+    def nack_next(self, reason: NackReason, packets: int) -> None:
+        self._to_nack, self._nack_reason = packets, reason
+
     def close(self) -> None:
+        """Nothing more is placed."""
+        self._closed = True
         self._timer.cancel()
 
     def _on_timer(self, now: float) -> None:
         if self._latest:
             self._sack(self._latest, now)
 
+    def _on_trimmed(self, packet: Packet, plane: int, now: float) -> None:
+        if self._connection.local.trim_nack:
+            last_hop = packet.dscp == self._connection.fabric.dscp.trimmed_lasthop
+            reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
+            self._nack(reason, packet, plane, now, packet.udp_length)
+
     def _place(self, packet: Packet, psn: int) -> Syndrome | None:
         opcode, mtu = packet.opcode, self._mtu
+        if opcode not in headers.WRITES:
+            return Syndrome.INVALID_REQUEST
         address, key, length, immediate, payload = read_write(
             packet.body, opcode, packet.flags & wire.TIMESTAMPED
         )
@@ -140,6 +183,8 @@ class Responder:
             if psn > cumulative and packet.flags & wire.ACK_REQUEST:
                 self._ack_requested_psn = min(self._ack_requested_psn, psn)
             return
+        if cumulative < psn < self._lowest_unsacked:
+            self._lowest_unsacked = psn
         self._latest, self._unreported = trigger, waiting + 1
         if not waiting:
             self._lowest = self._highest = psn
@@ -150,32 +195,36 @@ class Responder:
             self._lowest = psn
 
     def _finish_messages(self) -> None:
-        while self._message_ends and self._message_ends[0][0] <= self._arrivals.cumulative:
-            _, length, immediate = heapq.heappop(self._message_ends)
-            self._messages_done += 1
+        connection, ends = self._connection, self._message_ends
+        while ends and ends[0][0] <= min(self._arrivals.cumulative, self._refused_psn):
+            psn, length, immediate = heapq.heappop(ends)
             if immediate is not None:
+                if connection.options.posted_receives and not connection.receives:
+                    self._refused_psn, self._refusal = psn, Syndrome.REMOTE_OPERATIONAL_ERROR
+                    return
                 self._held_immediates -= 1
-                self._connection.completions.append(
-                    Completion("immediate", self._connection.local.qpn, length, immediate=immediate)
+                work_id = connection.receives.popleft() if connection.receives else None
+                connection.completions.append(
+                    Completion("immediate", connection.local.qpn, length, work_id, immediate)
                 )
+            self._messages_done += 1
 
     def _sack(self, trigger: _Trigger, now: float, probe: Probe | None = None) -> None:
         packet, plane, psn, arrived_at = trigger
         arrivals, penalty = self._arrivals, self.penalty
         cack = arrivals.cumulative
-        # A probe asks about the oldest gap. Any other SACK repeats the newest arrivals.
-        base = arrivals.highest - SACK_BITS + 1
-        if self._unreported and self._lowest < base:
-            base = self._lowest
-        if base < cack or (probe and not self._unreported):
+        # Section 7.5.2.2: the bitmap climbs from the lowest PSN not yet reported to the newest.
+        base = arrivals.highest - SACK_BITS
+        if self._lowest_unsacked < base:
+            base = self._lowest_unsacked
+        if base < cack:
             base = cack
+        self._lowest_unsacked = base + SACK_BITS
         if probe:
             offset, time = (probe.probe_id ^ 0x8000) - 0x8000, probe.tx_timestamp
         else:
             offset = psn - cack if psn - cack > -(2**15) else -(2**15)
-            time = _timestamp(packet) if packet.flags & wire.TIMESTAMPED else 0
-            if now > arrived_at and not packet.flags & wire.TIMESTAMPED:
-                time = min(int((now - arrived_at) / SERVICE_TIME_UNIT), LONGEST_SERVICE_TIME)
+            time = self._timestamp(packet, now - arrived_at)
         if penalty:
             self._was_penalised = True
         sack = Sack(
@@ -200,18 +249,28 @@ class Responder:
         if self._ack_requested_psn <= cack:
             self._ack_requested_psn = math.inf
 
-    def _nack(self, trigger: _Trigger, now: float) -> None:
-        packet, plane, _, _ = trigger
-        last_hop = packet.dscp == self._connection.fabric.dscp.trimmed_lasthop
-        reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
-        time = _timestamp(packet) if packet.flags & wire.TIMESTAMPED else 0
-        body = Nack(reason, packet.entropy, self._spdcid, self._dpdcid, packet.psn, time).pack()
-        self._reply(
-            packet, plane, Opcode.NACK, packet.psn, body, packet.flags, now, packet.udp_length
-        )
+    def _timestamp(self, packet: Packet, held: float) -> int:
+        """Section 7.5.5.8: the request's own, the service time, or their sum."""
+        service = int(held / SERVICE_TIME_UNIT) if self._connection.local.service_time else 0
+        if not packet.flags & wire.TIMESTAMPED:
+            return service if service < LONGEST_SERVICE_TIME else LONGEST_SERVICE_TIME
+        timestamp, in_private_units = read_timestamp(packet.body)
+        return timestamp if in_private_units else (timestamp + service) % 2**16
 
-    def _ack(self, syndrome: Syndrome, psn: int, trigger: _Trigger, now: float) -> None:
+    def _nack(
+        self, reason: int, packet: Packet, plane: int, now: float, udp_length: int | None = None
+    ) -> None:
+        time = self._timestamp(packet, 0)
+        body = Nack(reason, packet.entropy, self._spdcid, self._dpdcid, packet.psn, time).pack()
+        self._reply(packet, plane, Opcode.NACK, packet.psn, body, packet.flags, now, udp_length)
+
+    def _ack(self, trigger: _Trigger, now: float) -> None:
+        """Sends the transport ACK or, once the refused request has its turn, the NAK."""
         packet, plane, _, _ = trigger
+        psn, syndrome = self._arrivals.cumulative, Syndrome.ACK
+        if self._refusal and self._refused_psn <= psn:
+            psn, syndrome = int(self._refused_psn), self._refusal
+            self._fail(OWN_REFUSALS[syndrome], now)
         body = Ack(syndrome, self._messages_done % 2**24).pack()
         self._reply(packet, plane, Opcode.ACK, psn, body, 0, now)
 
@@ -241,8 +300,3 @@ class Responder:
             udp_length,
         )
         connection.ports.send(ev.plane, frame, now)
-
-
-def _timestamp(packet: Packet) -> int:
-    """Read apart from the other headers, since a trimmed packet may hold no more."""
-    return int.from_bytes(packet.body[4:6])

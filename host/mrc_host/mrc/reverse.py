@@ -2,6 +2,7 @@
 
 Nothing acknowledges a SACK, so a responder cannot learn from its replies that they are lost. It
 probes these few paths instead, one each round trip, for as long as requests keep arriving.
+The requests pay for the probes, so that those of many slow senders do not crowd out their data.
 """
 
 import math
@@ -12,6 +13,7 @@ from mrc_host.mrc.ev import Ev
 from mrc_host.mrc.ev_set import EvSet
 
 _PROBE_WAIT = 2  # Round trips. Control packets wait behind no data.
+_BYTES_PER_PROBE = 8192
 
 
 @dataclass(slots=True)
@@ -36,6 +38,8 @@ class ReverseSet:
         self._lifetime = 2 * (evs.planes + _PROBE_WAIT) * base_rtt
         self._slots: dict[int, _Slot] = {}
         self._refresh_at = -math.inf
+        self._credit = 0  # Bytes of requests.
+        self._requested_at = -math.inf
 
     def __contains__(self, ev: Ev) -> bool:
         slot = self._slots.get(ev.plane)
@@ -54,12 +58,15 @@ class ReverseSet:
             return self._balancer.pick(planes, now)
         return way_in
 
-    def on_request(self, plane: int, entropy: int, now: float) -> Ev | None:
+    def on_request(self, plane: int, entropy: int, size: int, now: float) -> Ev | None:
         """Returns a path to probe, if one is due."""
+        # What a probe shows would lapse between requests that come so seldom.
+        sparse = now - self._requested_at > _PROBE_WAIT * self._base_rtt
+        self._credit, self._requested_at = size if sparse else self._credit + size, now
         slot = self._slots.get(plane)
         if slot is None:
             way_in = self._evs.find(plane, entropy)
-            if not way_in.usable:
+            if not way_in.usable or self._credit < _BYTES_PER_PROBE:
                 return None
             self._slots[plane] = _Slot(way_in, entropy, now)
             self._refresh_at = now + self._base_rtt
@@ -68,7 +75,7 @@ class ReverseSet:
             del self._slots[plane]  # The next request, by another EV, names its successor.
         elif slot.entropy == entropy:
             slot.heard_at = now
-        if now < self._refresh_at:
+        if now < self._refresh_at or self._credit < _BYTES_PER_PROBE:
             return None
         self._refresh_at = now + self._base_rtt
         idle = [slot for slot in self._slots.values() if slot.holds(now) and not slot.awaiting]
@@ -83,6 +90,7 @@ class ReverseSet:
             slot.confirmed, slot.awaiting, slot.expires_at = True, False, now + self._lifetime
 
     def _probe(self, slot: _Slot, now: float) -> Ev:
+        self._credit = min(self._credit - _BYTES_PER_PROBE, self._evs.planes * _BYTES_PER_PROBE)
         slot.awaiting, slot.probed_at = True, now
         slot.expires_at = now + _PROBE_WAIT * self._base_rtt
         return slot.ev

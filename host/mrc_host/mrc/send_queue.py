@@ -107,10 +107,11 @@ class Flight:
     The requestor itself enters packets as they leave and takes them out as they arrive.
     """
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, held: list[int]) -> None:
         self.in_network: OrderedDict[int, Sent] = OrderedDict()  # In the order of sending.
         self.to_resend: OrderedDict[int, Sent] = OrderedDict()
         self._gate = gate
+        self._held = held  # By plane.
 
     @property
     def oldest_at(self) -> float:
@@ -136,6 +137,7 @@ class Flight:
     def remove(self, packet: Sent) -> None:
         if self.in_network.pop(packet.psn, None):
             self._gate.in_flight -= packet.size
+            self._held[packet.ev.plane] -= packet.size
         else:
             del self.to_resend[packet.psn]
 

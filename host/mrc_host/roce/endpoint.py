@@ -92,6 +92,9 @@ class RoceEndpoint(Transport[_QueuePair]):
         pair.sender.fail("the QP was closed", now)
         self._reschedule(pair, now)
 
+    def _error(self, pair: _QueuePair) -> str | None:
+        return pair.sender.error
+
     def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
         if pair.sender.path is None:
             planes = self.fabric.planes

@@ -32,7 +32,7 @@ class Sender:
         self._connection = connection
         self._mtu = connection.fabric.mtu
         self._frame = connection.fabric.data_frame
-        self._error: str | None = None
+        self.error: str | None = None
         self._messages: deque[Message] = deque()
         self._current = 0  # The place in _messages of the one that holds _next.
         # The oldest PSN without an ACK, the next to send, the first never sent, the first unposted.
@@ -53,7 +53,7 @@ class Sender:
             self._progress_at = now
         self._free = message.number_from(self._free, self._mtu)
         self._messages.append(message)
-        if self._error is not None:
+        if self.error is not None:
             self._flush(now)
 
     def send(self, planes: int, now: float) -> bool:
@@ -91,7 +91,7 @@ class Sender:
 
     def on_ack(self, ack: Ack, wire_psn: int, now: float) -> None:
         psn = unwrap(wire_psn, self._oldest)
-        if not self._oldest <= psn < self._fresh or self._error is not None:
+        if not self._oldest <= psn < self._fresh or self.error is not None:
             return
         if ack.syndrome == Syndrome.ACK:
             self._acknowledge_before(psn + 1, now)
@@ -112,7 +112,7 @@ class Sender:
 
     def fail(self, reason: str, now: float) -> None:
         """Puts the QP in error. Its first write carries the reason, and the rest are flushed."""
-        self._error = reason
+        self.error = reason
         self.timeout_at = math.inf
         if self._messages:
             self._complete(reason, now)
@@ -143,7 +143,7 @@ class Sender:
         self._next, self._current, self._asked = self._oldest, 0, -1
         self.timeout_at, self._timed = math.inf, None
         self._count_in_flight()
-        self.gate.congestion.on_loss(size=self._frame, now=now)
+        self.gate.congestion.on_loss(size=self._frame, sent_at=self._progress_at, now=now)
 
     def _count_in_flight(self) -> None:
         """Every packet counts as a full one."""
@@ -152,7 +152,7 @@ class Sender:
     def _flush(self, now: float) -> None:
         self._next = self._free
         while self._messages:
-            self._complete(f"flushed, because the QP failed: {self._error}", now)
+            self._complete(f"flushed, because the QP failed: {self.error}", now)
 
     def _complete(self, error: str | None, now: float) -> None:
         self._current = max(0, self._current - 1)

@@ -284,10 +284,11 @@ class LabHandle(RunningFabric):
         time.sleep(seconds)
 
     def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]] | None:
-        if new_marks := after.trim_marks - before.trim_marks:
+        marks, enabled = sorted(after.trim_marks - before.trim_marks), after.trimming.anywhere
+        if marks or enabled != before.trimming.anywhere:
             for host in before.topology.hosts:
                 with suppress(Unreachable):  # An absent agent reads the fabric when it starts.
-                    self.request(host.name, "add_trim_marks", marks=sorted(new_marks))
+                    self.request(host.name, "set_trimming", marks=marks, enabled=enabled)
         changes: dict[str, Any] = {"trimming": after.trimming.to_json(), "ecn": after.ecn.to_json()}
         outcome = self.request("controller", "tune", before=before.to_json(), **changes)
         return outcome and (sum(outcome["results"].values()), outcome["problems"])

@@ -114,7 +114,9 @@ class Network:
         self._old_marks = (self._old_marks | self.fabric.trim_marks) - fabric.trim_marks
         self.fabric = fabric
         for host in fabric.topology.hosts:
-            self.request(host.name, "add_trim_marks", marks=fabric.trim_marks)
+            self.request(
+                host.name, "set_trimming", marks=fabric.trim_marks, enabled=fabric.trimming.anywhere
+            )
         return sum(self._rewrite(switch, old[switch], self._entries(switch)) for switch in old)
 
     def set_capture(self, capture: Capture | None) -> None:
