@@ -1,7 +1,9 @@
 """`mrc paper`: the MRC paper's experiments."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -9,6 +11,9 @@ from typer import Argument, Option
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson
 from mrc_lab.cli.sweep import sweep_progress
+
+if TYPE_CHECKING:
+    from mrc_lab.studies.paper import Outcome
 
 commands = typer.Typer()
 
@@ -27,7 +32,7 @@ def paper(
     """Run the MRC paper's experiments on sim, beside what it published."""
     from mrc_fabric import InputError
     from mrc_lab import pages
-    from mrc_lab.studies.paper import Outcome, chart_of, choose_experiments, render_paper, sweep_of
+    from mrc_lab.studies.paper import Outcome, choose_experiments, sweep_of
 
     experiments = choose_experiments(names or ())
     if out:
@@ -37,20 +42,43 @@ def paper(
             raise InputError(f"cannot write {out}: {error.strerror}") from None
         pages.check_writable(out / "index.html")
     sweep = sweep_of(experiments, seeds)
-    with sweep_progress(sweep) as on_run:
-        sweep.run(on_run=on_run)
-
     outcomes = [Outcome(experiment, sweep) for experiment in experiments]
-    if as_json:
-        output.print_json({"ok": sweep.ok, "experiments": [one.to_json() for one in outcomes]})
-    for one in () if as_json else outcomes:
-        print(f"{one.experiment.title}\npublished: {one.experiment.published}")
-        output.print_table(*one.table())
-        print(*(f"note: {note}\n" for note in one.notes), sep="")
-    if out:
-        pages.write_page(out / "index.html", render_paper(outcomes, seeds))
-        for one in outcomes:
-            if chart := chart_of(one):
-                pages.write_page(out / f"{one.experiment.name}.svg", chart.standalone())
-        output.notice(f"wrote {out / 'index.html'}")
+    try:
+        with sweep_progress(sweep) as on_run:
+            sweep.run(on_run=on_run)
+    finally:
+        if any(run.ended for run in sweep.runs):  # Results are kept even after Ctrl-C.
+            with ExitStack() as steps:  # One output may fail, on a full disk or a closed pipe.
+                steps.callback(_print, outcomes, as_json)
+                if out:
+                    steps.callback(_save, outcomes, seeds, out)
     raise typer.Exit(0 if sweep.ok else 1)
+
+
+def _save(outcomes: "Sequence[Outcome]", seeds: int, folder: Path) -> None:
+    from mrc_lab.pages import write_page
+    from mrc_lab.studies.paper_page import chart_file, render_paper
+
+    write_page(folder / "index.html", render_paper(outcomes, seeds))
+    for one in outcomes:
+        if chart := chart_file(one):
+            write_page(folder / f"{one.experiment.name}.svg", chart)
+    output.notice(f"wrote {folder / 'index.html'}")
+
+
+def _print(outcomes: "Sequence[Outcome]", as_json: bool) -> None:
+    from mrc_lab.studies.paper_catalog import PAPER
+
+    sweep = outcomes[0].sweep
+    if as_json:
+        heading = {"ok": sweep.ok, "complete": sweep.complete, "paper": PAPER}
+        output.print_json(heading | {"experiments": [one.to_json() for one in outcomes]})
+        return
+    print(f"The tables are ours, from sim. The paper is {PAPER}.\n")
+    for one in outcomes:
+        if one.has_begun:
+            account = (f"{heading}: {text}" for heading, text in one.account().items())
+            print(one.experiment.title, *account, sep="\n")
+            output.print_table(*one.table())
+            print(*(f"note: {note}\n" for note in one.notes), sep="")
+    print(sweep.verdict)

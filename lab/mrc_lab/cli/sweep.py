@@ -68,7 +68,8 @@ def sweep(
     planned = Sweep(vary(scenario_file, values), seeds=chosen_seeds, engine=engine, p4=p4)
 
     command = ["mrc", "sweep", str(scenario_file), "--engine", planned.engine]
-    for flag, value in (*(("--set", s) for s in settings or ()), ("--seeds", seeds), ("--p4", p4)):
+    options = ("--seeds", seeds), ("--p4", p4), ("--timeout", timeout)
+    for flag, value in (*(("--set", setting) for setting in settings or ()), *options):
         command += [flag, str(value)] if value else []
     outputs = _Outputs(as_json, csv, report, scenario_file.stem, shlex.join(command))
     try:
@@ -205,9 +206,6 @@ def _print(sweep: "Sweep", as_json: bool) -> None:
     print()
     if table.caption:
         print(table.caption)
-    for note in sweep.notes:
+    for note in sweep.scoped_notes:
         print(output.printable(f"note: {note}"))
-    good, left = sum(run.ok for run in sweep.runs), sum(not run.ended for run in sweep.runs)
-    verdict = "STOPPED" if left else "ok" if sweep.ok else "FAILED"
-    unfinished = f", {left:,} not run" if left else ""
-    print(f"{verdict}: {good:,} of {len(sweep.runs):,} runs ok on {sweep.engine}{unfinished}")
+    print(sweep.verdict)

@@ -157,7 +157,7 @@ def meter(share: float, color: str = "c0") -> Markup:
     return tag("svg", rest, filled, width="100%", height=8, class_=f"meter {color}")
 
 
-def notes(texts: Sequence[str]) -> Markup:
+def notes(texts: Sequence[object]) -> Markup:
     """What a reader must know before trusting the figures. Nothing, if there are none."""
     return tag("ul", *(tag("li", text) for text in texts), class_="notes") if texts else Markup()
 

@@ -185,11 +185,15 @@ def _across(share: float) -> str:
 
 
 def describe_fabric(fabric: Fabric) -> str:
-    planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
-    nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
     transport = fabric.transport_spec.title
     routing = "ECMP" if fabric.uses_ecmp else "SRv6"
-    return f"{transport} over {routing} · {planes} of {rate(fabric.link_rate)}, {nodes}"
+    return f"{transport} over {routing} · {describe_size(fabric)}"
+
+
+def describe_size(fabric: Fabric) -> str:
+    planes = f"{fabric.planes} plane{'s' * (fabric.planes > 1)}"
+    nodes = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
+    return f"{planes} of {rate(fabric.link_rate)}, {nodes}"
 
 
 def trim_threshold(fabric: Fabric, *, real_time: bool) -> int:

@@ -45,7 +45,7 @@ def queues_card(result: Result, timeline: Timeline) -> Markup:
     shown, others = timeline.ports[:_MOST_QUEUES], timeline.ports[_MOST_QUEUES:]
     rows = [(f"{port.switch} to {port.to}", *_port_figures([port])) for port in shown]
     if others:
-        rows.append((f"{len(others):,} more", *_port_figures(others)))
+        rows.append((f"the other {len(others):,}", *_port_figures(others)))
     missing = [result.switches[name] - _sum(timeline.ports, name) for name in _COUNTERS]
     if any(count > 0 for count in missing):  # In other queues, or in ports beyond the timeline's.
         rows.append(("elsewhere", "-", "-", *(f"{max(count, 0):,}" for count in missing)))

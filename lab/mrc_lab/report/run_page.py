@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -104,11 +104,14 @@ def _headlines(result: Result) -> list[Figure]:
     flows, switches = result.flows, Counter(result.switches)
     parts: list[FlowResult | CollectiveResult] = [*flows, *result.collectives]
     packets, resent = sum(p.packets for p in parts), sum(p.retransmits for p in parts)
-    counted = "over the whole run" if result.ok else "of what completed"
-    delivered = f"for {pages.size(result.bytes_delivered)}" + " that completed" * (not result.ok)
+    delivered = pages.size(result.bytes_delivered)
+    counted = "over the whole run" if result.ok else f"of the {delivered} that completed"
+    gave_up = any(part.error for part in parts)
     figures = [
         Figure("Goodput", rate(8 * result.bytes_delivered / result.seconds), counted),
-        Figure("Time", duration(result.seconds), delivered),
+        Figure(
+            "Time", duration(result.seconds), "with the failures" if gave_up else f"for {delivered}"
+        ),
     ]
     if flows:
         slowest = min(flows, key=_slowest_first)
@@ -142,26 +145,28 @@ def _repeat_card(scenario: Scenario, result: Result, p4: Path | None) -> Markup:
     name: str = "scenario.yaml"
     if len(text) <= _LONGEST_DOWNLOAD:
         name = tag("a", name, download=name, href=f"data:application/yaml,{quote(text)}")
-    if result.engine == "sim":
-        promise = "The same release gives the same result, packet for packet."
-    else:
-        promise = "In real time the seed fixes the payloads, but not the timing or the losses."
     return pages.card(
         "Repeat this run",
-        tag("p", "Save the settings as ", name, f". {promise}"),
+        tag("p", "Save the settings as ", name, f". {promise_of(result.engine)}"),
         pages.code(shlex.join(command)),
-        _own_code(result, p4),
+        own_code([result], p4),
         pages.code(text),
         note=f"mrc-lab {metadata.version('mrc-lab')}",
     )
 
 
-def _own_code(result: Result, p4: Path | None) -> Markup | None:
+def promise_of(engine: str) -> str:
+    """How closely a second run will follow the first."""
+    if engine == "sim":
+        return "The same release gives the same result, packet for packet."
+    return "In real time the seed fixes the payloads, but not the timing or the losses."
+
+
+def own_code(results: Sequence[Result], p4: Path | None) -> Markup | None:
     """The settings only name the user's own files, so a reader needs to know which were used."""
-    files = [(one.name, one.sha256) for one in result.plugins.values() if one.sha256]
-    if p4 and result.program:
-        files.append((f"{p4.name}, compiled", result.program.sha256))
-    rows = pages.table(("it also needs", "SHA-256"), files, labels=2)
+    files = [(one.name, one.sha256) for r in results for one in r.plugins.values() if one.sha256]
+    files += [(f"{p4.name}, compiled", r.program.sha256) for r in results if p4 and r.program]
+    rows = pages.table(("it also needs", "SHA-256"), dict.fromkeys(files), labels=2)
     return rows if files else None
 
 

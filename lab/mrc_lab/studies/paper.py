@@ -1,4 +1,4 @@
-"""Runs the paper's experiments as one sweep, and lays out each one's figures and chart."""
+"""Runs the paper's experiments as one sweep, and gathers each one's figures."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,14 @@ from typing import Any
 
 from mrc_fabric import InputError
 from mrc_fabric.errors import quoted
-from mrc_lab import bundled, pages
-from mrc_lab.pages import Axis, BarChart, Chart, Line, Mark, tag
+from mrc_lab import bundled
+from mrc_lab.pages.planes import describe_size
 from mrc_lab.scenario.overrides import load_with
 from mrc_lab.scenario.results import Result
 from mrc_lab.studies.paper_catalog import EXPERIMENTS, Experiment
 from mrc_lab.studies.sweep import Sweep
-from mrc_lab.studies.sweep_results import Run, Spread, Variant
-
-_CARDS_PER_ROW = 2  # Narrower cards have no room for a fault's name.
+from mrc_lab.studies.sweep_notes import Note
+from mrc_lab.studies.sweep_results import Run, Spread, Variant, notes_by_scope
 
 
 def choose_experiments(names: Sequence[str]) -> list[Experiment]:
@@ -51,9 +50,38 @@ class Outcome:
     sweep: Sweep
 
     @property
-    def notes(self) -> list[str]:
-        runs = (self.results(*key) for key in self._keys())
-        return list(dict.fromkeys(note for results in runs for r in results for note in r.notes))
+    def notes(self) -> list[Note]:
+        return notes_by_scope(
+            [
+                (run, {"contender": contender, "case": case, "seed": f"seed {run.seed}"})
+                for case, contender in self._keys()
+                for run in self.runs(case, contender)
+            ]
+        )
+
+    @property
+    def has_begun(self) -> bool:
+        return any(run.ended for key in self._keys() for run in self.runs(*key))
+
+    @property
+    def complete(self) -> bool:
+        return all(run.ended for key in self._keys() for run in self.runs(*key))
+
+    @property
+    def fabric(self) -> str:
+        """That of the first contender. Another that has its own says so in its name."""
+        return describe_size(self.runs(*self._keys()[0])[0].scenario.fabric)
+
+    def account(self) -> dict[str, str]:
+        """What a reader needs beside the figures, by heading."""
+        experiment = self.experiment
+        parts = {
+            "published": experiment.published,
+            "our fabric": self.fabric,
+            "our run": experiment.setup,
+            "why ours can differ": experiment.differences,
+        }
+        return {heading: text for heading, text in parts.items() if text}
 
     def runs(self, case: str, contender: str) -> list[Run]:
         return self.sweep.runs_of(_label(self.experiment, case, contender))
@@ -88,82 +116,27 @@ class Outcome:
         heading = {"name": experiment.name, "title": experiment.title}
         return heading | {
             "published": experiment.published,
+            "fabric": self.fabric,
+            "setup": experiment.setup,
+            "differences": experiment.differences,
+            "complete": self.complete,
             "figures": figures,
-            "notes": self.notes,
+            "notes": [note.text for note in self.notes],
         }
 
     def _keys(self) -> list[tuple[str, str]]:
         return [(case, one) for case in self.experiment.cases for one in self.experiment.contenders]
 
     def _cell(self, measure: str, case: str, contender: str) -> str:
+        runs = self.runs(case, contender)
         if (spread := self.spread(measure, case, contender)) is None:
-            return "no result"
+            return "no result" if any(run.failed for run in runs) else "not run"
         mean, low, high = map(self.experiment.measures[measure].unit, spread[:3])
-        if low == high:
-            return mean
         if len({text.partition(" ")[2] for text in (mean, low, high)}) == 1:
             low, high = (text.partition(" ")[0] for text in (low, high))
-        return f"{mean} ({low} to {high})"
-
-
-def chart_of(outcome: Outcome) -> Chart | BarChart | None:
-    """None where there is only one number to show."""
-    experiment = outcome.experiment
-    if experiment.over_time:
-        return _over_time(outcome)
-    if len(experiment.cases) * len(experiment.contenders) == 1:
-        return None
-    first = next(iter(experiment.measures))
-    if len(experiment.cases) > 1:
-        groups, note = {case: (first, case) for case in experiment.cases}, first
-    else:
-        groups, note = {measure: (measure, "") for measure in experiment.measures}, "goodput"
-    series = {
-        contender: [
-            spread.mean if (spread := outcome.spread(*key, contender)) else None
-            for key in groups.values()
-        ]
-        for contender in experiment.contenders
-    }
-    if experiment.caveat:
-        note += f"; {experiment.caveat}"
-    unit = experiment.measures[first].unit
-    return BarChart(experiment.title, list(groups), series, Axis(unit), note=note)
-
-
-def render_paper(outcomes: Sequence[Outcome], seeds: int) -> str:
-    cards = []
-    for outcome in outcomes:
-        experiment, plot = outcome.experiment, chart_of(outcome)
-        cards.append(
-            pages.card(
-                experiment.title,
-                tag("p", tag("b", "Published: "), experiment.published),
-                plot.body() if plot else None,
-                pages.table(*outcome.table()),
-                pages.notes(outcome.notes),
-                note=f"mrc paper {experiment.name}",
-                wide=len(experiment.contenders) > _CARDS_PER_ROW,
-            )
-        )
-    about = f"on sim; the mean and range of {seeds} seed{'s' * (seeds > 1)}"
-    rows = (
-        pages.grid(*cards[at : at + _CARDS_PER_ROW]) for at in range(0, len(cards), _CARDS_PER_ROW)
-    )
-    return pages.page("The MRC paper's experiments", *rows, subtitle=about)
-
-
-def _over_time(outcome: Outcome) -> Chart | None:
-    run = outcome.runs("", "MRC")[0]
-    if not (run.result and run.result.timeline):
-        return None
-    goodput = run.result.timeline.goodput
-    [rates] = goodput.values.values()
-    line = Line("MRC", list(zip(goodput.times, [*rates, rates[-1]], strict=True)))
-    end = run.result.seconds
-    marks = [Mark(str(f), f.at, f.at + (f.duration or end)) for f in run.scenario.faults]
-    time = Axis(pages.duration, high=end)
-    note = f"goodput, seed {run.seed}"
-    return Chart(
-        outcome.experiment.title, [line], time, Axis(pages.rate), "steps", marks, note=note
-    )
+        remarks = [f"{low} to {high}"] if low != high else []
+        if spread.runs < len(runs):
+            remarks.append(f"{spread.runs} of {len(runs)} seeds")
+        if failed := sum(run.failed for run in runs):
+            remarks.append(f"{failed} failed")
+        return f"{mean} ({'; '.join(remarks)})" if remarks else mean

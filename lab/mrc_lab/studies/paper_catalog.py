@@ -1,6 +1,7 @@
 """The experiments of the MRC paper (arXiv 2605.04333, section 5), scaled down to run on `sim`.
 
-Each says what was published, which scenario stands for it, and what is read from that.
+Each says what was published, which scenario stands for it and how that differs, and what is read
+from it.
 """
 
 import math
@@ -12,12 +13,21 @@ from mrc_lab import pages
 from mrc_lab.pages.axes import Unit
 from mrc_lab.scenario.results import Result
 
+PAPER = (
+    'Araujo et al., "Resilient AI Supercomputer Networking using MRC and SRv6", '
+    "arXiv 2605.04333 (2026), section 5"
+)
+PAPER_URL = "https://arxiv.org/abs/2605.04333"
+
 Choices = Mapping[str, Mapping[str, object]]  # By label, changes to the scenario as `--set` takes.
 
 
 class Measure(NamedTuple):
     read: Callable[[Result], float]
     unit: Unit
+
+
+Measures = Mapping[str, Measure]
 
 
 def figure(name: str, unit: Unit = pages.count) -> Measure:
@@ -60,7 +70,9 @@ class Experiment:
     name: str
     title: str
     published: str
-    measures: Mapping[str, Measure]
+    setup: str  # What we run. The fabric is described from the scenario.
+    differences: str  # In the set-up or the model, and so true whatever the figures are.
+    measures: Measures
     contenders: Choices = field(default_factory=lambda: {"MRC": {}})
     cases: Choices = field(default_factory=lambda: {"": {}})
     over_time: bool = False
@@ -90,16 +102,38 @@ def _sizes(*sizes: str) -> Choices:
     return {size: {"workloads.0.size": size} for size in sizes}
 
 
-def _fault(name: str, title: str, published: str, measures: Mapping[str, Measure]) -> Experiment:
-    return Experiment(name, title, published, measures, over_time=True)
+def _fault(
+    name: str, title: str, published: str, setup: str, differences: str, measures: Measures
+) -> Experiment:
+    setup = f"One write between hosts under different T0s. {setup}"
+    return Experiment(name, title, published, setup, differences, measures, over_time=True)
 
+
+_UNPUBLISHED = "Not among the published results"
+_CARRIER = (
+    "Our hosts see a port's carrier change at once. In production, remapping took up to seconds."
+)
+_ONE_FLOW = (
+    "What is in flight is lost and sent again, and one flow leaves the other uplinks much room."
+)
+_FEWER_HOSTS = "The paper has 64 hosts, and its RoCE has PFC where ours has deep buffers."
+_SPLIT = "The case of 4 planes splits the same NICs into four ports of 25 Gb/s."
 
 EXPERIMENTS = [
-    Experiment("point-to-point", "Point to point", "770 Gb/s of 800", {"goodput": GOODPUT}),
+    Experiment(
+        "point-to-point",
+        "Point to point",
+        "770 Gb/s of 800",
+        "One write between hosts under different T0s.",
+        "Our time includes the first and the last round trip.",
+        {"goodput": GOODPUT},
+    ),
     Experiment(
         "latency",
         "Latency of a 2-byte write",
         "5.09 us under one T0, 6.54 us across a T1",
+        "Half the round trip of one write, on an idle fabric.",
+        "Each of our cables takes a microsecond, and NICs, PCIe and pipelines take no time.",
         {"latency": LATENCY},
         cases={
             "under one T0": {"traffic.0.size": 2, "traffic.0.to": "h1"},
@@ -111,6 +145,8 @@ EXPERIMENTS = [
         "ports-down",
         "NIC ports go down one by one",
         "Throughput follows the ports left, and returns with them",
+        "Four of the sender's ports go down in turn, and then all return.",
+        _CARRIER,
         {f"{8 - n} ports": goodput_between(200 * n + 50, 200 * n + 200) for n in range(5)}
         | {"8 again": goodput_between(1100, math.inf)},
     ),
@@ -118,17 +154,57 @@ EXPERIMENTS = [
         "ports-flap",
         "Four of eight NIC ports flap",
         "Half the rate, then full",
+        "Four of the receiver's ports go down and up together, twice.",
+        _CARRIER,
         _BEFORE | {"down": goodput_between(250, 450), "after": goodput_between(1100, math.inf)},
     ),
-    _fault("links-down", "Twenty T0-T1 links go down", "Hardly any change", _AFTER),
-    _fault("links-flap", "Eight T0-T1 links flap", "Hardly any change", _AFTER),
-    _fault("t0-down", "A T0 goes down", "One plane's worth less", _AFTER),
-    _fault("t1-down", "A T1 goes down, and comes back", "No steady-state loss", _AFTER),
-    _fault("lossy-ev", "One EV drops 20%", "It is retired and replaced; the rate holds", _AFTER),
+    _fault(
+        "links-down",
+        "Twenty T0-T1 links go down",
+        "Hardly any change",
+        "Twenty of the 128 uplinks of the sender's T0s go down.",
+        _ONE_FLOW,
+        _AFTER,
+    ),
+    _fault(
+        "links-flap",
+        "Eight T0-T1 links flap",
+        "Hardly any change",
+        "One uplink of each of the sender's T0s flaps.",
+        "Ours flap every 120 us, and each return can cost a packet.",
+        _AFTER,
+    ),
+    _fault(
+        "t0-down",
+        "A T0 goes down",
+        "One plane's worth less",
+        "One of the receiver's eight T0s goes down.",
+        _CARRIER,
+        _AFTER,
+    ),
+    _fault(
+        "t1-down",
+        "A T1 goes down, and comes back",
+        "No steady-state loss",
+        "A T1 reboots, and the controller fills its tables again.",
+        _ONE_FLOW,
+        _AFTER,
+    ),
+    _fault(
+        "lossy-ev",
+        "One EV drops 20%",
+        "It is retired and replaced; the rate holds",
+        "The link under one EV starts to drop a fifth of its packets.",
+        "All 128 paths are in use, so no spare can replace it. The others take its load.",
+        _AFTER,
+    ),
     Experiment(
         "shared-path",
         "Two flows meet on one path",
         "ECN moves one of them away",
+        "One flow has a single way left. The other has that way and one more.",
+        "A mark makes an EV miss one turn, so with just two EVs the marked one keeps some of the "
+        "packets. The paper's hosts rest a marked EV, and have many others to take its place.",
         {name: goodput_of(name) for name in ("one way", "two ways")},
         {"MRC": {}, "MRC, no ECN": {"fabric.ecn.enabled": False}},
     ),
@@ -136,6 +212,9 @@ EXPERIMENTS = [
         "all-reduce",
         "Ring all-reduce",
         "RoCE with one QP gets about half; one MRC QP beats RoCE with 16",
+        f"A ring of all the hosts, at full bisection. {_SPLIT}",
+        f"{_FEWER_HOSTS} Every hop of our ring crosses a T1, and a ring runs at the pace of its "
+        "worst hash collision. Latency rules small messages, which many QPs cut up finely.",
         {"busbw": BUSBW},
         _LADDER,
         _sizes("256KiB", "2MiB", "16MiB"),
@@ -145,6 +224,9 @@ EXPERIMENTS = [
         "random-loss",
         "Ring all-reduce under random loss",
         "0.1% costs MRC little. At 1% MRC keeps about a third, and RoCE is unusable",
+        "A ring of all the hosts. Each row is the loss that a packet meets from end to end.",
+        "Our slices are small, so the whole ring waits for each repair. Our MRC never retires the "
+        "last quarter of a plane's EVs for random loss; the paper does not say what its NICs do.",
         {"busbw": BUSBW},
         {**_ROCE, "MRC": {}},
         {f"{share:g}%": {"faults.0.rate": f"{share / 2}%"} for share in (0, 0.1, 1)},
@@ -154,6 +236,10 @@ EXPERIMENTS = [
         "all-to-all",
         "All-to-all",
         "MRC leads at every size; more QPs do not help RoCE",
+        f"Each host writes to every other, at full bisection. {_SPLIT}",
+        f"{_FEWER_HOSTS} A fifth of our traffic stays under its T0, so the uplinks have room. Our "
+        "RoCE pays nothing for its QPs, where a real NIC has caches to miss, and MRC's headers "
+        "are longer.",
         {"busbw": BUSBW},
         _LADDER,
         _sizes("256KiB", "2MiB", "16MiB"),
@@ -164,6 +250,10 @@ EXPERIMENTS = [
         "7-to-1 incast beside a bystander",
         "MRC shares evenly and the bystander loses nothing. "
         "Under RoCE with DCQCN and PFC it loses 25%",
+        "Seven hosts write to one, while its neighbour receives a write of its own. "
+        "The case of ns3-rdma is one QP with that simulator's DCQCN settings.",
+        "Our RoCE has no PFC. It starts at line rate, so its first burst gets the bystander marked "
+        "too, and DCQCN's recovery takes much of a run of a few milliseconds.",
         {
             "bystander": goodput_of("bystander"),
             "slowest of the seven": goodput_of("incast"),
@@ -178,8 +268,10 @@ EXPERIMENTS = [
     ),
     Experiment(
         "trimming",
-        "Trimming on against off, in that incast",
-        "Not among the published results",
+        "Trimming on against off, in a 7-to-1 incast",
+        _UNPUBLISHED,
+        "Seven hosts write to one, over MRC. Each row gives the size of a write.",
+        "",
         {
             "slowest of the seven": goodput_of("incast"),
             "resent": figure("retransmits"),
@@ -192,7 +284,10 @@ EXPERIMENTS = [
     Experiment(
         "training",
         "Training while links flap",
-        "Not among the published results",
+        _UNPUBLISHED,
+        "Each step computes, and then runs an all-reduce. A flap takes a T0-T1 link down for "
+        "longer than a step. The ideal is NICs at their whole rate.",
+        "",
         {
             "share of ideal": figure("share_of_ideal", pages.percent),
             "busbw": BUSBW,

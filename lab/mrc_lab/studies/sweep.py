@@ -57,6 +57,7 @@ class Sweep(SweepResults):
         variants = list(variants)
         _check_size(variants, seeds)
         engine = _one_engine(variants, engine)
+        self._p4 = p4
         self._program = _checked_program(variants, engine, p4)
         super().__init__(variants, seeds, engine)
 
@@ -97,7 +98,7 @@ class Sweep(SweepResults):
         """A page that needs no other file. It shows `command` as the way to repeat the sweep."""
         from mrc_lab.studies.sweep_page import render_sweep
 
-        return render_sweep(self, title, command)
+        return render_sweep(self, title, command, self._p4)
 
 
 def _check_size(variants: Sequence[Variant], seeds: int | Sequence[int]) -> None:

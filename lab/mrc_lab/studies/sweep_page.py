@@ -1,13 +1,19 @@
 """A sweep as one self-contained HTML file, with a chart for each figure."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
+from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from mrc_lab import pages
 from mrc_lab.pages import Axis, BarChart, Chart, Line, Markup, tag
-from mrc_lab.report import scenario_text
+from mrc_lab.pages.layout import Tone, failures
+from mrc_lab.report.run_page import own_code, promise_of, scenario_text
+from mrc_lab.studies.sweep_notes import Note
 from mrc_lab.studies.sweep_results import (
+    Run,
     SweepResults,
     name_columns,
     nonzero_figures,
@@ -25,10 +31,7 @@ _MOST_RUNS = 1_000
 _MOST_SCENARIOS = 64
 _STYLE = """
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
-div.chart { padding-left: 62px; }
-td small { display: inline-block; width: 4.2em; }
-.card > pre { white-space: pre-wrap; overflow-wrap: anywhere; }
-table { width: max-content; min-width: 100%; }
+td small { display: inline-block; width: 4.4em; padding-left: 4px; }
 details { margin-top: 8px; overflow-wrap: anywhere; }
 summary { cursor: pointer; }
 """
@@ -85,20 +88,37 @@ def _chart(figure: str, layout: Layout, series: dict[str, list[float | None]]) -
     return Chart(title, lines, x, y, note="values are evenly spaced, in the order given")
 
 
-def render_sweep(sweep: SweepResults, title: str, command: str | None) -> str:
+def render_sweep(sweep: SweepResults, title: str, command: str | None, p4: Path | None) -> str:
     layout = lay_out(sweep)
-    good = sum(run.ok for run in sweep.runs)
-    verdict = pages.badge(f"{good:,} of {len(sweep.runs):,} runs ok", "good" if sweep.ok else "bad")
     return pages.page(
         title,
-        pages.notes(sweep.notes),
+        *alerts(sweep),
+        note_list(sweep.scoped_notes),
         _summary_card(sweep, numbered=layout.numbered),
         pages.grid(*figure_cards(sweep, layout)),
         _runs_card(sweep),
-        _repeat_card(sweep, command),
-        subtitle=verdict + tag("span", f"a sweep on {sweep.engine}"),
+        _repeat_card(sweep, command, p4),
+        subtitle=verdict_badge(sweep) + tag("span", f"a sweep on {sweep.engine}"),
         style=_STYLE,
     )
+
+
+def verdict_badge(sweep: SweepResults) -> Markup:
+    tone: Tone = "bad" if any(run.failed for run in sweep.runs) else "good" if sweep.ok else "warn"
+    good = f"{sum(run.ok for run in sweep.runs):,} of {len(sweep.runs):,} runs ok"
+    return pages.badge(good if sweep.complete else "STOPPED", tone)
+
+
+def alerts(sweep: SweepResults) -> Iterator[Markup]:
+    """What goes under the title: the runs that failed, and whether it was stopped."""
+    failed = (run for run in sweep.runs if run.failed)
+    yield failures([f"{run.variant.label}, seed {run.seed}: {run.problem}" for run in failed])
+    if not sweep.complete:
+        yield pages.notes([f"{sweep.verdict}. The figures are of the runs that finished."])
+
+
+def note_list(notes: Iterable[Note]) -> Markup:
+    return pages.notes([tag("b", f"{scope}: ") + text if scope else text for text, scope in notes])
 
 
 def _summary_card(sweep: SweepResults, *, numbered: bool) -> Markup:
@@ -109,7 +129,7 @@ def _summary_card(sweep: SweepResults, *, numbered: bool) -> Markup:
             cell.text + tag("small", cell.margin) if spaced else cell.text
             for cell, spaced in zip(cells, has_margins, strict=True)
         ]
-        if not all(run.ok for run in sweep.runs_of(variant.label)):
+        if any(run.failed for run in sweep.runs_of(variant.label)):
             row[table.labels] = tag("b", row[table.labels], class_="bad")
         rows.append([number] * numbered + row)
     shown = pages.table(["row"] * numbered + table.headings, rows, labels=table.labels + numbered)
@@ -122,7 +142,7 @@ def _runs_card(sweep: SweepResults) -> Markup:
         (
             *cells(run.variant),
             run.seed,
-            tag("span", run.problem or "ok", class_="good" if run.ok else "bad"),
+            _outcome(run),
             *(unit_of(name)(run.figures[name]) if name in run.figures else "-" for name in figures),
         )
         for run in sweep.runs[:_MOST_RUNS]
@@ -132,16 +152,35 @@ def _runs_card(sweep: SweepResults) -> Markup:
     return pages.card("Every run", pages.table(headings, rows, labels=len(names) + 2), note=note)
 
 
-def _repeat_card(sweep: SweepResults, command: str | None) -> Markup:
-    scenarios = (
-        tag("details", tag("summary", variant.label), pages.code(scenario_text(variant.scenario)))
-        for variant in sweep.variants[:_MOST_SCENARIOS]
-    )
-    which = "each variant" if len(sweep.variants) <= _MOST_SCENARIOS else "the first variants"
+def _outcome(run: Run) -> Markup:
+    tone = "good" if run.ok else "bad" if run.failed else "muted"
+    return tag("span", run.problem or "ok", class_=tone)
+
+
+def _repeat_card(sweep: SweepResults, command: str | None, p4: Path | None) -> Markup:
+    variants = sweep.variants[:_MOST_SCENARIOS]
+    which = "any row" if variants == sweep.variants else f"one of the first {len(variants)} rows"
+    promise = promise_of(sweep.engine)
     return pages.card(
         "Repeat it",
         pages.code(command) if command else None,
-        tag("p", f"The settings in force for {which}. Each is a file for mrc run."),
-        *scenarios,
+        tag("p", f"To repeat {which}, save its settings as scenario.yaml. {promise}"),
+        own_code([run.result for run in sweep.runs if run.result], p4),
+        *(_repeat_variant(sweep, variant.label, p4) for variant in variants),
         note=f"mrc-lab {metadata.version('mrc-lab')}",
     )
+
+
+def _repeat_variant(sweep: SweepResults, label: str, p4: Path | None) -> Markup:
+    runs = sweep.runs_of(label)
+    command = ["mrc", "sweep", "scenario.yaml", "--engine", sweep.engine]
+    # One number would be taken for a count, and the settings hold the first seed.
+    command += ["--seeds", _seed_list([run.seed for run in runs])] if len(runs) > 1 else []
+    command += ["--p4", str(p4)] if p4 else []
+    texts = shlex.join(command), scenario_text(runs[0].scenario)
+    return tag("details", tag("summary", label), *map(pages.code, texts))
+
+
+def _seed_list(seeds: Sequence[int]) -> str:
+    is_range = len(seeds) > 2 and all(b == a + 1 for a, b in pairwise(seeds))
+    return f"{seeds[0]}-{seeds[-1]}" if is_range else ",".join(map(str, seeds))

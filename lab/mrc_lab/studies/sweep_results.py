@@ -13,6 +13,7 @@ from mrc_fabric import units
 from mrc_fabric.errors import printable
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
+from mrc_lab.studies.sweep_notes import Facts, Note, describe_scope
 
 SWEEP_FORMAT = 1
 
@@ -50,6 +51,15 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.result is not None or self.error is not None
+
+    @property
+    def failed(self) -> bool:
+        """One that a stopped sweep never finished has not."""
+        return self.ended and not self.ok
+
+    @property
+    def notes(self) -> list[str]:
+        return self.result.notes if self.result else []
 
     @property
     def figures(self) -> dict[str, float]:
@@ -94,6 +104,19 @@ class SweepResults:
         return all(run.ok for run in self.runs)
 
     @property
+    def complete(self) -> bool:
+        return all(run.ended for run in self.runs)
+
+    @property
+    def verdict(self) -> str:
+        """One line, the same in the terminal and on a page."""
+        good, failed = sum(run.ok for run in self.runs), sum(run.failed for run in self.runs)
+        left = len(self.runs) - good - failed
+        word = "STOPPED" if left else "FAILED" if failed else "ok"
+        rest = f", {left:,} not run" + f", {failed:,} failed" * bool(failed) if left else ""
+        return f"{word}: {good:,} of {len(self.runs):,} runs ok on {self.engine}{rest}"
+
+    @property
     def keys(self) -> list[str]:
         """The settings that differ between variants."""
         return _distinct(key for variant in self.variants for key in variant.settings)
@@ -105,7 +128,20 @@ class SweepResults:
     @property
     def notes(self) -> list[str]:
         """What a reader must know before comparing the runs."""
-        return _distinct(note for run in self.runs if run.result for note in run.result.notes)
+        return _distinct(note for run in self.runs for note in run.notes)
+
+    @property
+    def scoped_notes(self) -> list[Note]:
+        """Each with the runs that it is about, unless that is all of them."""
+        names, cells = name_columns(self)
+
+        def facts(run: Run) -> Facts:
+            named = zip(names, cells(run.variant), strict=True)
+            settings = {key: f"{key}={cell}" if key in keys else cell for key, cell in named}
+            return settings | {"": f"seed {run.seed}"}
+
+        keys = self.keys
+        return notes_by_scope([(run, facts(run)) for run in self.runs])
 
     def runs_of(self, label: str) -> list[Run]:
         return self._runs_by_label[label]
@@ -130,12 +166,13 @@ class SweepResults:
             "format": SWEEP_FORMAT,
             "engine": self.engine,
             "ok": self.ok,
-            "complete": all(run.ended for run in self.runs),
+            "complete": self.complete,
             "notes": self.notes,
             "variants": [
                 {
                     "label": variant.label,
                     "settings": dict(variant.settings),
+                    "notes": _distinct(n for run in self.runs_of(variant.label) for n in run.notes),
                     "figures": {
                         name: spread._asdict()
                         for name, spread in self.summary(variant.label).items()
@@ -156,6 +193,19 @@ class SweepResults:
                 for run in self.runs
             ],
         }
+
+
+def notes_by_scope(runs: Sequence[tuple[Run, Facts]]) -> list[Note]:
+    """A note that every result has is still not known to fit a variant with no result."""
+    answered = {run.variant.label for run, _ in runs if run.result}
+    unknown = [facts for run, facts in runs if run.variant.label not in answered]
+    known = [(run, facts) for run, facts in runs if run.result]
+    notes = []
+    for text in _distinct(note for run, _ in known for note in run.notes):
+        chosen = [facts for run, facts in known if text in run.notes]
+        others = [facts for run, facts in known if text not in run.notes]
+        notes.append(Note(text, describe_scope(chosen, others or unknown)))
+    return notes
 
 
 def _seeds_of(variant: Variant, seeds: int | Sequence[int]) -> Sequence[int]:
@@ -228,7 +278,7 @@ def summary_table(sweep: SweepResults) -> Table:
     rows = []
     for variant in sweep.variants:
         runs, summary = sweep.runs_of(variant.label), sweep.summary(variant.label)
-        row = [*map(Cell, cells(variant)), Cell(f"{sum(run.ok for run in runs)}/{len(runs)}")]
+        row = [*map(Cell, cells(variant)), Cell(_tally(runs))]
         rows.append(row + [_cell(summary.get(name), unit_of(name)) for name in figures])
     caption = []
     if (seeds := len(sweep.runs) // len(sweep.variants)) > 1:
@@ -243,6 +293,14 @@ def summary_table(sweep: SweepResults) -> Table:
     return Table([*names, "ok", *map(title_of, figures)], rows, len(names), "; ".join(caption))
 
 
+def _tally(runs: Sequence[Run]) -> str:
+    ended = sum(run.ended for run in runs)
+    if not ended:
+        return "not run"
+    left = f", {len(runs) - ended} not run" if ended < len(runs) else ""
+    return f"{sum(run.ok for run in runs)}/{ended}{left}"
+
+
 def _cell(spread: Spread | None, unit: Unit) -> Cell:
     if spread is None:
         return Cell("-")
@@ -253,7 +311,8 @@ def _cell(spread: Spread | None, unit: Unit) -> Cell:
 
 def render_csv(sweep: SweepResults) -> str:
     """Every row has all the notes, so that none is lost when rows are filtered."""
-    keys, figures, notes = sweep.keys, sweep.figure_names, "; ".join(sweep.notes)
+    keys, figures = sweep.keys, sweep.figure_names
+    notes = "; ".join(map(str, sweep.scoped_notes))
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(
         map(_csv_cell, ("label", *keys, "seed", "engine", "ok", *figures, "error", "notes"))

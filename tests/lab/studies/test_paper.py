@@ -1,13 +1,20 @@
 """`mrc paper`."""
 
 import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from mrc_lab import bundled
-from mrc_lab.studies.paper import sweep_of
+from mrc_lab import bundled, run_scenario
+from mrc_lab.pages import duration, rate
+from mrc_lab.studies.paper import Outcome, choose_experiments, sweep_of
 from mrc_lab.studies.paper_catalog import EXPERIMENTS
+from mrc_lab.studies.paper_page import chart_file, render_paper
+from tests.lab.pages.reading import assert_reads_well, card, rows
 
 
 def test_every_variant_is_a_sound_scenario_and_every_file_is_used():
@@ -20,7 +27,7 @@ def test_every_variant_is_a_sound_scenario_and_every_file_is_used():
     assert {name for name in files - used if not name.endswith(".fabric")} == set()
 
 
-def test_it_gives_figures_a_page_and_charts(mrc, tmp_path):
+def test_it_gives_figures_a_page_and_charts(mrc, page, tmp_path):
     done = mrc("paper", "latency", "T0-Down", "--seeds", 1, "--out", tmp_path / "new", "--json")
     latency, t0_down = (
         [figure["mean"] for figure in experiment["figures"]]
@@ -28,9 +35,59 @@ def test_it_gives_figures_a_page_and_charts(mrc, tmp_path):
     )
     assert latency == pytest.approx([2e-6, 4e-6], rel=0.02)  # Two links, and four.
     assert t0_down[-1] / t0_down[0] == pytest.approx(7 / 8, rel=0.01)
-    assert "One plane&#" in (tmp_path / "new/index.html").read_text()
     for name in ("latency", "t0-down"):
         assert ElementTree.parse(tmp_path / f"new/{name}.svg").getroot().tag.endswith("svg")
+        assert "simulation" in (tmp_path / f"new/{name}.svg").read_text()
+
+    page.goto((tmp_path / "new/index.html").as_uri())
+    assert "arXiv 2605.04333" in page.locator("a[href$='2605.04333']").inner_text()
+    assert "Every chart and table is ours" in page.inner_text("main")
+    fault = card(page, "A T0 goes down")
+    published, fabric, run, why = fault.locator("> p").all_inner_texts()
+    assert published == "Published: One plane's worth less"
+    assert fabric == "Our fabric: 8 planes of 100 Gb/s, 144 switches, 32 hosts"
+    assert (run[:8], why[:8]) == ("Our run:", "Why ours")
+    assert [row["MRC"] for row in rows(fault)] == list(map(rate, t0_down))
+    assert_reads_well(page)
+
+
+def test_each_published_experiment_says_why_ours_can_differ():
+    silent = [one.name for one in EXPERIMENTS if not one.differences]
+    assert silent == [one.name for one in EXPERIMENTS if one.published.startswith("Not among")]
+
+
+def test_ctrl_c_keeps_what_finished(page, tmp_path):
+    names = "latency", "all-to-all", "training"
+    command = [sys.executable, "-m", "mrc_lab", "paper", *names, "--out", tmp_path, "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("runs: "))
+        finally:
+            process.send_signal(signal.SIGINT)
+        found = json.loads(process.communicate(timeout=60)[0])
+    assert (process.returncode, found["ok"], found["complete"]) == (130, False, False)
+    latency, _, training = found["experiments"]
+    assert (training["complete"], training["figures"]) == (False, [])
+    page.goto((tmp_path / "index.html").as_uri())
+    assert page.locator("header .badge").inner_text() == "STOPPED"
+    assert duration(latency["figures"][0]["mean"]) in card(page, "Latency").inner_text()
+    assert "training" in card(page, "Not run").inner_text()
+    assert page.locator(".bad").count() == 0
+    assert not (tmp_path / "training.svg").exists()
+
+
+def test_a_figure_says_if_its_runs_are_missing_or_failed(page):
+    [latency] = choose_experiments(["latency"])
+    outcome = Outcome(latency, sweep := sweep_of([latency], seeds=3))
+    good, bad, *_ = sweep.runs
+    good.result = run_scenario(good.scenario, engine="sim")
+    bad.result = replace(good.result, flows=[replace(good.result.flows[0], intact=False)])
+    page.set_content(render_paper([outcome], 3))
+    some, none = (row["MRC"] for row in rows(card(page, "Latency")))
+    assert (some.partition(" (")[2], none) == ("2 of 3 seeds; 1 failed)", "not run")
+    assert "seed 2: not all data arrived intact" in page.locator(".failures").inner_text()
+    assert "unfinished" in chart_file(outcome)
 
 
 def test_an_unknown_name_is_refused_with_the_choices(mrc):

@@ -95,7 +95,7 @@ def test_a_stopped_sweep_keeps_its_finished_runs_and_leaves_no_process(scenario,
             process.send_signal(stop)
         shown, complaints = process.communicate(timeout=60)  # The workers hold these pipes too.
     assert len(children) == 1
-    assert set(complaints.splitlines()) <= {f"wrote {table}", "mrc: interrupted"}
+    assert set(complaints.splitlines()) <= {f"wrote {table}", "mrc: interrupted", "runs: 1 of 2"}
     if stop != signal.SIGKILL:
         assert process.returncode == 128 + stop
         assert not children[0].is_running()
