@@ -83,7 +83,9 @@ class MrcEndpoint(Transport[_QueuePair]):
             "paths": lambda target=None: self._describe_peers(target, clock()),
             "deny": lambda entry, links: self.deny(str(entry), map(str, links), clock()),
             "denylist": self._describe_denylist,
-            "survey": lambda probes, planes: prober.survey(int(probes), planes, clock()),
+            "survey": lambda probes, planes, full_size=0: prober.survey(
+                int(probes), planes, clock(), int(full_size)
+            ),
             "latest_probes": lambda probes: prober.latest(probes, clock()),
             "tallies": lambda ticket: prober.tallies(ticket, clock()),
             "set_trimming": self.set_trimming,

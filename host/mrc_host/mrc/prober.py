@@ -1,12 +1,14 @@
 """Probes that leave this host and return to it, so that no other host need be working.
 
 The topology gives each host its loops, which together cross every link. Each loop is probed slowly
-for ever, and quickly on request.
+for ever, and quickly on request. A survey may add probes as large as a data frame, which alone can
+find a port whose MTU is too small.
 """
 
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from mrc_fabric import Fabric, InputError, Timing
@@ -17,6 +19,7 @@ from mrc_host.mrc.headers import ENDPOINT_QPN, EndpointOp, EndpointRequest, Opco
 
 MOST_PROBES = 4000  # In one survey.
 
+_BODY = EndpointRequest(EndpointOp.EV_PROBE).pack()
 _REMEMBERED = 2**13
 _POLICY_PROBES = 100
 _LOSSY_EPISODES = 5  # Separate runs of loss, so that one outage does not count as many losses.
@@ -29,10 +32,12 @@ class Tally(NamedTuple):
     nodes: Sequence[str]  # From the host to the switch at which the loop turns.
     sent: int
     lost: int
+    full_size: bool = False
 
 
 class _Loop:
-    def __init__(self, host: int, route: Route, udp_port: int) -> None:
+    def __init__(self, host: int, route: Route, udp_port: int, full_size: bool = False) -> None:
+        self.full_size = full_size
         self.plane = route.plane
         self.framer = Framer(host, host, route, udp_port)
         self.nodes = route.nodes[: 2 + len(route.switches) // 2]
@@ -75,6 +80,10 @@ class Prober:
         self._loops = {route.ev: _Loop(host, route, fabric.udp_port) for route in routes}
         self._nearest = [loop for loop in self._loops.values() if len(loop.nodes) == 2]
         self._period = math.inf
+        # A loop's full-size probes are counted apart, under the complement of its EV.
+        self._full_size = {~r.ev: _Loop(host, r, fabric.udp_port, full_size=True) for r in routes}
+        self._full_size_at = [-math.inf] * fabric.planes  # When each port may send its next one.
+        self._data_frame = fabric.data_frame
 
     def start(self, now: float) -> None:
         """Begins the slow probing, and with it the policy."""
@@ -83,15 +92,20 @@ class Prober:
             loop.sent_at = now
         self.deadline = now + self._period
 
-    def survey(self, probes: int, planes: Sequence[int], now: float) -> list[tuple[int, int, int]]:
+    def survey(
+        self, probes: int, planes: Sequence[int], now: float, full_size: int = 0
+    ) -> list[tuple[int, int, int]]:
         """Asks for so many quick probes of each loop in these planes. Returns a ticket."""
-        if not 1 <= probes <= MOST_PROBES:
+        if not (1 <= probes <= MOST_PROBES and 0 <= full_size <= MOST_PROBES):
             raise InputError(f"a survey has 1 to {MOST_PROBES} probes, not {probes}")
         self.deadline = now
-        chosen = {ev: loop for ev, loop in self._loops.items() if loop.plane in planes}
-        for loop in chosen.values():
-            loop.wanted = max(loop.wanted, loop.sent + probes)
-        return [(ev, loop.sent, loop.sent + probes) for ev, loop in chosen.items()]
+        ticket = []
+        for loops, count in ((self._loops, probes), (self._full_size, full_size)):
+            for ev, loop in loops.items():
+                if count and loop.plane in planes:
+                    loop.wanted = max(loop.wanted, loop.sent + count)
+                    ticket.append((ev, loop.sent, loop.sent + count))
+        return ticket
 
     def latest(self, probes: int, now: float) -> list[tuple[int, int, int]]:
         """Returns a ticket for probes that have been sent already."""
@@ -103,19 +117,22 @@ class Prober:
         """Returns None until each of the ticket's probes has returned or been given up."""
         found = []
         for ev, first, end in ticket:
-            loop = self._loops[ev]
+            loop = (self._full_size if ev < 0 else self._loops)[ev]
             loop.judge(now)
             if not 0 <= end - first <= MOST_PROBES:
                 raise InputError("that is not a survey's ticket")
             if loop.judged < end:
                 return None
-            found.append(Tally(loop.nodes, end - first, loop.losses(first, end).bit_count()))
+            lost = loop.losses(first, end).bit_count()
+            found.append(Tally(loop.nodes, end - first, lost, loop.full_size))
         return found
 
     def on_return(self, packet: Packet) -> bool:
         """Returns whether this was one of its probes."""
         if (loop := self._loops.get(packet.entropy)) is None:
             return False
+        if len(packet.body) > len(_BODY):
+            loop = self._full_size[~packet.entropy]
         age = (loop.sent - 1 - packet.psn) % 2**16
         if age < min(loop.sent, _REMEMBERED):
             loop.missing &= ~(1 << age)
@@ -134,6 +151,17 @@ class Prober:
                 if loop.sent_at + gap <= now:
                     self._send(loop, now)
                 self.deadline = min(self.deadline, loop.sent_at + gap)
+        self._send_full_size(now)
+
+    def _send_full_size(self, now: float) -> None:
+        """Sends one at a time from each port, since a control queue holds only a few."""
+        for loop in self._full_size.values():
+            if loop.wanted > loop.sent:
+                if self._full_size_at[loop.plane] <= now:
+                    self._send(loop, now)
+                    gap = max(self._timing.survey_gap, self._timing.base_rtt)
+                    self._full_size_at[loop.plane] = now + gap
+                self.deadline = min(self.deadline, self._full_size_at[loop.plane])
 
     def _apply_policy(self) -> list[_Loop]:
         """Gives up a NIC link that loses packets while most lose none. Returns loops to watch."""
@@ -152,10 +180,12 @@ class Prober:
         return self._nearest if undecided else doubtful
 
     def _send(self, loop: _Loop, now: float) -> None:
-        body = EndpointRequest(EndpointOp.EV_PROBE).pack()
-        frame = loop.framer.frame(
-            self._dscp, Opcode.ENDPOINT_REQUEST, ENDPOINT_QPN, loop.sent % 2**16, body
+        build = partial(
+            loop.framer.frame, self._dscp, Opcode.ENDPOINT_REQUEST, ENDPOINT_QPN, loop.sent % 2**16
         )
+        frame = build(_BODY)
+        if loop.full_size:
+            frame = build(_BODY, bytes(self._data_frame - len(frame)))
         self._ports.send(loop.plane, frame, now)
         loop.sent += 1
         loop.sent_at = now

@@ -35,6 +35,8 @@ def health(
         output.print_json(found.to_json())
     else:
         _print_health(found)
+    if recent:
+        output.notice("note: background probes are small, so they cannot find a low MTU")
     raise typer.Exit(0 if found.ok else 1)
 
 
@@ -74,6 +76,10 @@ def _print_health(found: "Health") -> None:
     for finding in found.findings:
         doubt = f" (or switch {finding.could_be})" if finding.could_be else ""
         rate = f", about {finding.loss:.1%} each way" if finding.state == "lossy" else ""
+        if finding.frame_bytes:
+            rate = (
+                f" for frames of {finding.frame_bytes} B but not small ones; check its ports' MTU"
+            )
         print(
             f"{finding.kind} {finding.name}{doubt}: {finding.state}{rate} "
             f"({finding.lost} of {finding.sent} probes lost)"

@@ -19,6 +19,7 @@ Ask = Callable[..., Any]
 _RETEST_FACTOR = 3  # A link that lost only some probes is retested with this many times more.
 _MIN_LOSSES = 2  # A single lost probe may be due to a busy machine.
 _RECENT_PROBES = 4
+_FULL_SIZE_PROBES = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Finding:
     sent: int
     lost: int
     could_be: str | None = None  # A switch that the probes cannot tell apart from this link.
+    frame_bytes: int | None = None  # If given, frames of this size are lost and small ones are not.
 
     @property
     def loss(self) -> float:
@@ -96,8 +98,9 @@ def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: in
     if probes is None:
         tallies = gather("latest_probes", probes=_RECENT_PROBES)
     else:
-        tallies = gather("survey", probes=probes, planes=list(range(fabric.planes)))
-        doubtful = {t.nodes[1] for t in tallies if 0 < t.lost < t.sent}
+        planes = list(range(fabric.planes))
+        tallies = gather("survey", probes=probes, planes=planes, full_size=_FULL_SIZE_PROBES)
+        doubtful = {t.nodes[1] for t in tallies if 0 < t.lost < t.sent and not t.full_size}
         if planes := [s.plane for s in fabric.topology.switches if s.name in doubtful]:
             tallies += gather("survey", probes=_RETEST_FACTOR * probes, planes=planes)
     return diagnose(fabric, tallies, [host for host in hosts if host in silent])
@@ -146,16 +149,29 @@ def gather_tallies(
 def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[str] = ()) -> Health:
     """Judges each loop's farthest link by that loop's losses, if the links before it are good."""
     loops: dict[tuple[str, ...], tuple[int, int]] = defaultdict(lambda: (0, 0))
-    for nodes, sent, lost in tallies:
-        before = loops[tuple(nodes)]
-        loops[tuple(nodes)] = before[0] + sent, before[1] + lost
+    too_large: dict[tuple[str, ...], int] = {}  # The loops that lost every full-size probe.
+    probes = 0
+    for nodes, sent, lost, full_size in tallies:
+        probes += sent
+        if not full_size:
+            before = loops[tuple(nodes)]
+            loops[tuple(nodes)] = before[0] + sent, before[1] + lost
+        elif lost == sent:
+            too_large[tuple(nodes)] = lost
     verdicts: dict[str, Finding | None] = {}
     for nodes, (sent, lost) in loops.items():
         reached = len(nodes) == 2 or loops[nodes[:-1]][1] < _MIN_LOSSES
-        if reached and sent:
-            name = link_names(nodes)[-1]
-            finding = Finding("link", name, "failed" if lost == sent else "lossy", sent, lost)
-            verdicts[name] = finding if lost >= _MIN_LOSSES else None
+        if not (reached and sent):
+            continue
+        name = link_names(nodes)[-1]
+        if lost >= _MIN_LOSSES:
+            verdicts[name] = Finding(
+                "link", name, "failed" if lost == sent else "lossy", sent, lost
+            )
+        elif not (large := too_large.get(nodes)):
+            verdicts[name] = None
+        elif nodes[:-1] not in too_large:
+            verdicts[name] = Finding("link", name, "failed", large, large, None, fabric.data_frame)
 
     # A switch is judged by the links below it.
     below: dict[str, list[str]] = defaultdict(list)
@@ -167,7 +183,6 @@ def diagnose(fabric: Fabric, tallies: Iterable[Tally], silent_hosts: Sequence[st
         for finding in _localize(fabric, plane, below, verdicts)
     ]
     links = [name for names in below.values() for name in names]
-    probes = sum(sent for sent, _ in loops.values())
     unchecked = [name for name in links if name not in verdicts]
     return Health(findings, probes, len(links), unchecked, list(silent_hosts))
 
@@ -185,6 +200,9 @@ def _localize(
         for switch in tier:
             seen = [verdicts[name] for name in below[switch.name] if name in verdicts]
             bad = [finding for finding in seen if finding]
+            if any(finding.frame_bytes for finding in bad):  # An MTU is a port's own.
+                of_tier.extend(bad)
+                continue
             if len(bad) == len(seen) == 1:
                 bad = [replace(bad[0], could_be=switch.name)]
             elif len(bad) == len(seen):

@@ -8,6 +8,7 @@ from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
 from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.sim.network import Network
+from mrc_lab.engines.sim.traffic_manager import Wire
 from mrc_lab.ops.health import check_health
 from mrc_lab.scenario.faults import Fault
 
@@ -136,3 +137,22 @@ def test_policy_leaves_other_troubles_to_the_transport(fault):
     for _ in range(20):
         sim.probe_for(1)
         assert sim.lossy_planes("h2") == []
+
+
+def test_a_link_that_carries_only_small_frames_is_named(monkeypatch):
+    sim, send = Sim(), Wire.send
+    narrow = sim.network._wire("p1-t1-2", 1), sim.network._wire("h0", 0)
+
+    def send_if_it_fits(wire, frame, *rest):
+        wire.loss = wire in narrow and len(frame) >= sim.fabric.data_frame
+        send(wire, frame, *rest)
+
+    monkeypatch.setattr(Wire, "send", send_if_it_fits)
+    health = sim.health()
+    assert [finding.name for finding in health.findings] == ["h0--p0-t0-0", "p1-t0-0--p1-t1-2"]
+    assert {finding.frame_bytes for finding in health.findings} == {sim.fabric.data_frame}
+    assert health.unchecked and not health.ok
+
+
+def test_full_size_probes_of_many_loops_do_not_crowd_each_other_out():
+    assert Sim(planes=1, t1_per_plane=64, hosts_per_t0=1, link_rate="1Gb/s").health(2).ok
