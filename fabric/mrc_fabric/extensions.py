@@ -1,14 +1,17 @@
 """The parts of a fabric file for a user's own program or switch."""
 
+import re
 from ipaddress import ip_address
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mrc_fabric import addresses
+from mrc_fabric import addresses, units
 from mrc_fabric.errors import quoted
 from mrc_fabric.schema import KeyProblem, Name, Section
 from mrc_fabric.topology import Host
+
+_SIZE = re.compile(r"[0-9._]+\s*([kmgt]i?b?|b|bytes?)")
 
 
 class Prefix(NamedTuple):
@@ -27,8 +30,10 @@ class Span(NamedTuple):
 
 
 def parse_number(text: str) -> int:
-    """Decimal, 0x or 0b; an IP or MAC address; or a host's name, for its address."""
+    """Decimal, 0x or 0b; a size, in bytes; an IP or MAC address; or a host, for its address."""
     word = text.strip().lower()
+    if _SIZE.fullmatch(word):
+        return units.parse_size(text.strip())
     try:
         if (host := Host.parse(word)) is not None:
             return int(addresses.host_address(host))
@@ -39,7 +44,7 @@ def parse_number(text: str) -> int:
         return int(word, 0 if word.startswith(("0x", "0b")) else 10)
     except ValueError:
         raise ValueError(
-            f"expected a number, an IP or MAC address or a host, found {quoted(text)}"
+            f"expected a number, a size, an IP or MAC address or a host, found {quoted(text)}"
         ) from None
 
 

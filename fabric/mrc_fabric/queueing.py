@@ -1,7 +1,7 @@
 """The parts of a fabric file that say what switches do under pressure: trimming and ECN."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -14,6 +14,18 @@ Dscp = Annotated[int, Field(ge=0, le=63)]
 TrimmableClass = Annotated[Literal["trimmable", "trimmable_retx"], BeforeValidator(lower_case)]
 _Classes = Annotated[tuple[TrimmableClass, ...], BeforeValidator(one_or_many)]
 _Depth = Annotated[Size, Field(le=MAX_DEPTH)]
+
+
+class _Tunable(Section):
+    """`auto` gives a key its default, as it does in `mrc trim`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_auto(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = cls.model_fields
+        return {k: v for k, v in data.items() if k not in known or lower_case(v) != "auto"}
 
 
 class Dscps(Section):
@@ -35,7 +47,7 @@ class Dscps(Section):
         return self
 
 
-class PortRule(Section):
+class PortRule(_Tunable):
     """Other settings for the ports that it selects. A later rule wins."""
 
     switch: Name = "*"
@@ -64,7 +76,7 @@ class OptOut(Section):
         return self
 
 
-class Trimming(Section):
+class Trimming(_Tunable):
     enabled: bool = True
     size: Size = 256
     dscp: Dscp | None = None  # One mark on every port, in place of trimmed and trimmed_lasthop.
@@ -92,10 +104,21 @@ class Trimming(Section):
         return self.model_copy(update=changes) if changes else self
 
 
-class Ecn(Section):
+class Ecn(_Tunable):
     enabled: bool = True
     min_depth: _Depth | None = None
     max_depth: _Depth | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_short_form(cls, data: Any) -> Any:
+        """`auto`, `off` or `MIN..MAX`, as in `mrc trim --ecn`."""
+        if not isinstance(text := lower_case(data), str):
+            return data
+        if text in ("auto", "on", "off"):
+            return {"enabled": text != "off"}
+        low, _, high = data.partition("..")
+        return {"min_depth": low, "max_depth": high or low}
 
     @model_validator(mode="after")
     def _check_ramp(self) -> Self:

@@ -1,6 +1,6 @@
 """The shape of a fabric. Only this package knows the number of tiers, or reads a node's name."""
 
-from mrc_fabric.topology.interface import NextHops, Selection, Topology
+from mrc_fabric.topology.interface import NextHops, Selection, Topology, is_glob
 from mrc_fabric.topology.parts import (
     TRUNKS,
     End,
@@ -33,6 +33,7 @@ __all__ = [
     "TwoTier",
     "direction_name",
     "host_name",
+    "is_glob",
     "is_host",
     "link_ends",
     "link_name",

@@ -30,6 +30,10 @@ class NextHops(NamedTuple):
     group: int | None = None  # The ECMP group's number. A route with one fixed port has none.
 
 
+def is_glob(name: str) -> bool:
+    return not _WILDCARDS.isdisjoint(name)
+
+
 class Selection(NamedTuple):
     """The nodes that a name or a glob selects."""
 
@@ -141,6 +145,14 @@ class Topology(ABC):
         if host is None or host >= self.host_count:
             raise InputError(f"no host {name!r}; this fabric has {self.host_names}")
         return host
+
+    def find_hosts(self, glob: str) -> list[Host]:
+        """Those that a name or a glob selects, in order. Raises InputError if there is none."""
+        if not is_glob(glob):
+            return [self.find_host(glob)]
+        if not (hosts := _matching(_hosts_by_name(self), glob.lower())):
+            raise InputError(f"no host matches {glob!r}; this fabric has {self.host_names}")
+        return hosts
 
     def find_switch(self, name: str) -> Switch:
         switch, sizes = Switch.parse(name.lower()), dict(enumerate(self.tier_sizes))

@@ -22,6 +22,7 @@ from mrc_fabric.schema import (
     lower_case,
     one_or_many,
 )
+from mrc_fabric.topology import Host, is_glob
 from mrc_fabric.transports import DEFAULT_TRANSPORT, ENDPOINTS, TRANSPORT
 from mrc_fabric.units import format_size
 from mrc_host.core.work import MAX_MESSAGE
@@ -54,7 +55,7 @@ class Workload(Section):
         BeforeValidator(_normalize_kind),
     ]
     name: str | None = None
-    hosts: Annotated[tuple[Name, ...], Field(min_length=2)] | None = None
+    hosts: Annotated[tuple[Name, ...], BeforeValidator(one_or_many)] | None = None
     order: Annotated[Literal["listed", "spread", "random"], BeforeValidator(lower_case)] = "listed"
     size: Annotated[Size, Field(le=MAX_MESSAGE)]
     at: Duration = 0.0
@@ -71,7 +72,7 @@ class Workload(Section):
         return self.steps or (_TRAINING_STEPS if self.kind == "training" else 1)
 
     def rank_count(self, fabric: Fabric) -> int:
-        return len(self.hosts) if self.hosts else fabric.host_count
+        return fabric.host_count if self.hosts is None else len(self._listed(fabric))
 
     def connections(self, fabric: Fabric) -> int:
         ranks = self.rank_count(fabric)
@@ -84,9 +85,7 @@ class Workload(Section):
 
     def ranks(self, fabric: Fabric, random: Random) -> list[int]:
         """The hosts' numbers, in the order of the ring."""
-        hosts = list(range(fabric.host_count))
-        if self.hosts:
-            hosts = [fabric.topology.find_host(name) for name in self.hosts]
+        hosts = self._listed(fabric) or list(range(fabric.host_count))
         if self.order == "spread":  # Neighbours are under different switches.
             hosts.sort(key=lambda host: (fabric.topology.access(host, 0)[1], host))
         elif self.order == "random":
@@ -103,9 +102,11 @@ class Workload(Section):
 
     def check(self, fabric: Fabric) -> None:
         try:
-            hosts = [fabric.topology.find_host(name) for name in self.hosts or ()]
+            hosts = self._listed(fabric)
         except InputError as error:
             raise KeyProblem(str(error), "hosts") from None
+        if self.hosts is not None and len(hosts) < 2:
+            raise KeyProblem(f"expected 2 hosts or more, found {len(hosts)}", "hosts")
         if len(set(hosts)) < len(hosts):
             raise KeyProblem("expected each host once", "hosts")
         if (ranks := self.rank_count(fabric)) < 2:
@@ -113,6 +114,9 @@ class Workload(Section):
         if self.kind != "permutation" and self.size < ELEMENT_BYTES * ranks:
             least = ELEMENT_BYTES * ranks
             raise KeyProblem(f"expected {least} or more, which is one number a rank", "size")
+
+    def _listed(self, fabric: Fabric) -> list[int]:
+        return [host for name in self.hosts or () for host in fabric.topology.find_hosts(name)]
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -146,6 +150,16 @@ class Traffic(Section):
     at: Duration = 0.0
     qps: Qps | None = None
 
+    def sources(self, fabric: Fabric) -> list[Host]:
+        """A glob leaves the receiver out. Raises InputError if a name selects no host."""
+        receiver, found = fabric.topology.find_host(self.to), []
+        for name in self.senders:
+            hosts = fabric.topology.find_hosts(name)
+            if is_glob(name) and hosts == [receiver]:
+                raise InputError(f"{name!r} matches no host but the receiver")
+            found += [host for host in hosts if host != receiver or not is_glob(name)]
+        return found
+
     @field_validator("size")
     @classmethod
     def _check_size(cls, size: int) -> int:
@@ -170,15 +184,15 @@ class Scenario(Section):
         """One for each sender, in the file's order. Then those of permutations."""
         flows = [
             Flow(
-                traffic.name or f"{sender}-{traffic.to}",
-                self.fabric.topology.find_host(sender),
+                traffic.name or f"{sender.name}-{traffic.to}",
+                sender,
                 self.fabric.topology.find_host(traffic.to),
                 traffic.size,
                 traffic.at,
                 traffic.qps or self.qps,
             )
             for traffic in self.traffic
-            for sender in traffic.senders
+            for sender in traffic.sources(self.fabric)
         ]
         return flows + [
             Flow(load.label, *ends, load.size, load.at, load.qps or self.qps)
@@ -200,8 +214,14 @@ class Scenario(Section):
     @property
     def total_bytes(self) -> int:
         """What will cross the fabric, if nothing is resent."""
-        flows = sum(traffic.size * len(traffic.senders) for traffic in self.traffic)
+        flows = sum(traffic.size * len(traffic.sources(self.fabric)) for traffic in self.traffic)
         return flows + sum(load.total_bytes(self.fabric) for load in self.workloads)
+
+    @property
+    def buffer_bytes(self) -> int:
+        """The memory that the senders hold. The receivers hold as much again."""
+        flows = sum(traffic.size * len(traffic.sources(self.fabric)) for traffic in self.traffic)
+        return flows + sum(load.rank_count(self.fabric) * load.size for load in self.workloads)
 
     def check_fabric(self, running: Fabric) -> None:
         """Raises InputError unless the scenario is one of the fabric that is running."""
@@ -255,10 +275,14 @@ class Scenario(Section):
             given = "traffic" in self.model_fields_set
             problem = "expected a list of 1 or more" if given else "missing"
             raise KeyProblem(f"{problem}; a scenario needs traffic, workloads or both", "traffic")
+        flows = 0
         for number, traffic in enumerate(self.traffic):
-            for key, host in [*(("from", name) for name in traffic.senders), ("to", traffic.to)]:
-                with _located_at("traffic", number, key):
-                    self.fabric.topology.find_host(host)
+            if flows > MAX_FLOWS:  # Globs could make millions, so stop counting here.
+                raise KeyProblem(f"expected at most {MAX_FLOWS} flows in all", "traffic")
+            with _located_at("traffic", number, "to"):
+                self.fabric.topology.find_host(traffic.to)
+            with _located_at("traffic", number, "from"):
+                flows += len(traffic.sources(self.fabric))
         for number, workload in enumerate(self.workloads):
             with _located_at("workloads", number):
                 workload.check(self.fabric)
@@ -272,17 +296,15 @@ class Scenario(Section):
         return self
 
     def _check_totals(self) -> None:
-        parts = [(len(t.senders), len(t.senders) * t.size, t.qps) for t in self.traffic]
-        for load in self.workloads:
-            memory = load.rank_count(self.fabric) * load.size
-            parts.append((load.connections(self.fabric), memory, load.qps))
+        parts = [(len(t.sources(self.fabric)), t.qps) for t in self.traffic]
+        parts += [(load.connections(self.fabric), load.qps) for load in self.workloads]
         key = "workloads" if self.workloads else "traffic"
-        flows, memory = (sum(part[column] or 0 for part in parts) for column in (0, 1))
+        flows, memory = sum(count for count, _ in parts), self.buffer_bytes
         if flows > MAX_FLOWS or memory > MAX_TOTAL_BYTES:
             limits = f"{MAX_FLOWS} flows and {format_size(MAX_TOTAL_BYTES)}"
             found = f"{flows} and {format_size(memory)}"
             raise KeyProblem(f"expected at most {limits} in all, found {found}", key)
-        if (qps := sum(count * (each or self.qps) for count, _, each in parts)) > MAX_TOTAL_QPS:
+        if (qps := sum(count * (each or self.qps) for count, each in parts)) > MAX_TOTAL_QPS:
             raise KeyProblem(f"expected at most {MAX_TOTAL_QPS} QPs in all, found {qps}", key)
 
 
