@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
 from mrc_fabric import Fabric, InputError, Switch
@@ -11,6 +13,7 @@ from mrc_fabric.topology import Link, link_names
 from mrc_fabric.units import format_duration
 from mrc_lab.scenario.faults import Fault, links_of
 
+_TARGETS_KEPT = 64
 _SHORTEST_REAL_PERIOD = 0.02  # Changing a link takes the kernel a few milliseconds.
 
 
@@ -26,6 +29,32 @@ class _Injected(NamedTuple):
     fault: Fault
     links: list[Link]
     rebooted: list[Switch]
+
+
+@dataclass(slots=True)
+class _Damage:
+    """What the faults in force do to one link. It costs the same however many they are."""
+
+    cuts: int = 0
+    without_carrier: int = 0
+    lossy: int = 0
+    log_survival: float = 0.0  # A product of many shares would underflow.
+
+    @property
+    def state(self) -> tuple[float, bool]:
+        """The loss, and whether there is carrier."""
+        return 1 if self.cuts else max(0, -math.expm1(self.log_survival)), not self.without_carrier
+
+    def change(self, fault: Fault, step: int) -> None:
+        """Adds a fault with a step of 1, and takes it away with -1."""
+        if fault.rate is None or fault.rate == 1:
+            self.cuts += step
+            self.without_carrier += step * (fault.action in ("down", "flap"))
+        else:
+            self.lossy += step
+            self.log_survival += step * math.log1p(-fault.rate)
+            if not self.lossy:
+                self.log_survival = 0.0
 
 
 class FaultInjector:
@@ -44,7 +73,9 @@ class FaultInjector:
         self._call_after = call_after
         self._numbers = itertools.count(1)
         self._injected: dict[int, _Injected] = {}
-        self._on_link: dict[Link, dict[int, Fault]] = {}
+        self._active: set[int] = set()
+        self._damage: dict[Link, _Damage] = defaultdict(_Damage)
+        self._links_of = lru_cache(_TARGETS_KEPT)(partial(links_of, fabric=fabric))
         self._on_switch: dict[Switch, set[int]] = {}
 
     @property
@@ -78,7 +109,7 @@ class FaultInjector:
             self._apply(number, injected, active=False)
 
     def _resolve(self, fault: Fault) -> _Injected:
-        links = links_of(fault, self._fabric)
+        links = self._links_of(fault.target)
         if fault.period is not None and fault.period < self._shortest_period:
             shortest = format_duration(self._shortest_period)
             raise InputError(f"period: expected {shortest} or more on this fabric and engine")
@@ -104,16 +135,15 @@ class FaultInjector:
                 )
 
     def _apply(self, number: int, injected: _Injected, *, active: bool) -> None:
+        if active == (number in self._active):
+            return
+        self._active ^= {number}
         for link in injected.links:
-            faults = self._on_link.setdefault(link, {})
-            if active:
-                faults[number] = injected.fault
-            elif faults.pop(number, None) is None:
-                continue
-            survival = math.prod(0 if f.rate is None else 1 - f.rate for f in faults.values())
-            self._backend.set_link(
-                link, 1 - survival, all(f.action not in ("down", "flap") for f in faults.values())
-            )
+            damage = self._damage[link]
+            before = damage.state
+            damage.change(injected.fault, 1 if active else -1)
+            if (state := damage.state) != before:
+                self._backend.set_link(link, *state)
         for switch in injected.rebooted:
             reboots = self._on_switch.setdefault(switch, set())
             was_on = not reboots

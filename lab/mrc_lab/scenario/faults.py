@@ -88,6 +88,10 @@ class Fault(Target):
         return f"{super().__str__()} {self.action}{rate}{period}"
 
     @property
+    def target(self) -> Target:
+        return Target.model_construct(link=self.link, switch=self.switch, plane=self.plane)
+
+    @property
     def first_outage(self) -> float:
         """How long it lasts before its first break."""
         lasts = 0 if self.action == "reboot" else math.inf

@@ -54,3 +54,14 @@ def test_clearing_ends_a_flap():
     recorder.injector.clear(*recorder.numbers)
     recorder.clock.advance(10)
     assert recorder.events[-2:] == [(10, 1, False), (10.5, 0, True)]
+
+
+def test_a_link_is_touched_only_when_its_state_changes():
+    faults = [LINK | {"action": "down", "at": n / 100, "for": "2s"} for n in range(100)]
+    assert Recorder(*faults).events == [(0, 1, False), (2.99, 0, True)]
+
+
+def test_a_link_recovers_from_any_number_of_losses():
+    heavy = [LINK | {"action": "loss", "rate": "99%", "for": "1s"}] * 500
+    recorder = Recorder(*heavy, LINK | {"action": "loss", "rate": "10%", "for": "2s"})
+    assert recorder.events[-2:] == [(1, 0.1, True), (2, 0, True)]
