@@ -1,7 +1,8 @@
 """`mrc tables`: the entries of one switch."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -9,7 +10,15 @@ from typer import Option
 from mrc_lab.cli import output
 from mrc_lab.cli.options import P4, AsJson
 
+if TYPE_CHECKING:
+    from mrc_fabric import Fabric
+
 commands = typer.Typer()
+
+
+class TimeBase(StrEnum):
+    LAB = "lab"
+    HARDWARE = "hardware"
 
 
 @commands.command()
@@ -25,6 +34,10 @@ def tables(
         int | None,
         Option(min=1, max=65535, help="For --install on a local BMv2: also set its queues."),
     ] = None,
+    time_base: Annotated[
+        TimeBase,
+        Option(help="Derive depths from a real-time lab's round trip, or from the links' own."),
+    ] = TimeBase.LAB,
     p4: P4 = None,
     as_json: AsJson = False,
 ) -> None:
@@ -36,10 +49,15 @@ def tables(
 
     fabric = load_fabric(fabric_file)
     switch = fabric.topology.find_switch(switch_name)
-    entries = build_entries(fabric, Timing.of(fabric, real_time=True), switch)
+    entries = build_entries(fabric, Timing.of(fabric, real_time=time_base is TimeBase.LAB), switch)
+    if install is None and (thrift_port or p4):
+        raise InputError("--thrift-port and --p4 go with --install")
+    [other] = set(TimeBase) - {time_base}
+    output.notice(
+        f"note: depths are for {_assumption(fabric, time_base)}; "
+        f"--time-base {other} gives those for {_assumption(fabric, other)}"
+    )
     if install is None:
-        if thrift_port or p4:
-            raise InputError("--thrift-port and --p4 go with --install")
         if as_json:
             output.print_json([vars(entry) for entry in entries])
         else:
@@ -61,3 +79,17 @@ def tables(
         print(
             f"{switch.name}: {'program loaded, ' * applied.pipeline_loaded}{applied.writes} writes"
         )
+
+
+def _assumption(fabric: "Fabric", time_base: TimeBase) -> str:
+    from mrc_fabric import Timing
+    from mrc_fabric.timing import Depths
+    from mrc_fabric.units import format_duration, format_size
+
+    timing = Timing.of(fabric, real_time=time_base is TimeBase.LAB)
+    depths, trims = Depths.of(fabric, timing), fabric.transport_spec.trims
+    limit = (
+        f"trim at {format_size(depths.trim)}" if trims else f"drop at {format_size(depths.drop)}"
+    )
+    hosts = "a real-time lab" if timing.real_time else "hardware"
+    return f"{hosts} (round trip {format_duration(timing.base_rtt)}, {limit})"

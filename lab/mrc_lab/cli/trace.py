@@ -97,9 +97,14 @@ def _print_hops(journey: "Journey", fabric: "Fabric") -> None:
 
 
 def _outcome(found: "Trace", journey: "Journey") -> str:
+    from mrc_fabric.topology import is_host
+
     if not journey.hops:
         return f"LOST: {found.source} sent it, and its link to this plane did not carry it."
     if not found.arrived(journey):
+        if is_host(last := journey.hops[-1].receiver):
+            wrong = journey.hops[-1].sender
+            return f"LOST: {wrong} delivered it to the host {last}, and not to {found.target}."
         return (
             f"LOST: last seen entering {journey.last_seen}. "
             "That switch dropped it, or the next link did."
