@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from mrc_bmv2.pipeline import Pipeline
-from mrc_fabric import InputError
+from mrc_fabric import InputError, MrcError
 
 COMPILER = "p4c-bm2-ss"
 IMAGE = "p4lang/p4c:1.2.5.16"  # The release that compiled the bundled program.
 
+_VERSION_SECONDS = 30
+_COMPILE_SECONDS = 900  # Docker may have to pull the image first.
 _DOCKER_FAILURES = (125, 126, 127)
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
@@ -56,9 +58,18 @@ def fingerprint(source: Path, pipeline: Pipeline) -> dict[str, str]:
 def compiler_version() -> str | None:
     if shutil.which(COMPILER) is None:
         return None
-    run = subprocess.run([COMPILER, "--version"], capture_output=True, text=True)
+    run = _run([COMPILER, "--version"], _VERSION_SECONDS)
     version = re.search(r"\d+(\.\d+)+", run.stdout + run.stderr)
     return version[0] if version else "unknown"
+
+
+def _run(
+    command: list[str], timeout: float, folder: Path | None = None
+) -> "subprocess.CompletedProcess[str]":
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise MrcError(f"{command[0]} did not finish in {timeout:g} s") from None
 
 
 def _run_p4c(source: Path, built: Pipeline) -> str:
@@ -83,7 +94,7 @@ def _run_p4c(source: Path, built: Pipeline) -> str:
     ]
     # p4c runs in the source's folder, so that the output holds no path of this machine.
     command = [*prefix, COMPILER, *outputs, f"./{source.resolve().name}"]
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    run = _run(command, _COMPILE_SECONDS, folder)
     stderr = run.stderr.strip()
     if (
         prefix

@@ -1,6 +1,7 @@
 """The P4 program's counters, with names in place of indexes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 from mrc_controller.tables import CONTROL_QUEUE, DATA_QUEUE
@@ -29,8 +30,8 @@ DROP_REASONS = (
 ALL_COUNTERS = (*QUEUE_COUNTERS, "high_water", "drops")
 QUEUES_PER_PORT = 8
 
-# Given (counter, index) pairs, returns their packet counts.
-CellReader = Callable[[Sequence[tuple[str, int]]], list[int]]
+Cell = tuple[str, int]  # A counter's name, and an index into it.
+CellReader = Callable[[Sequence[Cell]], list[int]]  # It returns their packet counts.
 
 
 class QueueCounters(TypedDict):
@@ -94,6 +95,22 @@ def read_counters(
             )
         by_port.append(PortCounters(port=port, packets=_sum(rows[-len(queues) :])))
     return SwitchCounters(totals=_sum(rows), drops=drops, ports=by_port, queues=rows)
+
+
+def queue_cells(ports: Sequence[int], queues: Iterable[int] = range(QUEUES_PER_PORT)) -> list[Cell]:
+    indexes = [port * QUEUES_PER_PORT + queue for queue in queues for port in ports]
+    return [(name, index) for index in indexes for name in QUEUE_COUNTERS]
+
+
+def carried_over(last: Mapping[Cell, int]) -> Counter[Cell]:
+    """What a switch's last counts add to those after its reboot, which empties its queues."""
+    kept = Counter({cell: count for cell, count in last.items() if cell[0] in QUEUE_COUNTERS})
+    for index in {index for _, index in kept}:
+        kept["admitted", index] = kept["sent", index]
+        kept["trimmed_dropped", index] = max(
+            0, kept["trimmed", index] - kept["trimmed_sent", index]
+        )
+    return kept
 
 
 def _sum(rows: Sequence[QueueCounters]) -> dict[str, int]:

@@ -22,16 +22,25 @@ def apply(
     owned_tables: Sequence[str] = OWNED_TABLES,
 ) -> Applied:
     """Makes one switch hold this pipeline and these entries. If it does, nothing is written."""
-    desired = client.schema.bind_all(entries)
-    cookie = int.from_bytes(hashlib.sha256(device_config).digest()[:8])
-    stale = client.pipeline_cookie() != cookie
-    updates = plan([] if stale else _present(client, desired, owned_tables), desired)
+    stale, updates = differences(client, device_config, entries, owned_tables)
     if stale or updates:
         with client.primary():
             if stale:
-                client.load_pipeline(device_config, cookie)
+                client.load_pipeline(device_config, _cookie(device_config))
             client.write(updates)
     return Applied(stale, len(updates))
+
+
+def differences(
+    client: SwitchClient,
+    device_config: bytes,
+    entries: Iterable[Entry],
+    owned_tables: Sequence[str] = OWNED_TABLES,
+) -> tuple[bool, list[Update]]:
+    """What `apply` would do: whether it would load the pipeline, and what it would write."""
+    desired = client.schema.bind_all(entries)
+    stale = client.pipeline_cookie() != _cookie(device_config)
+    return stale, plan([] if stale else _present(client, desired, owned_tables), desired)
 
 
 def apply_all(
@@ -59,6 +68,10 @@ def plan(present: Iterable[Entry], desired: Iterable[Entry]) -> list[Update]:
         elif existing != entry:
             changes.append(Update("modify", entry))
     return inserts + changes + [Update("delete", entry) for entry in leftover.values()]
+
+
+def _cookie(device_config: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(device_config).digest()[:8])
 
 
 def _present(

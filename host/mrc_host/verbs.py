@@ -15,6 +15,8 @@ from mrc_host.agent.channel import Channel
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import Completion, QpInfo, QpOptions, QpState, QpStats, RemoteRegion
 
+_QUIET_SECONDS = 1
+
 
 class Region:
     """Memory shared with the agent. Use `memory` here, and give `remote` to the writer."""
@@ -138,7 +140,10 @@ class Device:
 
 
 def wait_any(devices: Sequence[Device], timeout: float | None = None) -> tuple[Device, Completion]:
-    """The next completion on any of these devices. Raises TimeoutError."""
+    """The next completion on any of these devices. Raises TimeoutError.
+
+    Without a timeout it waits for as long as their agents answer, and names one that does not.
+    """
     deadline = None if timeout is None else time.monotonic() + timeout
     channels = {device._channel.socket.fileno(): device._channel for device in devices}
     poller = select.poll()
@@ -148,11 +153,12 @@ def wait_any(devices: Sequence[Device], timeout: float | None = None) -> tuple[D
         for device in devices:
             if device._channel.events:
                 return device, Completion(**device._channel.events.popleft()["event"])
-        ready = poller.poll(
-            None if deadline is None else max(0, deadline - time.monotonic()) * 1000
-        )
-        if not ready:
-            raise TimeoutError(f"no completion in {timeout:g} s")
+        wait = _QUIET_SECONDS if deadline is None else max(0, deadline - time.monotonic())
+        if not (ready := poller.poll(wait * 1000)):
+            if timeout is not None:
+                raise TimeoutError(f"no completion in {timeout:g} s")
+            for channel in channels.values():
+                channel.call("status")
         for descriptor, _ in ready:
             channels[descriptor].events += channels[descriptor].read()
 
@@ -172,5 +178,5 @@ def cut_send_log(qp: QueuePair, times: Sequence[float]) -> None:
     qp._channel.call("cut_send_log", qpn=qp.info.qpn, times=list(times))
 
 
-def last_departures(qp: QueuePair) -> list[Departure]:
-    return list(qp._channel.call("last_departures", qpn=qp.info.qpn))
+def read_send_log(qp: QueuePair) -> list[Departure]:
+    return list(qp._channel.call("departures", qpn=qp.info.qpn))

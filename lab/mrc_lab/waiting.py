@@ -16,7 +16,7 @@ def wait_for(condition: Callable[[], object], timeout: float) -> bool:
     return True
 
 
-def lock(descriptor: int, timeout: float) -> bool:
+def take_lock(descriptor: int, timeout: float) -> bool:
     """Returns whether it got the file's lock in time. Closing the descriptor lets go of it."""
     import fcntl  # Not every system has it.
 

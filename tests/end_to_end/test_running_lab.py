@@ -193,6 +193,7 @@ def test_an_edit_in_the_shell_stays_until_apply_and_apply_disturbs_nothing(lab, 
         lab.name,
         input='next(table_entry["routes"].read()).delete()\n',
     )
+    assert ask("status")["edited"] == {"p1-t1-0": 1}
     assert {switch: n for switch, n in ask("apply")["writes"].items() if n} == {"p1-t1-0": 1}
     written, sent = lab.table_writes(), lab.counters().switches["p0-t0-0"]["totals"]["sent"]
     incast.during(["apply", "--name", lab.name])

@@ -15,6 +15,8 @@ from mrc_fabric.plugins import PluginError, blaming_plugins
 
 Json = dict[str, Any]
 
+ANSWER_SECONDS = 15.0
+
 _MAX_LINE = 64 * 2**20
 
 
@@ -33,11 +35,14 @@ class Channel:
     @classmethod
     def connect(cls, path: Path, name: str) -> "Channel":
         connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(ANSWER_SECONDS)
         try:
             with _short_name(path) as address:
                 connection.connect(address)
         except OSError as error:
             connection.close()
+            if isinstance(error, BlockingIOError):  # Its backlog is full.
+                raise Unreachable(f"{name} does not answer") from None
             raise Unreachable(f"{name} is not running ({error.strerror})") from None
         return cls(connection, name)
 
@@ -47,11 +52,17 @@ class Channel:
             os.close(self.descriptors.pop())
 
     def call(
-        self, operation: str, *, timeout: float = 30, attach: Sequence[int] = (), **arguments: Any
+        self,
+        operation: str,
+        *,
+        timeout: float | None = None,
+        attach: Sequence[int] = (),
+        **arguments: Any,
     ) -> Any:
         request = encode({"operation": operation, "arguments": arguments})
-        self.socket.settimeout(timeout)
+        timeout = timeout or ANSWER_SECONDS
         try:
+            self.socket.settimeout(timeout)
             sent = socket.send_fds(self.socket, [request], attach) if attach else 0
             self.socket.sendall(request[sent:])
             replies: list[Json] = []

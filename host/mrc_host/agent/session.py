@@ -39,7 +39,7 @@ class Session:
             "nack_next": self._nack_next,
             "set_penalty": self._set_penalty,
             "cut_send_log": self._cut_send_log,
-            "last_departures": self._last_departures,
+            "departures": self._departures,
             "status": self._status,
             **endpoint.operations(time.monotonic),
         }
@@ -135,8 +135,8 @@ class Session:
     def _cut_send_log(self, qpn: int, times: list[float]) -> None:
         self._endpoint.send_log(self._own(qpn)).cut_at(times)
 
-    def _last_departures(self, qpn: int) -> list[Departure]:
-        return self._endpoint.send_log(self._own(qpn)).last_departures
+    def _departures(self, qpn: int) -> list[Departure]:
+        return self._endpoint.send_log(self._own(qpn)).departures
 
     def _status(self) -> Json:
         return {"qps": len(self._owners), "discarded": self._endpoint.discarded}

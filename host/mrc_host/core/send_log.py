@@ -33,6 +33,7 @@ class SendLog:
         # For each period between two cuts, by its number: when each path was last used in it.
         self._periods: dict[int, dict[Path, float]] = {}
         self._period: dict[Path, float] = {}
+        self._firsts: list[Departure] = []
         self._period_ends_at = -math.inf
 
     @property
@@ -44,10 +45,11 @@ class SendLog:
         )
 
     @property
-    def last_departures(self) -> list[Departure]:
-        """The last packet on each path before each cut, and its last of all."""
+    def departures(self) -> list[Departure]:
+        """The first and the last packet on each path, in each period between two cuts."""
         periods = self._periods.values()
-        return [(path.route.nodes, time) for period in periods for path, time in period.items()]
+        lasts = [(path.route.nodes, time) for period in periods for path, time in period.items()]
+        return self._firsts + lasts
 
     def cut_at(self, times: Iterable[float]) -> None:
         self._cuts = sorted(map(float, times))
@@ -58,6 +60,8 @@ class SendLog:
             number = bisect_right(self._cuts, now)
             self._period = self._periods.setdefault(number, {})
             self._period_ends_at = self._cuts[number] if number < len(self._cuts) else math.inf
+        if self._cuts and path not in self._period:
+            self._firsts.append((path.route.nodes, now))
         self._period[path] = now
         path.sent += 1
         self.counts.packets_by_plane[path.plane] += 1

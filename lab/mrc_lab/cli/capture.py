@@ -27,8 +27,10 @@ def start(
 def stop(name: LabName = "default", as_json: AsJson = False) -> None:
     """End the capture, and write the rest of it out."""
 
-    missed = attach(name).stop_capture()
+    missed = attach(name).request("wires", "stop_capture")
     if as_json:
-        output.print_json({"frames_missed": missed})
+        output.print_json({"frames_missed": missed or 0, "was_capturing": missed is not None})
+    elif missed is None:
+        print("no capture was running")
     else:
         print(f"not capturing now; frames missed: {missed}")

@@ -1,11 +1,14 @@
 """`mrc fault`: injects, lists and clears faults on a running lab."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mrc_lab.cli import output
 from mrc_lab.cli.options import AsJson, LabName, LinkEnds, PlaneNumber, SwitchName, attach
+
+if TYPE_CHECKING:
+    from mrc_lab import Fault, Lab
 
 commands = typer.Typer()
 fault = typer.Typer(help="Inject, list and clear faults.", no_args_is_help=True)
@@ -43,11 +46,13 @@ def add(
         "for": duration,
     }
     new = Fault.from_values(given)
-    [number] = attach(name).add_faults([new])
+    lab = attach(name)
+    [number] = lab.add_faults([new])
     if as_json:
         output.print_json({number: new.to_json()})
     else:
         print(f"fault {number}: {new}")
+    _require_controller(lab, [new])
 
 
 @fault.command("list")
@@ -71,5 +76,23 @@ def clear(
     name: LabName = "default",
 ) -> None:
     """End faults."""
-    cleared = attach(name).clear_faults(numbers or ())
+    lab = attach(name)
+    known, cleared = lab.faults(), lab.clear_faults(numbers or ())
     print(f"cleared: {', '.join(map(str, cleared))}" if cleared else "no faults")
+    _require_controller(lab, [known[number] for number in cleared if number in known])
+
+
+def _require_controller(lab: "Lab", faults: list["Fault"]) -> None:
+    """Fails if these faults leave work for a controller that is not there to do it."""
+    from mrc_fabric import MrcError
+
+    if any(one.action == "reboot" for one in faults):
+        work = "fill the switch's tables"
+    elif faults and lab.fabric.uses_ecmp:
+        work = "repair the routes"
+    else:
+        return
+    try:
+        lab.table_writes()
+    except MrcError as error:
+        raise MrcError(f"{error}, so nothing will {work}") from None

@@ -1,6 +1,6 @@
 """`mrc trim`: shows or changes trimming and ECN on a running lab."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -71,7 +71,7 @@ def trim(
         rewrite_length=rewrite_length,
         max_share=max_share,
         opt_out=[{"from": source} for source in opt_out] if opt_out else None,
-        ecn=_ramp(ecn),
+        ecn=ecn,
         switch=switch,
         to=to,
         port=port,
@@ -83,18 +83,11 @@ def trim(
         print("\n".join(f"{label:<11}{text}" for label, text in _describe(tuned)))
         if tuned.writes:
             print(f"{'applied':<11}{tuned.writes} table writes")
+    if external := ", ".join(tuned.fabric.external):
+        output.notice(f"note: this does not reach external switches: {external}")
     for problem in tuned.problems.values():
         output.notice(f"mrc: not applied yet: {problem}")
     raise typer.Exit(1 if tuned.problems else 0)
-
-
-def _ramp(text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    if text in ("auto", "off"):
-        return {"enabled": text == "auto"}
-    low, _, high = text.partition("..")
-    return {"min_depth": low, "max_depth": high or low}
 
 
 def _describe(tuned: "TrimResult") -> list[tuple[str, str]]:

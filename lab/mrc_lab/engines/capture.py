@@ -9,7 +9,7 @@ from pathlib import Path
 from mrc_fabric import InputError, MrcError, Switch
 from mrc_fabric.topology import Host, direction_name, link_ends
 from mrc_lab.replacing import check_replaceable, replacing
-from mrc_lab.waiting import lock
+from mrc_lab.waiting import take_lock
 
 _NANOSECOND_PCAP = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 2**16, 1)
 _BUFFER = 2**18
@@ -40,7 +40,7 @@ class Capture:
         try:
             if not os.access(directory, os.W_OK):
                 raise InputError(f"cannot write into the folder {directory}")
-            if not lock(descriptor, 0):
+            if not take_lock(descriptor, 0):
                 raise InputError(f"another capture is writing into {directory}")
             self._old_modes = _earlier_capture(directory)
         except BaseException:

@@ -20,8 +20,10 @@ from mrc_bmv2.launch import SwitchOptions
 from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
 from mrc_fabric.schema import explain
 from mrc_fabric.topology import End
+from mrc_lab.waiting import take_lock
 
 _NEARLY_FULL = 2**16
+_LOCK_SECONDS = 15
 
 _FIRST_GRPC_PORT = 9559
 _FIRST_THRIFT_PORT = 19090
@@ -191,7 +193,11 @@ class LabFolder:
         """Serialises commands, so that none removes a folder that another has just claimed."""
         root = os.open(self.path.parent, os.O_RDONLY)
         try:
-            fcntl.flock(root, fcntl.LOCK_EX)
+            if not take_lock(root, _LOCK_SECONDS):
+                raise MrcError(
+                    f"another mrc command has held {self.path.parent} for {_LOCK_SECONDS} s; "
+                    "resume or end any that is suspended"
+                )
             yield
         finally:
             os.close(root)

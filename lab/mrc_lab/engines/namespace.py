@@ -79,7 +79,11 @@ def unavailable_reason() -> str | None:
     """Tries to make a namespace, and returns the reason if that fails."""
     if sys.platform != "linux":
         return "network namespaces need Linux"
-    attempt = subprocess.run([sys.executable, "-IS", __file__], capture_output=True, text=True)
+    command = [sys.executable, "-IS", __file__]
+    try:
+        attempt = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    except subprocess.TimeoutExpired as late:
+        return f"the kernel made no network namespace in {late.timeout:g} s"
     if attempt.returncode == 0:
         return None
     said = attempt.stderr.strip().splitlines() or ["the attempt was killed"]

@@ -49,6 +49,10 @@ class RunningFabric(ABC):
     @abstractmethod
     def _run(self, scenario: Scenario, options: RunOptions) -> Result: ...
 
+    def _unfilled(self) -> dict[str, str]:
+        """The switches that may not hold the settings in force, each with the reason."""
+        return {}
+
     def _switch_names(self, names: Iterable[str] | None) -> list[str]:
         """These names, checked, or else those of all the switches."""
         topology = self.fabric.topology

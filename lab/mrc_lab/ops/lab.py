@@ -36,6 +36,7 @@ class Status:
     faults: dict[int, Fault]
     load: Load
     switches: dict[str, SwitchEndpoint]  # All but the external ones.
+    edited: dict[str, int]  # By switch, the writes that would undo what other clients changed.
 
     @property
     def ok(self) -> bool:
@@ -52,7 +53,10 @@ class Status:
             f"the CPU, and not the queues, limits traffic: no link is full, and {self.load.process}"
             " cannot keep up. Lower link_rate, use a smaller fabric, or free some cores."
         )
-        return [warning] if self.load.limit == "cpu" else []
+        return [warning] * (self.load.limit == "cpu") + [
+            f"{name} does not hold what the controller wrote; `mrc apply` restores it"
+            for name in self.edited
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -61,6 +65,7 @@ class Status:
             "ok": self.ok,
             "problems": self.problems,
             "warnings": self.warnings,
+            "edited": self.edited,
             "load": self.load._asdict() | {"limit": self.load.limit},
             "fabric": self.fabric.to_json(),
             "timing": {key: value for key, value in vars(self.timing).items() if key != "ecn_ramp"},
@@ -82,8 +87,9 @@ class Lab(LabHandle, Testbed):
     latency = measure_latency
 
     def status(self) -> Status:
-        """Asks every process whether it works, and measures the load for half a second."""
-        fabric, problems, switches = self.fabric, self.problems(), {}
+        """Measures the load for half a second, asks every process, and reads every switch."""
+        fabric, load, switches = self.fabric, self.load(), {}
+        problems, edited = self._examine(tables=True)
         for switch in fabric.topology.switches:
             if switch.name not in fabric.external:
                 at = switch_options(fabric, switch)
@@ -92,7 +98,7 @@ class Lab(LabHandle, Testbed):
                 )
         faults = {} if "wires" in problems else self.faults()
         return Status(
-            self.name, self.engine, fabric, self.timing, problems, faults, self.load(), switches
+            self.name, self.engine, fabric, self.timing, problems, faults, load, switches, edited
         )
 
     def _run(self, scenario: Scenario, options: RunOptions) -> Result:

@@ -9,6 +9,7 @@ from mrc_lab.engines.choice import choose_engine
 from mrc_lab.ops.testbed import Testbed
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
+from mrc_lab.workloads.memory import check_memory
 
 
 def open_testbed(
@@ -37,5 +38,6 @@ def run_scenario(
     With `timeline`, the result also holds what happened over time, for a report to draw.
     """
     engine = choose_engine(engine, scenario.fabric).engine
+    check_memory(scenario)
     with open_testbed(scenario.fabric, engine, p4, scenario.seed) as testbed:
         return testbed.run(scenario, pcap=pcap, on_progress=on_progress, timeline=timeline)

@@ -1,6 +1,5 @@
 """Sends real writes across a running lab, and follows their packets in a capture of every link."""
 
-import fcntl
 import shutil
 import time
 from collections import Counter
@@ -12,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, PositiveInt
 
-from mrc_fabric import Fabric, InputError, addresses, topology
+from mrc_fabric import Fabric, InputError, MrcError, addresses, topology
 from mrc_fabric.schema import Duration, Size, checked
 from mrc_host import Device, QpStats, connect
 from mrc_lab.engines.folder import LabFolder
@@ -21,6 +20,7 @@ from mrc_lab.packets import pcap
 from mrc_lab.packets.decode import Decoded, decode
 from mrc_lab.packets.headers import ROCE_WRITES, WRITES
 from mrc_lab.packets.views import address_text
+from mrc_lab.waiting import take_lock
 
 # A host picks each packet's path, and other traffic moves its rotation on. If the picks were
 # random, this many rounds with no new path would overlook a path in use once in 3,000 times.
@@ -28,6 +28,7 @@ _MAX_IDLE_ROUNDS = 8
 _PAUSE = 0.02
 _LONGEST_TIMEOUT = 600
 _STRAGGLER_SECONDS = 0.5
+_TURN_SECONDS = 60
 
 
 class Hop(NamedTuple):
@@ -212,7 +213,7 @@ def trace_packets(
             round_length = fabric.planes * fabric.topology.width(*ends)
             writer.write_until(is_enough, _MAX_IDLE_ROUNDS * round_length, seconds)
         finally:
-            missed = lab.request("wires", "stop_capture", purpose="trace")
+            missed = lab.request("wires", "stop_capture", purpose="trace") or 0
         seen = find_journeys(
             folder, fabric, source, addresses.host_address(ends[1]).packed, writer.qpn
         )
@@ -283,7 +284,8 @@ def _workspace(lab: LabHandle) -> Iterator[Path]:
     home = LabFolder.named(lab.name).path
     folder = home / "trace"
     with (home / "trace.lock").open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not take_lock(lock.fileno(), _TURN_SECONDS):
+            raise MrcError(f"another trace of this lab has not ended in {_TURN_SECONDS} s")
         if folder.exists():  # A trace was killed, and its capture is still running.
             lab.request("wires", "stop_capture", purpose="trace")
             shutil.rmtree(folder)

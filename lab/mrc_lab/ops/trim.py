@@ -16,7 +16,7 @@ class TrimResult(NamedTuple):
     fabric: Fabric
     depths: Depths  # In force on a port that runs at `link_rate`.
     writes: int
-    problems: dict[str, str]  # Switches that were not reached. They take the change on returning.
+    problems: dict[str, str]  # Nodes that were not reached. They take the change on returning.
 
     def to_json(self) -> dict[str, Any]:
         settings = {"trimming": self.fabric.trimming.to_json(), "ecn": self.fabric.ecn.to_json()}
@@ -27,7 +27,7 @@ class TrimResult(NamedTuple):
 def change_trimming(
     lab: RunningFabric,
     *,
-    ecn: Ecn | Mapping[str, Any] | None = None,
+    ecn: Ecn | Mapping[str, Any] | str | None = None,
     switch: str | None = None,
     to: str | None = None,
     port: int | None = None,
@@ -56,7 +56,7 @@ def change_trimming(
         values = {key: value for key, value in values.items() if value != DERIVED}
         after = before.replace(trimming=values, ecn=before.ecn if ecn is None else ecn)
         changes = trimming or clear_exceptions or ecn is not None
-        if outcome := lab._tune(before, after) if changes else (0, {}):
+        if outcome := lab._tune(before, after) if changes else (0, lab._unfilled()):
             return TrimResult(after, Depths.of(after, lab.timing), *outcome)
 
 

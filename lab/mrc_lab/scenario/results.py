@@ -3,9 +3,11 @@
 import hashlib
 import json
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +17,7 @@ from mrc_fabric.topology import host_name, link_names
 from mrc_fabric.transports import DEFAULT_TRANSPORT, TRANSPORTS
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import Completion, QpStats
-from mrc_lab.scenario.faults import Fault
+from mrc_lab.scenario.faults import Fault, Target
 from mrc_lab.scenario.model import Flow, Scenario
 from mrc_lab.timeline import Timeline
 
@@ -32,8 +34,9 @@ _SUMMED = ("trimmed", "trimmed_sent", "trimmed_dropped", "dropped", "ecn_marked"
 class FaultResult:
     """Failover time runs from a fault to the last data packet that a host sent into it.
 
-    Hosts log when they last used each path, and know nothing of the faults. Their logs are cut
-    where each outage ends, so that a path's return to use does not hide when it was left.
+    For a QP that was idle when the fault began, it runs from the first packet that met the fault.
+    Hosts log when they first and last used each path, and know nothing of the faults. Their logs
+    are cut where each outage begins and ends.
     """
 
     fault: str
@@ -42,30 +45,63 @@ class FaultResult:
 
 
 def log_cuts(scenario: Scenario, started: float) -> list[float]:
-    ends = (_end(fault, started) for fault in scenario.all_faults)
-    return [end for end in ends if end < math.inf]
+    times = {time for fault in scenario.all_faults for time in _outage(fault, started)}
+    return sorted(times - {math.inf})
 
 
 def fault_results(
-    scenario: Scenario, departures: Iterable[Departure], started: float, seconds: float
+    scenario: Scenario,
+    logs: Iterable[Iterable[Departure]],
+    base_rtt: float,
+    started: float,
+    seconds: float,
 ) -> list[FaultResult]:
-    times: dict[str, list[float]] = defaultdict(list)
-    for nodes, time in departures:
-        for link in link_names(nodes):
-            times[link].append(time)
+    """Takes each QP's log, and gives each fault the time of the QP that was slowest to leave it."""
+    sent: list[list[float]] = []
+    by_link: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for qp, log in enumerate(logs):
+        sent.append([])
+        for nodes, time in sorted(log, key=lambda departure: departure[1]):
+            sent[qp].append(time)
+            for link in link_names(nodes):
+                by_link[link][qp].append(time)
+
+    @cache  # Many faults may share one wide target.
+    def sent_through(target: Target) -> dict[int, list[float]]:
+        times: dict[int, list[float]] = defaultdict(list)
+        for link in target.link_names(scenario.fabric):
+            for qp, on_link in by_link[link].items():
+                times[qp] += on_link
+        return {qp: sorted(through) for qp, through in times.items()}
+
     results = []
     for fault in scenario.all_faults:
-        links, end = fault.link_names(scenario.fabric), _end(fault, started)
-        last = max((time for link in links for time in times[link] if time < end), default=None)
-        if last is None or fault.at > seconds or not fault.first_outage:
-            results.append(FaultResult(str(fault), fault.at, None))
-        else:
-            results.append(FaultResult(str(fault), fault.at, max(0, last - started - fault.at)))
+        met = sent_through(fault.target) if fault.at <= seconds else {}
+        outage = _outage(fault, started)
+        found = (_failover(sent[qp], through, *outage, base_rtt) for qp, through in met.items())
+        slowest = max((time for time in found if time is not None), default=None)
+        results.append(FaultResult(str(fault), fault.at, slowest))
     return results
 
 
-def _end(fault: Fault, started: float) -> float:
-    return started + fault.at + fault.first_outage
+def _failover(
+    sent: list[float], through: list[float], begin: float, end: float, base_rtt: float
+) -> float | None:
+    """Of one QP, from the sorted times of its packets, and of those routed through the fault."""
+    resumed, first, after = (
+        bisect_left(sent, begin),
+        *(bisect_left(through, t) for t in (begin, end)),
+    )
+    if resumed == len(sent) or sent[resumed] >= end:
+        return None
+    if first == after:  # If the link had packets in flight, the host has left it at once.
+        return 0.0 if first and begin - through[first - 1] <= base_rtt else None
+    was_sending = resumed and sent[resumed] - sent[resumed - 1] <= base_rtt
+    return through[after - 1] - (begin if was_sending else through[first])
+
+
+def _outage(fault: Fault, started: float) -> tuple[float, float]:
+    return started + fault.at, started + fault.at + fault.first_outage
 
 
 @dataclass(frozen=True)

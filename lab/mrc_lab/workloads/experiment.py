@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mrc_fabric import Timing
 from mrc_host.core.work import Completion
 from mrc_lab.scenario import results
 from mrc_lab.scenario.model import Flow, Scenario
@@ -79,7 +80,7 @@ class Experiment:
             switches=switches,
             table_writes=dict(table_writes),
             notes=results.caveats(self._scenario, self.seconds) + notes,
-            faults=self._fault_results(),
+            faults=self._fault_results(real_time=engine != "sim"),
             timeline=timeline,
             transport=self._scenario.transport,
             plugins=results.plugin_records(self._scenario.fabric),
@@ -87,14 +88,15 @@ class Experiment:
             wall_seconds=time.perf_counter() - self._began,
         )
 
-    def _fault_results(self) -> list[results.FaultResult]:
+    def _fault_results(self, *, real_time: bool) -> list[results.FaultResult]:
         """What failed did not fail over, so its packets are left out."""
         streams = [transfer.stream for transfer in self._transfers if not transfer.done.error]
         streams += [one for steps in self._collectives if not steps.error for one in steps.streams]
         qps = [qp for stream in streams for qp in stream.qps] if self._scenario.all_faults else []
-        departures = (departure for qp in qps for departure in qp.departures())
+        base_rtt = Timing.of(self._scenario.fabric, real_time=real_time).base_rtt
+        logs = (qp.departures() for qp in qps)
         return results.fault_results(
-            self._scenario, departures, self._cluster.started, self.seconds
+            self._scenario, logs, base_rtt, self._cluster.started, self.seconds
         )
 
     def _on_done(self) -> None:

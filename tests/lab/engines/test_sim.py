@@ -109,6 +109,38 @@ def test_a_fault_that_meets_no_traffic_has_no_failover():
     aside = {"link": ["h1", "*"], "action": "down"}
     too_late = {"at": "1s", "link": UPLINK, "action": "down"}
     assert [f["failover_seconds"] for f in run(aside, too_late).to_json()["faults"]] == [None, None]
+    apart = [{"from": "h0", "to": "h3", "size": "256KiB", "at": at} for at in (0, rtts(60))]
+    between = {"at": rtts(30), "link": UPLINK, "action": "down", "for": rtts(10)}
+    assert run(between, traffic=apart).faults[0].failover_seconds is None
+
+
+def test_failover_leaves_out_the_time_when_nothing_was_sent():
+    def failover(*starts):
+        traffic = [
+            {"from": f"h{n}", "to": f"h{n + 3}", "size": "1MiB", "at": rtts(at)}
+            for n, at in enumerate(starts)
+        ]
+        return run({"link": UPLINK, "action": "down"}, traffic=traffic).faults[0].failover_seconds
+
+    assert 0 < failover(0) < 10 * RTT
+    assert failover(500) == pytest.approx(failover(0), abs=RTT / 2)
+    assert 0 < failover(0, 500) < 10 * RTT
+
+
+def test_a_sender_that_loses_carrier_fails_over_at_once():
+    [fault] = run({"at": rtts(3), "link": ["h0", "p0-*"], "action": "down"}).faults
+    assert fault.failover_seconds == 0
+
+
+def test_counts_outlast_a_reboot():
+    def reboot_at(time):
+        reboot = {"at": rtts(time), "switch": "*-t0-1", "action": "reboot", "for": rtts(2)}
+        late = {"from": "h0", "to": "h1", "size": 1, "at": rtts(300)}
+        return run(reboot, traffic=[*INCAST, late]).switches
+
+    assert reboot_at(200)["trimmed"] == reboot_at(1000)["trimmed"] > 0
+    during = reboot_at(2)
+    assert during["trimmed"] == during["trimmed_sent"] + during["trimmed_dropped"] > 0
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mrc_fabric import InputError
-from mrc_lab import Lab, Scenario, Traffic
+from mrc_lab import Fault, Lab, Scenario, Traffic
+from mrc_lab.scenario.results import sum_counters
+from mrc_lab.waiting import wait_for
 
 FLOW = Traffic(senders="h0", to="h2", size="64KiB")
 
@@ -46,3 +48,23 @@ def test_changes_made_at_once_all_hold_and_every_handle_sees_them(lab):
     assert {key: getattr(lab.fabric.trimming, key) for key in changes} == changes
     assert not any(lab.apply().values())
     lab.trim(**dict.fromkeys(changes, "auto"))
+
+
+def test_a_runs_counts_outlast_a_reboot(lab):
+    """The incast's last hop reboots once the incast has ended, and loses its own counters."""
+    incast = Traffic(senders=["h1", "h2"], to="h0", size="256KiB")
+    held_up = Traffic(senders="h3", to="h2", size=1)  # It keeps the run going until the reboot.
+    counts = [sum_counters(lab.counters().switches.values())]
+
+    def reboot_once(delivered):
+        if delivered == 2 * incast.size and len(counts) == 1:
+            counts.append(sum_counters(lab.counters().switches.values()))
+            lab.add_faults([Fault(switch="*-t0-0", action="reboot")])
+            lab.clear_faults(holding)
+
+    holding = lab.add_faults([Fault(link=("h3", "*"), action="blackhole")])
+    scenario = Scenario(fabric=lab.fabric, traffic=[incast, held_up])
+    counted = lab.run(scenario, on_progress=reboot_once).switches
+    assert counted == {name: counts[1][name] - counts[0][name] for name in counted}
+    assert any(counted.values())
+    assert wait_for(lambda: not lab.problems(), 60)

@@ -6,7 +6,7 @@ import pytest
 from p4.v1.p4runtime_pb2 import ReadResponse
 
 from mrc_lab import Scenario, run_scenario
-from mrc_lab.engines.realtime.controller import packet_counts
+from mrc_lab.engines.realtime.counter_reader import packet_counts
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
 from mrc_lab.timeline.recording import Sample, Track
 from tests.conftest import SMALL_FABRIC
@@ -62,8 +62,7 @@ def test_a_reboot_takes_nothing_back():
     reboot = {"at": "60us", "switch": "p0-t0-1", "action": "reboot", "for": "20us"}
     planes = simulate([flow], [reboot]).timeline.plane_load
     assert min(planes.values["plane 0"]) == 0
-    # Only what the switch counted after its last reading is lost with it.
-    assert sum(map(planes.total, planes.values)) == pytest.approx(1024, abs=35)
+    assert 1024 <= round(sum(map(planes.total, planes.values))) < 1024 + 35  # Some come twice.
 
 
 def test_a_long_run_of_many_names_stays_small():

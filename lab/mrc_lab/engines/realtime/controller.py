@@ -3,41 +3,26 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any, NoReturn
-
-import grpc
-from p4.v1 import p4runtime_pb2
 
 from mrc_bmv2.queue_setup import set_queues
 from mrc_controller import Entry, Schema, SwitchAddress, build_entries, read_counters
-from mrc_controller.client import SwitchUnreachable
-from mrc_controller.counters import QUEUES_PER_PORT
+from mrc_controller.counters import QUEUES_PER_PORT, queue_cells
 from mrc_controller.reconciler import Reconciler
 from mrc_controller.tables import DATA_QUEUE, mark_entries, ports_by_rate, queue_rates
 from mrc_fabric import InputError, MrcError, Switch, Timing
 from mrc_host.agent.channel import Json
 from mrc_lab.engines.folder import LabFolder, switch_options
-from mrc_lab.engines.realtime.load import QUICK_SOCKET, read_links
-from mrc_lab.engines.realtime.processes import Service
+from mrc_lab.engines.realtime.counter_reader import RunningTotals
+from mrc_lab.engines.realtime.load import CHECK_SOCKET, QUICK_SOCKET, read_links
+from mrc_lab.engines.realtime.processes import Operations, Service
 from mrc_lab.replacing import replacing
 from mrc_lab.waiting import wait_for
 
-_TIMEOUT = 3
 _FIRST_FILL_TIMEOUT = 120
-_OPTIONS = (
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("SingleThreadedUnaryStream", 1),  # This avoids a new thread for each call.
-)
-_COUNTER_ENTRY = p4runtime_pb2.Entity.COUNTER_ENTRY_FIELD_NUMBER
-_COUNTER_ID = p4runtime_pb2.CounterEntry.COUNTER_ID_FIELD_NUMBER
-_INDEX = p4runtime_pb2.CounterEntry.INDEX_FIELD_NUMBER
-_INDEX_VALUE = p4runtime_pb2.Index.INDEX_FIELD_NUMBER
-_DATA = p4runtime_pb2.CounterEntry.DATA_FIELD_NUMBER
-_PACKETS = p4runtime_pb2.CounterData.PACKET_COUNT_FIELD_NUMBER
 
 
 class Controller:
@@ -67,9 +52,10 @@ class Controller:
                     partial(self._entries, switch),
                     partial(self._set_queues, switch, options.thrift_port),
                 )
-        self._pool = ThreadPoolExecutor(max(1, len(self._reconcilers)))
-        self._readers = {
-            name: CounterReader(reconciler.address, schema)
+        # A check may run beside any other request, and neither may wait for the other's threads.
+        self._pool = ThreadPoolExecutor(max(1, 2 * len(self._reconcilers)))
+        self._totals = {
+            name: RunningTotals(reconciler.address, schema)
             for name, reconciler in self._reconcilers.items()
         }
 
@@ -82,13 +68,20 @@ class Controller:
             "apply": self._apply,
             "counters": self._counters,
             "data_queues": self._data_queues,
+            "totals": self._read_totals,
             "reroute": self._reroute,
             "tune": self._tune,
         }
-        # These get their own socket and thread, since a write to every switch can take seconds.
-        quick = self._folder.socket(QUICK_SOCKET), {"status": self._status, "links": self._links}
-        threading.Thread(target=Service().serve, args=quick, daemon=True).start()
-        Service().serve(self._folder.socket("controller"), operations)
+        # Each gets its own socket and thread, since a write to every switch can take seconds.
+        beside: dict[str, Operations] = {
+            QUICK_SOCKET: {"status": self._status, "links": self._links},
+            CHECK_SOCKET: {"check": self._check},
+        }
+        service = Service()
+        for name, served in beside.items():
+            serve = partial(Service().serve, self._folder.socket(name), served)
+            service.call_after(0, threading.Thread(target=serve, daemon=True).start)
+        service.serve(self._folder.socket("controller"), operations)
 
     def _announce_when_filled(self) -> None:
         """Lets the hosts start probing. A switch that never comes up delays them only so long."""
@@ -113,6 +106,9 @@ class Controller:
             }
             for name, reconciler in self._reconcilers.items()
         }
+
+    def _check(self, tables: bool) -> dict[str, Any]:
+        return self._on_each(self._reconcilers, partial(Reconciler.check, tables=tables))
 
     def _reroute(self) -> dict[str, Any]:
         before, self._failed = self._failed, _failed_links(self._folder)
@@ -174,11 +170,27 @@ class Controller:
                 for port in ports[name]
                 for counter in counters
             ]
-            values = iter(self._readers[name].read(cells))
+            self._totals[name].refresh(cells, reconciler.boots)
+            values = iter(self._totals[name].get(cells))
             return {port: {counter: next(values) for counter in counters} for port in ports[name]}
 
         began = time.process_time()
         return self._on_each(ports, read) | {"cpu_seconds": time.process_time() - began}
+
+    def _read_totals(self, switches: list[str] | None = None) -> dict[str, Any]:
+        """Counts that outlast reboots. A switch that does not answer has its last known ones."""
+
+        def refresh(reconciler: Reconciler) -> None:
+            name = reconciler.address.name
+            cells = queue_cells(self._ports[name], sorted(self._queues))
+            self._totals[name].refresh(cells, reconciler.boots)
+
+        names = switches or list(self._reconcilers)
+        problems = self._on_each(names, refresh)["problems"]
+        totals = {
+            n: read_counters(self._totals[n].get, self._ports[n], self._queues) for n in names
+        }
+        return {"switches": totals, "problems": problems}
 
     def _on_each(
         self, switches: Iterable[str], work: Callable[[Reconciler], object]
@@ -201,70 +213,3 @@ class Controller:
 def _failed_links(folder: LabFolder) -> frozenset[str]:
     file = folder.failed_links_file
     return frozenset(json.loads(file.read_text()) if file.exists() else ())
-
-
-class CounterReader:
-    """Reads counter cells over P4Runtime, cheaply enough to do so every second.
-
-    The protobuf release that p4runtime-shell needs is pure Python on 3.11 and later, and spends
-    about 250 μs on a cell. Here a cell's request is encoded once, and replies are parsed directly.
-    """
-
-    def __init__(self, address: SwitchAddress, schema: Schema) -> None:
-        self._address = address
-        self._schema = schema
-        self._heading = p4runtime_pb2.ReadRequest(device_id=address.device_id).SerializeToString()
-        self._channel: Any = None
-
-    def read(self, cells: Sequence[tuple[str, int]]) -> list[int]:
-        """The packet count of each (counter, index), as `SwitchClient.read_counters` gives it."""
-        keys = [(self._schema.counter(name).preamble.id, index) for name, index in cells]
-        # Encoded messages that are joined decode as one.
-        request = self._heading + b"".join(_request_for(*key) for key in keys)
-        self._channel = self._channel or grpc.insecure_channel(self._address.grpc, _OPTIONS)
-        call = self._channel.unary_stream("/p4.v1.P4Runtime/Read")
-        try:
-            counts = dict(
-                cell for reply in call(request, _TIMEOUT) for cell in packet_counts(reply)
-            )
-        except grpc.RpcError as error:
-            self._channel.close()  # An old channel would back off before reconnecting.
-            self._channel = None
-            reason = f"cannot read counters: {error.code().name}"
-            raise SwitchUnreachable(f"{self._address.name}: {reason}") from None
-        return [counts[key] for key in keys]
-
-
-def packet_counts(reply: bytes) -> Iterator[tuple[tuple[int, int], int]]:
-    """Each (counter id, index) in an encoded ReadResponse, with its packets. Zeros are not sent."""
-    for _, entity in _fields(reply):
-        cell = dict(_fields(dict(_fields(entity))[_COUNTER_ENTRY]))
-        index = dict(_fields(cell.get(_INDEX, b""))).get(_INDEX_VALUE, 0)
-        yield (cell[_COUNTER_ID], index), dict(_fields(cell.get(_DATA, b""))).get(_PACKETS, 0)
-
-
-@cache
-def _request_for(counter_id: int, index: int) -> bytes:
-    cell = {"counter_entry": {"counter_id": counter_id, "index": {"index": index}}}
-    return bytes(p4runtime_pb2.ReadRequest(entities=[cell]).SerializeToString())
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    """Yields each field's number and value. Nested messages are left as bytes."""
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        value, at = _varint(message, at)
-        if key & 7:
-            yield key >> 3, message[at : at + value]
-            at += value
-        else:
-            yield key >> 3, value
-
-
-def _varint(message: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while (byte := message[at]) & 0x80:
-        value |= (byte & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-    return value | byte << shift, at + 1

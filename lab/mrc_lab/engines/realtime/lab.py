@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +14,11 @@ from typing import Any, Self
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
 from mrc_host import Device
-from mrc_host.agent.channel import Channel, Unreachable
+from mrc_host.agent.channel import ANSWER_SECONDS, Channel, Unreachable
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.engines.folder import LabFolder, LabSpec
 from mrc_lab.engines.program import open_pipeline
-from mrc_lab.engines.realtime.load import Load, measure_load
+from mrc_lab.engines.realtime.load import CHECK_SOCKET, QUICK_SOCKET, Load, measure_load
 from mrc_lab.engines.realtime.processes import allow_many_files
 from mrc_lab.engines.running import Counters, RunningFabric
 from mrc_lab.scenario.faults import Fault
@@ -26,10 +27,19 @@ from mrc_lab.waiting import wait_for
 
 _STOP_TIMEOUT = 10
 _CAPTURE_TIMEOUT = 5
+_STATUS_TIMEOUT = 5
+_WORK_TIMEOUT = 60  # For the controller or the links' owner, once it has shown that it is alive.
+_MOST_ASKED_AT_ONCE = 64
 
 DEFAULT_NAME = "default"
 
 _START_TIMEOUT = 120
+
+_TITLES = {"wires": "the owner of the links"} | dict.fromkeys(
+    ("controller", QUICK_SOCKET, CHECK_SOCKET), "the controller"
+)
+# Their work can be long, so a quick request first tells a silent process from a busy one.
+_PINGS = {"controller": (QUICK_SOCKET, "status"), "wires": ("wires", "faults")}
 
 
 class SupervisorHandle:
@@ -230,21 +240,35 @@ class LabHandle(RunningFabric):
         }
 
     def problems(self) -> dict[str, str]:
-        """Returns each process or switch that is not working, with the reason."""
-        found = {}
-        hosts = (host.name for host in self.fabric.topology.hosts)
-        for process in ("wires", "controller", *hosts):
+        """Asks each process and switch now, and returns those that are not working, with why."""
+        return self._examine(tables=False)[0]
+
+    def _examine(self, *, tables: bool) -> tuple[dict[str, str], dict[str, int]]:
+        """Returns the problems, and with `tables` the writes that each switch lacks."""
+        found, lacking = self._known_problems(), {}
+        if "controller" not in found:
             try:
-                reply = self.request(
-                    process, "faults" if process == "wires" else "status", timeout=5
-                )
+                outcome = self.request(CHECK_SOCKET, "check", _WORK_TIMEOUT, tables=tables)
+                found, lacking = outcome["problems"] | found, outcome["results"]
             except Unreachable as error:
-                found[process] = str(error)
-                continue
-            if process == "controller":
-                found |= {
-                    name: state["problem"] for name, state in reply.items() if state["problem"]
-                }
+                found["controller"] = str(error)
+        return found, {name: writes for name, writes in lacking.items() if writes}
+
+    def _known_problems(self) -> dict[str, str]:
+        """Asks the processes, and takes the controller's word for the switches."""
+
+        def ask(process: str) -> dict[str, str]:
+            try:
+                if process == "controller":
+                    return self._unfilled()
+                self.request(process, "faults" if process == "wires" else "status", _STATUS_TIMEOUT)
+            except Unreachable as error:
+                return {process: str(error)}
+            return {}
+
+        processes = "wires", "controller", *(host.name for host in self.fabric.topology.hosts)
+        with ThreadPoolExecutor(_MOST_ASKED_AT_ONCE) as pool:
+            found = {name: why for reply in pool.map(ask, processes) for name, why in reply.items()}
         if found and "wires" not in found:
             for process, exit_reason in self._exit_reasons().items():
                 known = found.get(process, process)
@@ -271,33 +295,44 @@ class LabHandle(RunningFabric):
 
     def stop_capture(self) -> int:
         """Returns how many frames the capture was too slow to keep."""
-        return int(self.request("wires", "stop_capture"))
+        return int(self.request("wires", "stop_capture") or 0)
 
-    def request(self, process: str, operation: str, timeout: float = 60, **arguments: Any) -> Any:
+    def request(
+        self, process: str, operation: str, timeout: float | None = None, **arguments: Any
+    ) -> Any:
         """Asks `wires`, `controller` or a host's agent. For the lab's own commands; not public."""
-        names = {"wires": "the owner of the links", "controller": "the controller"}
-        name = names.get(process, f"the agent of {process}")
+        name = _TITLES.get(process, f"the agent of {process}")
+        if timeout is None and process in _PINGS:
+            self.request(*_PINGS[process], ANSWER_SECONDS)
+            timeout = _WORK_TIMEOUT
         with closing(Channel.connect(self._folder.socket(process), name)) as channel:
             return channel.call(operation, timeout=timeout, **arguments)
+
+    def _unfilled(self) -> dict[str, str]:
+        states = self.request(QUICK_SOCKET, "status", _STATUS_TIMEOUT)
+        return {name: state["problem"] for name, state in states.items() if state["problem"]}
 
     def _sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
     def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]] | None:
         marks, enabled = sorted(after.trim_marks - before.trim_marks), after.trimming.anywhere
+        silent = {}
         if marks or enabled != before.trimming.anywhere:
             for host in before.topology.hosts:
-                with suppress(Unreachable):  # An absent agent reads the fabric when it starts.
+                try:
                     self.request(host.name, "set_trimming", marks=marks, enabled=enabled)
+                except Unreachable as error:  # It takes the change when it starts or resumes.
+                    silent[host.name] = str(error)
         changes: dict[str, Any] = {"trimming": after.trimming.to_json(), "ecn": after.ecn.to_json()}
         outcome = self.request("controller", "tune", before=before.to_json(), **changes)
-        return outcome and (sum(outcome["results"].values()), outcome["problems"])
+        return outcome and (sum(outcome["results"].values()), outcome["problems"] | silent)
 
     def _wait_until_ready(self, handle: SupervisorHandle) -> None:
         def is_ready() -> bool:
             if failure := handle.exit_reason or self._start_failure():
                 raise MrcError(f"the lab did not start: {failure}")
-            return not self.problems()
+            return not self._known_problems()
 
         if not wait_for(is_ready, _START_TIMEOUT):
             reason = next(iter(self.problems().values()), "it was too slow")
@@ -308,7 +343,7 @@ class LabHandle(RunningFabric):
         for process, exit_reason in self._exit_reasons().items():
             return f"{process} {exit_reason}"
         with suppress(Unreachable):
-            for state in self.request("controller", "status", timeout=5).values():
+            for state in self.request(QUICK_SOCKET, "status", _STATUS_TIMEOUT).values():
                 if state["refused"]:
                     return str(state["problem"])
         return None
@@ -320,7 +355,7 @@ class LabHandle(RunningFabric):
                 process: f"was killed by {signal}"
                 if signal
                 else f"ended: {self._folder.log_tail(process)}"
-                for process, signal in self.request("wires", "endings", timeout=5).items()
+                for process, signal in self.request("wires", "endings", _STATUS_TIMEOUT).items()
             }
         return {}
 

@@ -16,6 +16,7 @@ from mrc_lab.engines.compose.node_control import NodeControl
 from mrc_lab.engines.folder import LabFolder, LabSpec, interface_name
 
 QUICK_SOCKET = "controller-quick"  # Its requests never wait for a switch.
+CHECK_SOCKET = "controller-check"  # Its requests never wait for a write.
 
 _SECONDS = 0.5
 _WATCH_SECONDS = 5

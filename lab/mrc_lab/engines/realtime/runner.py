@@ -6,12 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
 from mrc_fabric.topology import host_name
 from mrc_host import Device, QpStats, QueuePair, Region, RemoteRegion, connect, wait_any
 from mrc_host.core.send_log import Departure
-from mrc_host.verbs import cut_send_log, last_departures
+from mrc_host.verbs import cut_send_log, read_send_log
 from mrc_lab.engines import choice
 from mrc_lab.engines.realtime.gauges import LabRecorder
 from mrc_lab.engines.realtime.lab import LabHandle
@@ -20,6 +21,7 @@ from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result, sum_counters
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
+from mrc_lab.workloads.memory import check_memory
 
 _REPORT_SECONDS = 0.25
 _SETTLE_READS = 5
@@ -43,7 +45,7 @@ class _Qp(NamedTuple):
         cut_send_log(self.qp, times)
 
     def departures(self) -> list[Departure]:
-        return last_departures(self.qp)
+        return read_send_log(self.qp)
 
 
 class LabCluster(Cluster):
@@ -91,12 +93,16 @@ class LabCluster(Cluster):
 
 def run_on_lab(lab: LabHandle, scenario: Scenario, options: RunOptions) -> Result:
     scenario.check_fabric(lab.fabric)
+    check_memory(scenario)
     with ExitStack() as stack:
         cluster = LabCluster(lab, stack)
         experiment = Experiment(cluster, scenario, options.fill)
-        counted, written = sum_counters(lab.counters().switches.values()), lab.table_writes()
+        counted, written = sum_counters(_totals(lab).switches.values()), lab.table_writes()
         if options.pcap:
-            lab.start_capture(options.pcap)
+            directory = str(options.pcap.absolute())
+            lab.request("wires", "start_capture", directory=directory, purpose=directory)
+            stop_capture = partial(lab.request, "wires", "stop_capture", purpose=directory)
+            stack.callback(stop_capture)  # A run that fails must end its capture too.
         recorder = None
         if options.timeline:
             recorder = stack.enter_context(LabRecorder(lab, experiment.delivered))
@@ -111,8 +117,10 @@ def run_on_lab(lab: LabHandle, scenario: Scenario, options: RunOptions) -> Resul
                 lab.clear_faults(unfinished)
 
         notes = choice.notes(lab.engine, lab.fabric)
-        notes += [f"not in the counters: {problem}" for problem in counters.problems.values()]
-        if options.pcap and (missed := lab.stop_capture()):
+        notes += [f"counted up to its last answer: {why}" for why in counters.problems.values()]
+        if any(f.action == "reboot" and f.at < experiment.seconds for f in scenario.all_faults):
+            notes.append("a switch's counters are read just before it reboots, so may lack a few")
+        if options.pcap and (missed := stop_capture()):
             notes.append(f"the capture missed {missed} frames; `mrc doctor` checks socket buffers")
         switches = sum_counters(counters.switches.values())
         gains = {name: count - counted[name] for name, count in switches.items()}
@@ -144,10 +152,14 @@ def _run_traffic(
         cluster.run_once()
 
 
+def _totals(lab: LabHandle) -> Counters:
+    return Counters(**lab.request("controller", "totals"))
+
+
 def _settled_counters(lab: LabHandle) -> Counters:
     """Reads again while trimmed packets are queued, so that trimmed = sent + dropped."""
     for _ in range(_SETTLE_READS):
-        counters = lab.counters()
+        counters = _totals(lab)
         total = sum_counters(counters.switches.values())
         if total["trimmed"] == total["trimmed_sent"] + total["trimmed_dropped"]:
             break

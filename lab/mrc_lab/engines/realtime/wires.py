@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ _HEADROOM = 128  # This leaves room for an SRH, a timestamp and an immediate.
 _FRAMES_PER_READ = 4096
 
 _REROUTE_TIMEOUT = 60
+_LAST_READING_TIMEOUT = 0.5
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Wires:
     def __init__(
         self, folder: LabFolder, service: Service, set_power: Callable[[Switch, bool], None]
     ) -> None:
+        self._folder = folder
         self._set_power = set_power
         self._fabric = fabric = folder.spec.fabric
         self._service = service
@@ -64,6 +66,11 @@ class Wires:
             self._veths.set_up(interface_name(link.lower), carrier)
 
     def set_power(self, switch: Switch, on: bool) -> None:
+        if not on:  # The switch's counters end with it, and a run still needs them.
+            with suppress(MrcError):
+                _ask_controller(
+                    self._folder, "totals", _LAST_READING_TIMEOUT, switches=[switch.name]
+                )
         self._set_power(switch, on)
 
     def _add_faults(self, faults: list[dict[str, Any]]) -> list[int]:
@@ -77,9 +84,9 @@ class Wires:
         self._stop_capture(purpose)
         self._recorders[purpose] = Recorder(self._fabric, self._service, Path(directory))
 
-    def _stop_capture(self, purpose: str = "") -> int:
+    def _stop_capture(self, purpose: str = "") -> int | None:
         recorder = self._recorders.pop(purpose, None)
-        return recorder.stop() if recorder else 0
+        return recorder.stop() if recorder else None
 
 
 class Recorder:
@@ -138,11 +145,14 @@ class RerouteNotifier:
 
     def _call(self) -> None:
         try:
-            socket = self._folder.socket("controller")
-            with closing(Channel.connect(socket, "the controller")) as channel:
-                channel.call("reroute", timeout=_REROUTE_TIMEOUT)
+            _ask_controller(self._folder, "reroute", _REROUTE_TIMEOUT)
         except MrcError as error:
             _log.error("routes were not repaired: %s", error)
+
+
+def _ask_controller(folder: LabFolder, operation: str, timeout: float, **arguments: Any) -> None:
+    with closing(Channel.connect(folder.socket("controller"), "the controller")) as channel:
+        channel.call(operation, timeout=timeout, **arguments)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
-from mrc_controller.counters import SwitchCounters, read_counters
+from mrc_controller.counters import Cell, SwitchCounters, carried_over, queue_cells, read_counters
 from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry
 from mrc_controller.reconcile import plan
@@ -45,6 +45,7 @@ class Network:
         self._old_marks: frozenset[int] = frozenset()  # Packets in flight may still bear them.
         self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
         self._off: set[Switch] = set()
+        self._before_reboots: dict[Switch, Counter[Cell]] = {}
         self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
         self._bound: dict[str, Entry] = {}  # Most entries are the same in many switches.
         self._capture: Capture | None = None
@@ -96,6 +97,10 @@ class Network:
             host.poll()
 
     def set_power(self, switch: Switch, on: bool) -> None:
+        if datapath := self._switches[switch].datapath:
+            cells = queue_cells(self._ports(switch))
+            last = dict(zip(cells, self._read_cells(datapath, cells), strict=True))
+            self._before_reboots.setdefault(switch, Counter()).update(carried_over(last))
         self._switches[switch].set_power(on)
         (self._off.discard if on else self._off.add)(switch)
         if on:
@@ -127,8 +132,12 @@ class Network:
             ended.flush()
 
     def counters(self) -> dict[str, SwitchCounters]:
-        """Reads the counters of each switch that has seen a frame since it last started."""
-        return self.read(s.name for s, node in self._switches.items() if node.datapath).switches
+        """The counts of each switch that has ever seen a frame. They outlast its reboots."""
+        return {
+            switch.name: read_counters(partial(self._read_totals, switch), self._ports(switch))
+            for switch, node in self._switches.items()
+            if node.datapath or switch in self._before_reboots
+        }
 
     def read(self, names: Iterable[str]) -> Counters:
         found, topology = Counters({}, {}), self.fabric.topology
@@ -137,8 +146,7 @@ class Network:
                 found.problems[switch.name] = f"{switch.name}: rebooting"
             else:
                 cells = partial(self._read_cells, self._switches[switch].datapath)
-                ports = (port.number for port in topology.ports(switch))
-                found.switches[switch.name] = read_counters(cells, ports)
+                found.switches[switch.name] = read_counters(cells, self._ports(switch))
         return found
 
     def take_depths(self) -> dict[tuple[str, int], int]:
@@ -169,7 +177,16 @@ class Network:
                 write_entry(datapath, entry, kind)
         return len(updates)
 
-    def _read_cells(self, datapath: Datapath | None, cells: Sequence[tuple[str, int]]) -> list[int]:
+    def _ports(self, switch: Switch) -> list[int]:
+        return [port.number for port in self.fabric.topology.ports(switch)]
+
+    def _read_totals(self, switch: Switch, cells: Sequence[Cell]) -> list[int]:
+        counts = self._read_cells(self._switches[switch].datapath, cells)
+        if earlier := self._before_reboots.get(switch):
+            return [count + earlier[cell] for cell, count in zip(cells, counts, strict=True)]
+        return counts
+
+    def _read_cells(self, datapath: Datapath | None, cells: Sequence[Cell]) -> list[int]:
         if datapath is None:
             return [0] * len(cells)
         arrays = {

@@ -25,6 +25,7 @@ from mrc_lab.timeline.recording import (
 )
 from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
+from mrc_lab.workloads.memory import check_memory
 
 _EVENTS_PER_REPORT = 20_000
 _EVENTS_PER_QP_ASKED = 200  # This keeps reporting cheap when there are many QPs.
@@ -40,6 +41,7 @@ class SimRun:
 
     def __init__(self, network: Network, scenario: Scenario, options: RunOptions) -> None:
         scenario.check_fabric(network.fabric)
+        check_memory(scenario)
         capture = Capture(options.pcap) if options.pcap else None
         self._network = network
         self._on_progress = options.on_progress
@@ -120,7 +122,7 @@ class _Qp(NamedTuple):
         self.host.endpoint.send_log(self.qpns[0]).cut_at(times)
 
     def departures(self) -> list[Departure]:
-        return self.host.endpoint.send_log(self.qpns[0]).last_departures
+        return self.host.endpoint.send_log(self.qpns[0]).departures
 
 
 class SimCluster(Cluster):
