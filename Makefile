@@ -2,13 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench p4 mutants goldens clean
+.PHONY: demo test finsy lint bench p4 mutants goldens clean
 
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
 
-test: $(VENV)/.installed-dev  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
+test: $(VENV)/.installed-dev finsy  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+finsy: $(VENV)/finsy/.installed  ## A P4Runtime client for the tests. Its protobuf is too new for ours.
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -40,4 +42,9 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(VENV)/finsy/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv $(VENV)/finsy
+	$(VENV)/finsy/bin/pip install --quiet 'finsy>=0.30,<0.31'
 	@touch $@

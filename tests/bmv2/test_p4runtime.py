@@ -331,10 +331,13 @@ def test_reconciling_keeps_what_was_written_or_changes_nothing():
     """BMv2 fails at this for any program with a counter, a meter or a constant entry."""
     with running("embedded", PIPELINE.json_path) as switch, switch.client() as client:
         limit = update("MODIFY", meter_entry=cell(2, meter_id=LIMITS, config=RATES))
-        client.write([insert("small", {"a": 1}, port=4), default("small"), group(1, 2), limit])
+        metered = insert("prefixes", {"b": (0, 8)}, "measure", meter_config=RATES)
+        entries = [insert("small", {"a": 1}, port=4), default("small"), metered]
+        assert client.write([*entries, group(1, 2), limit]) == ["OK"] * 5
         switch.exchange([(0, FRAME)])
         everything = [{"table_entry": {"is_default_action": flag}} for flag in (False, True)]
         everything += [group(0)["entity"], {"meter_entry": {}}, {"counter_entry": {}}]
+        everything += [{"direct_meter_entry": {}}, {"direct_counter_entry": {}}]
         before = client.read(everything)
         client.load(PIPELINE, "RECONCILE_AND_COMMIT")
         with pytest.raises(grpc.RpcError, match="cannot keep a table_entry"):

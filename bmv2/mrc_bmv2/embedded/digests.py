@@ -14,6 +14,12 @@ from mrc_bmv2.embedded.wire import Fields, shortest
 
 _Update = p4runtime_pb2.Update
 _LONGEST_LIST = 1024  # BMv2 takes this for a max_list_size of 0.
+# For each type that is a plain number, this gives the field of P4Data that carries it.
+_NUMBER_FIELDS = {
+    "bitstring": "bitstring",
+    "new_type": "bitstring",
+    "serializable_enum": "enum_value",
+}
 
 Sample = tuple[int, ...]
 
@@ -120,7 +126,9 @@ class Digest:
             members = type_spec.tuple.members
         elif kind == "bool":
             return {"bool": next(values, 0)}
+        elif kind in _NUMBER_FIELDS:
+            return {_NUMBER_FIELDS[kind]: shortest(next(values, 0))}
         else:
-            field = "enum_value" if kind == "serializable_enum" else "bitstring"
-            return {field: shortest(next(values, 0))}
+            reason = f"as in BMv2, the digest {self._info.preamble.name} cannot hold any {kind}"
+            raise StatusError("UNIMPLEMENTED", reason)
         return {kind: {"members": [self._data(member, values) for member in members]}}

@@ -99,8 +99,13 @@ class TableEntries:
     def written(self) -> Iterator[Fields]:
         """Yields the entries that a client, and not the program, has put in the tables."""
         for codec in self._codecs.values():
-            rows = [*codec.table.rows(), codec.table.default]
-            yield from (codec.entry_message(row) for row in rows if row.kept is not None)
+            for row in [*codec.table.rows(), codec.table.default]:
+                if row.kept is None:
+                    continue
+                entry = codec.entry_message(row) | {"meter_config": meter_config(row.meter)}
+                if row.packets or row.bytes:
+                    entry["counter_data"] = counter_data(row.packets, row.bytes)
+                yield entry
 
     def idle_notifications(self) -> Iterator[Fields]:
         now = self._clock()
