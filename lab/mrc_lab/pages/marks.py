@@ -82,7 +82,12 @@ def mark_lines(marks: Sequence[Mark], scale: Scale, height: int) -> Iterator[Mar
             tag("line", x1=across(x), x2=across(x), y1=-8, y2=height, class_=edge)
             for x, edge in edges
         )
-        yield tag("g", tag("title", mark.label), *lines, class_="mark")
+        yield tag(
+            "g",
+            tag("title", mark.label),
+            *lines,
+            class_="mark faint" if mark.color == "muted" else "mark",
+        )
 
 
 def _spans(marks: Sequence[Mark], scale: Scale) -> Iterator[_Span]:

@@ -1,68 +1,37 @@
-"""The charts of a run over time: which part of it they show, and the faults marked on them."""
+"""The charts of a run over time, with its faults marked and no rate above what the NICs carry."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 from mrc_fabric import Fabric
-from mrc_lab.pages import Axis, Markup, duration
+from mrc_lab.pages import Markup, duration
 from mrc_lab.pages.charts import timeline_charts
 from mrc_lab.pages.marks import Mark
+from mrc_lab.report.time_axis import TimeAxis
 from mrc_lab.scenario.faults import Fault
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
 from mrc_lab.timeline import Series, Timeline
 from mrc_lab.timeline.recording import CONGESTION, OTHERS
 
-_MARGIN = 0.25  # Shown after the traffic where the rest is left out, as a share of its length.
 _COUNTERS = dict(zip(CONGESTION, ("trimmed", "ecn_marked", "dropped"), strict=True))
 
 
-class Window(NamedTuple):
-    """The part of a run that its charts show."""
-
-    start: float
-    end: float
-
-    @classmethod
-    def of(cls, scenario: Scenario, timeline: Timeline, seconds: float) -> "Window":
-        """All of it, unless most was spent waiting before the traffic or after it."""
-        first = min([one.at for one in scenario.traffic] + [one.at for one in scenario.workloads])
-        last = _last_active(timeline.goodput) or _last_active(timeline.plane_load) or seconds
-        if not 0 < 2 * (last - first) < seconds:
-            return cls(0, seconds)
-        return cls(first, min(seconds, last + _MARGIN * (last - first)))
-
-    def cut(self, series: Series) -> Series:
-        """Its times count from the window's start."""
-        spans = enumerate(pairwise(series.times))
-        kept = [n for n, (since, until) in spans if until > self.start and since < self.end]
-        times = [max(series.times[n] - self.start, 0) for n in kept] + [self.end - self.start]
-        return Series(times, {name: [v[n] for n in kept] for name, v in series.values.items()})
-
-
-def _last_active(series: Series) -> float:
-    intervals = zip(series.times[1:], *series.values.values(), strict=False)
-    return max((until for until, *values in intervals if any(values)), default=0.0)
-
-
 def time_cards(scenario: Scenario, result: Result, timeline: Timeline) -> list[Markup]:
-    window = Window.of(scenario, timeline, result.seconds)
+    time = TimeAxis.of(timeline, result.seconds)
     shown = replace(
         timeline,
-        goodput=window.cut(arrivals(scenario.fabric, result, timeline.goodput)),
-        plane_load=window.cut(_plane_load(scenario.fabric, result, timeline.plane_load)),
-        queue_depth=window.cut(timeline.queue_depth),
-        congestion=window.cut(timeline.congestion),
+        goodput=arrivals(scenario.fabric, result, time.cut(timeline.goodput)),
+        plane_load=_plane_load(scenario.fabric, result, time.cut(timeline.plane_load)),
+        queue_depth=time.cut(timeline.queue_depth),
+        congestion=time.cut(timeline.congestion),
     )
-    label = f"after the first {duration(window.start)}" if window.start else ""
-    time = Axis(duration, label, high=window.end - window.start)
-    marks = fault_marks(scenario, result.seconds, since=window.start)
-    goodput, load, depth, congestion = timeline_charts(shown, time, marks)
-    if window != (0, result.seconds):
-        part = f"{duration(window.end - window.start)} of {duration(result.seconds)}"
+    marks = time.marks(fault_marks(scenario, result.seconds))
+    goodput, load, depth, congestion = timeline_charts(shown, time.axis(), marks)
+    if not time.is_whole:
+        part = f"{duration(time.length)} of {duration(result.seconds)}"
         goodput = replace(
             goodput, note=f"{goodput.note}; only {part} is shown, as the rest had none"
         )
@@ -80,14 +49,14 @@ def time_cards(scenario: Scenario, result: Result, timeline: Timeline) -> list[M
     return [goodput.card(wide=True), *(chart.card() for chart in small)]
 
 
-def fault_marks(scenario: Scenario, seconds: float, since: float = 0) -> list[Mark]:
-    """Those that began in a run of this length, timed from `since`."""
+def fault_marks(scenario: Scenario, seconds: float) -> list[Mark]:
+    """Those that began in a run of this length."""
     marks = []
     for fault in scenario.all_faults:
         if fault.at <= seconds:
             lasts = lasting(fault)
             end = seconds if lasts is None else fault.at + lasts
-            marks.append(Mark(str(fault), fault.at - since, end - since))
+            marks.append(Mark(str(fault), fault.at, end))
     return marks
 
 

@@ -105,7 +105,8 @@ def _headlines(result: Result) -> list[Figure]:
     parts: list[FlowResult | CollectiveResult] = [*flows, *result.collectives]
     packets, resent = sum(p.packets for p in parts), sum(p.retransmits for p in parts)
     delivered = pages.size(result.bytes_delivered)
-    counted = "over the whole run" if result.ok else f"of the {delivered} that completed"
+    completed = f"of the {delivered} that" if result.bytes_delivered else "nothing"
+    counted = "over the whole run" if result.ok else f"{completed} completed"
     gave_up = any(part.error for part in parts)
     figures = [
         Figure("Goodput", rate(8 * result.bytes_delivered / result.seconds), counted),

@@ -26,7 +26,9 @@ Delivered = Callable[[], Iterable[tuple[str, int]]]
 
 OTHERS = "(others)"
 
-_IDLE_BACKOFF = 1.1  # While nothing happens, each wait for a sample is this many times the last.
+# While nothing happens, each wait for a sample is this many times the last. Traffic that resumes is
+# first seen over one such wait, so a track that is cheap to read backs off slowly.
+FAST_BACKOFF, SLOW_BACKOFF = 1.1, 1.001
 _SLACK = 1.25  # Samples come a little late, so a merged interval may be this much too long.
 
 
@@ -50,8 +52,11 @@ class Track:
     however long it is, so that waiting does not cost the traffic its detail.
     """
 
-    def __init__(self, interval: float, capacity: int = MAX_INTERVALS) -> None:
+    def __init__(
+        self, interval: float, capacity: int = MAX_INTERVALS, backoff: float = FAST_BACKOFF
+    ) -> None:
         self._interval = self._wait = interval
+        self._backoff = backoff
         self._capacity = capacity - capacity % 2
         self._samples = [Sample(0.0, {}, {})]
         self.due = interval
@@ -59,15 +64,23 @@ class Track:
     def add(self, sample: Sample) -> None:
         samples = self._samples
         is_idle = sample.follows_idle(samples[-1])
-        was_idle = len(samples) > 1 and samples[-1].follows_idle(samples[-2])
-        if is_idle and was_idle and sample.peaks == samples[-1].peaks:
+        if is_idle and self.is_idle and sample.peaks == samples[-1].peaks:
             samples.pop()
         samples.append(sample)
         if len(samples) > self._capacity:
             self._coarsen()
-        longest = min(self._wait * _IDLE_BACKOFF, 2 * sample.time / self._capacity)
+        longest = min(self._wait * self._backoff, 2 * sample.time / self._capacity)
         self._wait = max(self._interval, longest if is_idle else 0)
         self.due = sample.time + self._wait
+
+    @property
+    def is_idle(self) -> bool:
+        return len(self._samples) > 1 and self._samples[-1].follows_idle(self._samples[-2])
+
+    def wake(self, now: float) -> None:
+        """Ends the backing off, since another track has seen traffic."""
+        self._wait = self._interval
+        self.due = min(self.due, now + self._wait)
 
     def close(self, sample: Sample) -> None:
         """A sliver of time would show one packet as a huge rate, so it joins the one before."""

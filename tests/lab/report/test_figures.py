@@ -61,7 +61,7 @@ def test_a_failed_run_says_why_first_and_its_charts_show_the_traffic(page, show)
     assert f"of {duration(result.seconds)} is shown" in card(page, "Goodput").inner_text()
     assert parse_rate(top_tick(page, "Goodput")) >= 200e9
     plot = card(page, "Goodput").get_by_label("Goodput").bounding_box()
-    fault = card(page, "Goodput").locator(".marks .span").bounding_box()
+    fault = card(page, "Goodput").locator(".marks .bad .span").bounding_box()
     assert (fault["x"] - plot["x"]) / plot["width"] > 0.5
     assert max(loads(page)) > 50
     assert_reads_well(page)
@@ -77,10 +77,40 @@ def test_a_failed_collective_shows_no_speed_and_no_endless_step(page, show):
     assert top_tick(page, "Step times").endswith("μs")
 
 
-def test_traffic_that_starts_late_fills_its_charts(page, show):
-    show(traffic=[WRITE | {"at": "3s"}])
-    assert "after the first 3 s" in card(page, "Goodput").inner_text()
+def busy_share(page, title):
+    """Of the chart's width, how much has traffic above a fifth of its height."""
+    script = """areas => {
+      const y = .8 * areas[0].parentNode.height.baseVal.value;
+      return [...Array(900).keys()].filter(x => areas.some(a => a.isPointInFill({x, y}))).length;
+    }"""
+    return card(page, title).locator("polygon").evaluate_all(script) / 900
+
+
+@pytest.mark.parametrize(
+    ("traffic", "faults", "tick"),
+    [
+        ([WRITE | {"at": "3s"}], [], "3 s"),
+        ([WRITE, WRITE | {"at": "2s"}], [], "2 s"),
+        ([WRITE, WRITE | {"at": "3s"}], [CUT_OFF | {"for": "1s"}], "3 s"),
+    ],
+    ids=["before", "between", "in an outage"],
+)
+def test_waiting_leaves_the_charts_to_the_traffic(page, show, traffic, faults, tick):
+    show(traffic=traffic, faults=faults)
+    goodput = card(page, "Goodput")
+    assert "of waiting left out" in goodput.locator(".marks").inner_text()
+    ticks = goodput.locator("text[text-anchor=middle]").all_text_contents()
+    assert (ticks[0], tick in ticks) == ("3 s" if "at" in traffic[0] else "0", True)
+    assert goodput.locator(".legend b").inner_text() == f"{2 * len(traffic)} MiB"
     assert parse_rate(top_tick(page, "Goodput")) == 200e9
+    assert min(busy_share(page, "Goodput"), busy_share(page, "Load per plane")) > 0.3
+    assert_reads_well(page)
+
+
+def test_a_run_that_never_got_through_shows_its_first_burst(page, show):
+    show(traffic=[WRITE], faults=[{"link": ["h0", "*"], "action": "blackhole"}])
+    assert headlines(page)["Goodput"] == ("0", "nothing completed")
+    assert busy_share(page, "Load per plane") > 0.3
 
 
 def test_faults_are_all_named_in_time_order_with_their_lengths(page, show):

@@ -16,6 +16,7 @@ from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result, sum_counters
 from mrc_lab.timeline.data import MAX_INTERVALS, Timeline
 from mrc_lab.timeline.recording import (
+    SLOW_BACKOFF,
     CounterTotals,
     Delivered,
     Recording,
@@ -171,7 +172,7 @@ class SimRecorder:
         intervals = MAX_INTERVALS * _PORTS_AT_FULL_RATE // max(ports, _PORTS_AT_FULL_RATE)
         switches = Track(base_rtt, max(intervals, _FEWEST_INTERVALS))
         totals = CounterTotals(fabric, data_queues(network.counters()))
-        self._recording = Recording(totals, Track(base_rtt), switches)
+        self._recording = Recording(totals, Track(base_rtt, backoff=SLOW_BACKOFF), switches)
         self._delivered = delivered
         self._network = network
         self._due = base_rtt
@@ -186,6 +187,8 @@ class SimRecorder:
                 track.add(read(track.due))  # Only one event has run since it was due.
             if track.due <= now:
                 track.add(read(now))  # The rest of a long gap between events.
+        if not hosts.is_idle:
+            switches.wake(now)
         self._due = min(hosts.due, switches.due)
 
     def finish(self, seconds: float) -> Timeline:
