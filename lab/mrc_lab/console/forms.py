@@ -9,6 +9,7 @@ from mrc_lab.pages import Markup, tag
 
 _SECONDS_OF_TRAFFIC = 30
 _LARGEST_DEFAULT_MIB = 256
+_FAULT_LENGTH = "30s"  # This leaves the prober time to find a link that loses only a little.
 
 
 def button(text: str, action: str, fields: Sequence[str] = (), /, **values: object) -> Markup:
@@ -50,7 +51,7 @@ def fault_form(fabric: Fabric) -> Markup:
     return _form(
         [
             _select("Target", "target", targets, targets[0]),
-            _input("For", "for", value="10s", placeholder="ever"),
+            _input("For", "for", value=_FAULT_LENGTH, placeholder="ever"),
         ],
         fault("Cut", action="down"),
         fault("Blackhole", action="blackhole"),

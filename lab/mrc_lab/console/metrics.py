@@ -53,7 +53,7 @@ class _LabCollector(Collector):
         with suppress(OSError):
             lab = Lab(self._folder) if self._folder.is_running() else None
         yield GaugeMetricFamily("mrc_lab_up", "Whether the lab is running.", int(bool(lab)))
-        for part in (_faults, _switches, _links, _paths, partial(_findings, health=self._health)):
+        for part in (_faults, _switches, _links, _hosts, partial(_findings, health=self._health)):
             with suppress(MrcError):
                 yield from part(lab) if lab else ()
 
@@ -134,9 +134,14 @@ def _links(lab: Lab) -> Iterator[Metric]:
     yield from (octets, frames)
 
 
-def _paths(lab: Lab) -> Iterator[Metric]:
+def _hosts(lab: Lab) -> Iterator[Metric]:
     paths = GaugeMetricFamily("mrc_paths", "Paths in each state.", labels=["from", "to", "state"])
-    for pair in ask_hosts(lab).pairs:
+    hosts = ask_hosts(lab)
+    up = GaugeMetricFamily("mrc_host_up", "Whether its agent answered.", labels=["host"])
+    for host in lab.fabric.topology.hosts:
+        up.add_metric([host.name], int(host.name not in hosts.silent))
+    yield up
+    for pair in hosts.pairs:
         for state, number in Counter(path["state"] for path in pair.paths).items():
             paths.add_metric([pair.source, pair.target, state], number)
     yield paths
@@ -151,3 +156,5 @@ def _findings(lab: Lab, health: Health | None) -> Iterator[Metric]:
     for finding in health.findings:
         findings.add_metric([finding.kind, finding.name, finding.state], 1)
     yield findings
+    meaning = "Links that the latest probes could not judge."
+    yield GaugeMetricFamily("mrc_prober_unchecked_links", meaning, len(health.unchecked))

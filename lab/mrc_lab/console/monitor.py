@@ -12,7 +12,14 @@ from typing import NoReturn
 
 from mrc_fabric import Fabric, MrcError
 from mrc_lab.console.prober import Prober, Verdict
-from mrc_lab.console.readings import HOST_TIMEOUT, WINDOW_SECONDS, HostState, Traffic, ask_hosts
+from mrc_lab.console.readings import (
+    HOST_TIMEOUT,
+    WINDOW_SECONDS,
+    HostState,
+    SwitchCheck,
+    Traffic,
+    ask_hosts,
+)
 from mrc_lab.console.transfers import Transfer, Transfers
 from mrc_lab.console.trimming import trim_state
 from mrc_lab.engines.folder import LabFolder
@@ -75,6 +82,7 @@ class LabSession:
         self.prober = Prober(self.lab.fabric, ask, _UNWATCHED_AFTER)
         self._packets_lost, self._lost_at = 0, -math.inf
         self._traffic = Traffic(self.lab)
+        self._switches = SwitchCheck(self.lab)
         self._refresh = RefreshPolicy()
         self._cpu = CpuMonitor(folder)
         self._history = History(WINDOW_SECONDS)
@@ -105,6 +113,7 @@ class LabSession:
             traffic.read()
             states = ask_quickly(self.lab, "status")
             problems = {name: s["problem"] for name, s in states.items() if s["problem"]}
+            problems = (self._switches.problems() if watched else {}) | problems
         except MrcError as error:
             problems = {"controller": f"{error}, so links, queues and switches cannot be read"}
         unread = traffic.unread | problems.keys() - {"controller"}

@@ -105,7 +105,7 @@ def render(now: Snapshot) -> dict[str, Markup | str]:
         "planes": _planes(now),
         "charts": pages.grid(*(chart.card() for chart in (by_plane, *queues))),
         "traffic-form": traffic_form(now.fabric),
-        "transfers": tag("ul", *map(_transfer, now.transfers), class_="rows"),
+        "transfers": tag("ul", *map(transfer_row, now.transfers), class_="rows"),
         "fault-form": fault_form(now.fabric),
         "faults": _faults(now),
         "trimming": join([trim_state(now.fabric).summary]),
@@ -139,8 +139,12 @@ def _link_figures(now: Snapshot) -> list[Figure]:
     where = " → ".join(ends) if busiest.load else "idle"
     where = f"{now.starved} is short of CPU" if now.starved else where
     load = "<1%" if 0 < busiest.load < 0.01 else f"{busiest.load:.0%}"
+    # Packets still cross the link to a silent host, but nothing may be taking them in.
+    silent = now.hosts.silent
+    goodput = sum(bits for to, bits in _latest(now.timeline.goodput).items() if to not in silent)
+    whose = f"without {_few(silent, 'hosts')}" if silent else "to all hosts"
     return [
-        Figure("Goodput", rate(sum(_latest(now.timeline.goodput).values())), "to all hosts"),
+        Figure("Goodput", rate(goodput), whose, "muted" if silent else None),
         Figure("Busiest link", load, where, "warn" if now.starved else None),
     ]
 
@@ -174,7 +178,7 @@ def _path_figure(hosts: HostState) -> Figure:
     return Figure(
         "Usable paths",
         f"{paths['good'] + paths['skipped']} of {paths.total()}",
-        ", ".join(details) or "0 assumed bad",
+        ", ".join(details) or "when last used",
         "bad" if paths["assumed bad"] else "muted" if hosts.silent else None,
     )
 
@@ -194,7 +198,9 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
     lines = [
         line._replace(
             name=f"to {line.name}",
-            figure=_UNKNOWN if now.directions is None else rate(latest[line.name]),
+            figure=_UNKNOWN
+            if now.directions is None or line.name in now.hosts.silent
+            else rate(latest[line.name]),
             color="muted"
             if line.name == OTHERS
             else f"c{now.fabric.topology.find_host(line.name) % 8}",
@@ -209,7 +215,7 @@ def _by_host(goodput: Chart, now: Snapshot) -> Chart:
 
 
 def _planes(now: Snapshot) -> Markup:
-    faulty = dict.fromkeys(now.problems, "not answering")
+    faulty = {name: why.removeprefix(f"{name}: ") for name, why in now.problems.items()}
     faulty |= faulty_parts(now.fabric, now.faults.values())
     trim_depth = trim_threshold(now.fabric, real_time=True) / now.fabric.data_frame
     view = FabricView(now.directions, faulty, trim_depth, "/s")
@@ -224,11 +230,13 @@ def _planes(now: Snapshot) -> Markup:
     return draw_planes(now.fabric, view, captions)
 
 
-def _transfer(transfer: Transfer) -> Markup:
+def transfer_row(transfer: Transfer) -> Markup:
     senders = transfer.senders
     source = senders[0] if len(senders) == 1 else f"{len(senders)} hosts"
     state = pages.badge(transfer.state, _TONES[transfer.state])
-    if transfer.state == "running":
+    if transfer.state == "running" and transfer.stopping.is_set():
+        goodput, state = _UNKNOWN, pages.badge("stopping", "muted")
+    elif transfer.state == "running":
         current = transfer.current_rate(time.monotonic())
         goodput = _UNKNOWN if current is None else rate(current) if current else "stalled, 0 b/s"
         state = pages.meter(transfer.delivered / transfer.size, "warn" if current == 0 else "c0")

@@ -1,6 +1,8 @@
 """What the console reads from a lab: the last minute of links and queues, and what hosts know."""
 
+import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -35,6 +37,7 @@ _QUEUE_WAIT_SECONDS = 0.25
 _QUEUES_OVERDUE_SECONDS = 4  # After so long, those are no longer shown.
 
 HOST_TIMEOUT = 2
+_CHECK_SECONDS = 10
 
 _Outcome = TypeVar("_Outcome")
 
@@ -104,7 +107,8 @@ class Traffic:
         seconds, self.links_read_at = now - self.links_read_at, now
         for ends, (octets, frames) in carried.items():
             capacity = self._fabric.cables.between(*ends).rate * seconds
-            self._loads[ends] = 8 * (octets + frames * WIRE_OVERHEAD) / capacity
+            # A frame counts whole when it leaves, and in real time each queue has its own rate.
+            self._loads[ends] = min(1, 8 * (octets + frames * WIRE_OVERHEAD) / capacity)
             if is_host(ends[1]):
                 payload = max(0, octets - frames * self._fabric.header_bytes)
                 for name in (ends[1], self._plane_of[ends[0]]):
@@ -177,6 +181,28 @@ def ask_hosts(lab: Lab) -> HostState:
     return HostState(
         [pair for pair in pairs if any(p["sent"] for p in pair.paths)], silent, refusal
     )
+
+
+class SwitchCheck:
+    """Asks the switches as `mrc status` does. One that hangs keeps its connection to the
+    controller, which therefore knows of no problem."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._switches = {switch.name for switch in lab.fabric.topology.switches}
+        self._asking: Future[dict[str, str]] | None = None
+        self._asked_at = -math.inf
+        self._found: dict[str, str] = {}
+
+    def problems(self) -> dict[str, str]:
+        """Returns the latest answer at once. While it holds a problem, checks follow closely."""
+        if self._asking and self._asking.done():
+            asked, self._asking = self._asking, None
+            self._found = {k: why for k, why in asked.result().items() if k in self._switches}
+        now = time.monotonic()
+        if self._asking is None and (self._found or now - self._asked_at > _CHECK_SECONDS):
+            self._asking, self._asked_at = in_background(self._lab.problems), now
+        return self._found
 
 
 def in_background(work: Callable[[], _Outcome]) -> Future[_Outcome]:

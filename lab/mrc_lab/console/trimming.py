@@ -23,6 +23,7 @@ def trim_state(fabric: Fabric) -> TrimState:
     ports = [
         (switch.name, port.number, port.neighbor.node)
         for switch in fabric.topology.switches
+        if switch.name not in fabric.external
         for port in fabric.topology.ports(switch)
     ]
     trims = [port for port in ports if (own := trimming.on_port(*port)).enabled and own.classes]
@@ -40,6 +41,8 @@ def trim_state(fabric: Fabric) -> TrimState:
             summary += f" on {len(trims)} of {len(ports)} ports"
         elif exceptions:
             summary += ", with exceptions"
+    if fabric.external:
+        summary += "; external switches unknown"
     return TrimState(summary, thresholds, exceptions)
 
 

@@ -2,9 +2,12 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+
+from mrc_lab.engines.folder import LabFolder
 
 
 class Console:
@@ -39,3 +42,8 @@ def run_console(name, port=0):
         _, errors = process.communicate(timeout=30)
     assert "Traceback" not in errors, errors
     assert process.returncode == 0
+
+
+def signal_process(lab, process, number):
+    pid_file = LabFolder.named(lab.name).log(process).with_suffix(".pid")
+    os.kill(int(pid_file.read_text()), number)

@@ -1,7 +1,6 @@
 """The console, driven as a user drives it, in a real browser."""
 
 import http.server
-import os
 import re
 import signal
 import threading
@@ -10,10 +9,10 @@ import pytest
 
 from mrc_fabric import Fabric
 from mrc_lab import Fault, Lab
-from mrc_lab.engines.folder import LabFolder
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
-from tests.lab.console.running import run_console
+from tests.lab.console.running import run_console, signal_process
+from tests.lab.pages.reading import WIDTHS, flaws, headlines
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -117,16 +116,19 @@ def test_the_prober_finds_a_lossy_link_and_the_page_fits_any_width(page, console
         expect(page.locator("#prober")).to_contain_text(re.compile("p0-t0-0--p0-t1-0.*lossy"))
         finding = 'mrc_prober_finding{kind="link",name="p0-t0-0--p0-t1-0",state="lossy"} 1'
         assert wait_for(lambda: finding in console.request("GET", "/metrics")[1], 60)
-        for width in (380, 920, 1366):
+        lab.add_faults([Fault.from_values({"link": "p1-t0-1--p1-t1-1", "action": "blackhole"})])
+        expect(page.locator("#goodput .marks")).to_contain_text("p1-t0-1--p1-t1-1 blackhole")
+        expect(page.locator("#outcome")).to_be_hidden()
+        for width in WIDTHS:
             page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") == width
+            assert (width, flaws(page)) == (width, [])
             spills = "all => all.filter(b => b.scrollWidth > b.clientWidth).length"
             assert page.locator(".figures b, .rows li").evaluate_all(spills) == 0
     finally:
         lab.clear_faults()
 
 
-def test_a_stall_and_a_dead_controller_are_not_hidden(page):
+def test_a_stall_a_silent_host_and_a_dead_controller_are_not_hidden(page):
     fabric = Fabric(planes=1, t0_per_plane=1, t1_per_plane=1, hosts_per_t0=2, link_rate="2Mb/s")
     with Lab.start(fabric, engine=require_engine("embedded")) as lab, run_console(lab.name) as ui:
         page.goto(ui.url)
@@ -137,8 +139,15 @@ def test_a_stall_and_a_dead_controller_are_not_hidden(page):
         expect(page.locator("#transfers")).to_contain_text("stalled, 0 b/s")
         lab.clear_faults()
 
-        pid_file = LabFolder.named(lab.name).log("controller").with_suffix(".pid")
-        os.kill(int(pid_file.read_text()), signal.SIGKILL)
+        signal_process(lab, "h1", signal.SIGKILL)
+        expect(page.get_by_role("alert")).to_contain_text("h1: its agent is not answering")
+        assert headlines(page)["Goodput"] == ("0", "without h1")
+        expect(page.locator("#goodput .legend")).to_contain_text("—")
+        metrics = ui.request("GET", "/metrics")[1]
+        assert 'mrc_host_up{host="h1"} 0' in metrics and 'mrc_host_up{host="h0"} 1' in metrics
+        assert "mrc_prober_unchecked_links" in metrics
+
+        signal_process(lab, "controller", signal.SIGKILL)
         expect(page.get_by_role("alert")).to_contain_text("the controller is not answering")
         expect(page.locator("#state")).to_have_text("partly answering")
         expect(page.locator("#figures b").filter(has_text="—")).to_have_count(5)

@@ -3,6 +3,7 @@
 import pytest
 
 from mrc_fabric import Fabric
+from mrc_lab.console.panels import transfer_row
 from mrc_lab.console.transfers import Transfer
 from mrc_lab.console.trimming import trim_state
 
@@ -41,3 +42,16 @@ def test_a_transfers_rate_is_the_current_one_or_unknown():
     transfer = Transfer(["h0"], "h1", 10**6, progress=((10, 5000), (11, 5500), (12, 6000)))
     assert transfer.current_rate(now=12.2) == 4000
     assert transfer.current_rate(now=20) is None
+
+
+def test_a_transfer_whose_sender_does_not_answer_a_stop_says_stopping():
+    transfer = Transfer(["h0"], "h1", 10**6)
+    assert "stopping" not in transfer_row(transfer)
+    transfer.stopping.set()
+    assert "stopping" in transfer_row(transfer)
+
+
+def test_nothing_is_claimed_of_an_external_switch():
+    external = {"p0-t1-0": {"ports": {1: "eth1", 2: "eth2"}}}
+    state = trim_state(Fabric.from_values(SHAPE | {"external": external, "trimming": OFF}))
+    assert state.summary == "trimming off; external switches unknown"

@@ -1,6 +1,7 @@
 """The console over plain HTTP: its guard, its refusals, its figures and its metrics."""
 
 import json
+import signal
 import time
 from collections import Counter
 
@@ -19,6 +20,7 @@ from mrc_lab.timeline.recording import Sample, SlidingWindow
 from mrc_lab.waiting import wait_for
 from mrc_lab.workloads import payloads
 from mrc_lab.workloads.experiment import RunOptions
+from tests.lab.console.running import signal_process
 
 CUT = {"plane": 0, "action": "down"}
 
@@ -110,6 +112,18 @@ def test_a_switch_that_was_never_filled_holds_the_page_back(lab, monkeypatch):
     assert session.read(watched=False).problems == {"p0-t0-0": "unreachable"}
 
 
+def test_a_switch_that_hangs_is_named_until_it_goes_on(console, lab):
+    def warning():
+        return json.loads(console.request("GET", "/news")[1]).get("warning")
+
+    signal_process(lab, "p1-t1-0", signal.SIGSTOP)
+    try:
+        assert wait_for(lambda: "p1-t1-0" in (warning() or ""), 60)
+    finally:
+        signal_process(lab, "p1-t1-0", signal.SIGCONT)
+    assert wait_for(lambda: warning() == "", 60)
+
+
 def test_metrics_agree_with_the_switches(console, lab):
     assert incast(lab).switches["trimmed"] > 0
     totals = Counter()
@@ -132,6 +146,7 @@ def test_goodput_counts_any_traffic(lab):
     traffic = Traffic(lab)
     result = incast(lab)
     traffic.read()
+    assert 0 < max(way.load for way in traffic.directions().values()) <= 1
     goodput = traffic.timeline(time.monotonic()).goodput
     assert list(goodput.values) == ["h0"]
     # It cannot tell a duplicate, or what is left of a trimmed packet, from new payload.
