@@ -64,6 +64,7 @@ class Snapshot:
     due: dict[int, Fault]
     problems: dict[str, str]  # By switch, host or "controller".
     hosts: HostState
+    is_losing: bool  # Whether a host has lost data lately.
     verdict: Verdict | str  # Text says why there is none.
     transfers: list[Transfer]
 
@@ -80,7 +81,7 @@ class LabSession:
         self.transfers = Transfers(self.lab)
         ask = partial(self.lab.request, timeout=HOST_TIMEOUT)
         self.prober = Prober(self.lab.fabric, ask, _UNWATCHED_AFTER)
-        self._packets_lost, self._lost_at = 0, -math.inf
+        self._packets_lost, self._lost_at = math.inf, -math.inf
         self._traffic = Traffic(self.lab)
         self._switches = SwitchCheck(self.lab)
         self._refresh = RefreshPolicy()
@@ -130,11 +131,11 @@ class LabSession:
             in_force = {n: fault for n, fault in faults.items() if self._history.has_begun(now, n)}
         directions = traffic.directions()
         busiest = max((way.load for way in directions.values()), default=0)
+        if hosts.packets_lost > self._packets_lost:
+            self._lost_at = now
+        self._packets_lost = hosts.packets_lost if watched and not hosts.silent else math.inf
+        is_losing = now - self._lost_at < _HEED_LOSS_SECONDS
         if watched:
-            if hosts.packets_lost > self._packets_lost:
-                self._lost_at = now
-            self._packets_lost = hosts.packets_lost
-            is_losing = now - self._lost_at < _HEED_LOSS_SECONDS
             self.prober.keep_going(sparingly=busiest > 0 and not is_losing)
         return Snapshot(
             engine=self.lab.engine,
@@ -150,6 +151,7 @@ class LabSession:
             due={n: fault for n, fault in faults.items() if n not in in_force},
             problems=problems,
             hosts=hosts,
+            is_losing=is_losing,
             verdict=self.prober.latest,
             transfers=self.transfers.latest(),
         )

@@ -110,7 +110,7 @@ def render(now: Snapshot) -> dict[str, Markup | str]:
         "faults": _faults(now),
         "trimming": join([trim_state(now.fabric).summary]),
         "exceptions": _exceptions(trim_state(now.fabric).exceptions),
-        "prober": prober_panel(now.verdict),
+        "prober": prober_panel(now.verdict, _doubt_of_probes(now)),
         "paths": paths_panel(now.hosts),
     }
 
@@ -300,7 +300,14 @@ def paths_panel(hosts: HostState) -> Markup:
     return rows + tag("ul", *keys, *more, class_="legend")
 
 
-def prober_panel(verdict: Verdict | str) -> Markup:
+def _doubt_of_probes(now: Snapshot) -> str:
+    """Small probes pass a full data queue, and a port whose MTU is too small."""
+    if now.is_losing:
+        return "hosts have just lost data"
+    return "an external switch may drop large frames" if now.fabric.external else ""
+
+
+def prober_panel(verdict: Verdict | str, doubt: str = "") -> Markup:
     if isinstance(verdict, str):
         return tag("p", verdict, class_="quiet")
     health, clean_probes = verdict
@@ -309,7 +316,10 @@ def prober_panel(verdict: Verdict | str) -> Markup:
     checked = f"{health.links - len(health.unchecked)} of {health.links} links checked"
     if len(health.findings) > _MOST_FINDINGS:
         checked += f"; {len(health.findings) - _MOST_FINDINGS} more findings"
-    if health.ok and clean_probes:
+    if health.ok and clean_probes and doubt:
+        text = f"Small probes return, but {doubt}. `mrc health` sends full-size ones too."
+        rows = [tag("li", tag("span", text), pages.badge("unsure", "warn"))]
+    elif health.ok and clean_probes:
         is_enough = clean_probes >= ENOUGH_PROBES
         state = pages.badge("healthy", "good") if is_enough else pages.badge("checking")
         rows = [tag("li", tag("span", f"No loss in {count(clean_probes)} probes a link"), state)]

@@ -11,11 +11,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mrc_fabric import MrcError
 from mrc_lab import Fault, Scenario
-from mrc_lab.console import monitor
+from mrc_lab.console import monitor, panels
 from mrc_lab.console.monitor import History
-from mrc_lab.console.readings import Traffic
+from mrc_lab.console.prober import Verdict
+from mrc_lab.console.readings import HostState, Pair, Traffic
 from mrc_lab.engines.folder import LabFolder
 from mrc_lab.engines.realtime.runner import run_on_lab
+from mrc_lab.ops.health import Health
 from mrc_lab.timeline.recording import Sample, SlidingWindow
 from mrc_lab.waiting import wait_for
 from mrc_lab.workloads import payloads
@@ -110,6 +112,23 @@ def test_a_switch_that_was_never_filled_holds_the_page_back(lab, monkeypatch):
     status(writes=50)
     session = monitor.LabSession(LabFolder.named(lab.name))
     assert session.read(watched=False).problems == {"p0-t0-0": "unreachable"}
+
+
+def test_clean_probes_are_not_called_healthy_while_hosts_lose_data(lab, monkeypatch):
+    session = monitor.LabSession(LabFolder.named(lab.name))
+    session.prober.latest = Verdict(Health([], 480, 16, [], []), clean_probes=30)
+    monkeypatch.setattr(session.prober, "keep_going", lambda sparingly: None)
+
+    def panel(lost):
+        path = {"ev": 1, "plane": 0, "route": [], "state": "GOOD", "spare": False}
+        counts = {"sent": 99, "marked": 0, "trimmed": 0, "lost": lost}
+        hosts = HostState([Pair("h0", "h1", [path | counts])], [])
+        monkeypatch.setattr(monitor, "ask_hosts", lambda lab: hosts)
+        return panels.render(session.read(watched=True))["prober"]
+
+    assert "healthy" in panel(lost=5)  # These were lost before the page was opened.
+    later = panel(lost=6)
+    assert "just lost data" in later and "healthy" not in later
 
 
 def test_a_switch_that_hangs_is_named_until_it_goes_on(console, lab):
