@@ -133,8 +133,9 @@ def test_a_stall_a_silent_host_and_a_dead_controller_are_not_hidden(page):
     with Lab.start(fabric, engine=require_engine("embedded")) as lab, run_console(lab.name) as ui:
         page.goto(ui.url)
         page.get_by_label("Size").fill("64MiB")
-        press(page, "Transfer")
+        page.get_by_role("button", name="Transfer").dblclick()
         expect(page.locator("#transfers")).to_contain_text("Mb/s")
+        assert page.locator("#transfers li").count() == 1
         lab.add_faults([Fault.from_values({"plane": 0, "action": "blackhole"})])
         expect(page.locator("#transfers")).to_contain_text("stalled, 0 b/s")
         lab.clear_faults()
