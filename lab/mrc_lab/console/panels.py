@@ -263,7 +263,7 @@ def _faults(now: Snapshot) -> Markup:
         for n, fault in sorted(faults.items())[:_MOST_FAULTS]
     ]
     if len(faults) > 1:
-        total = tag("span", f"{len(faults)} faults")
+        total = _total(len(faults), "fault", _MOST_FAULTS)
         rows.append(tag("li", total, button("Clear all", "clear"), data_key="all"))
     return tag("ul", *rows, class_="rows")
 
@@ -271,10 +271,15 @@ def _faults(now: Snapshot) -> Markup:
 def _exceptions(exceptions: list[str]) -> Markup:
     rows = [tag("li", tag("span", text), class_="warn") for text in exceptions[:_MOST_EXCEPTIONS]]
     if exceptions:
-        total = tag("span", f"{len(exceptions)} exception{'s' * (len(exceptions) > 1)}")
+        total = _total(len(exceptions), "exception", _MOST_EXCEPTIONS)
         remove = button("Remove", "trim", clear_exceptions=True)
         rows.append(tag("li", total, remove, data_key="all"))
     return tag("ul", *rows, class_="rows")
+
+
+def _total(number: int, noun: str, most: int) -> Markup:
+    hidden = f", {number - most} not shown" if number > most else ""
+    return tag("span", f"{number} {noun}{'s' * (number > 1)}{hidden}")
 
 
 def _latest(series: Series) -> dict[str, float]:
@@ -294,7 +299,9 @@ def paths_panel(hosts: HostState) -> Markup:
     pairs, more = hosts.pairs, []
     if len(pairs) > _MOST_PAIRS:
         pairs = sorted(pairs, key=lambda pair: all(p["state"] == "GOOD" for p in pair.paths))
-        more = [tag("li", f"{len(pairs) - _MOST_PAIRS} more pairs are in `mrc paths`")]
+        more = [
+            tag("li", f"{len(pairs) - _MOST_PAIRS} more pairs are in", tag("code", "mrc paths"))
+        ]
     keys = (tag("li", _square(state), state) for state in (*_STATES.values(), "spare"))
     rows = tag("div", *map(_pair, pairs[:_MOST_PAIRS]), class_="pairs")
     return rows + tag("ul", *keys, *more, class_="legend")
@@ -317,8 +324,9 @@ def prober_panel(verdict: Verdict | str, doubt: str = "") -> Markup:
     if len(health.findings) > _MOST_FINDINGS:
         checked += f"; {len(health.findings) - _MOST_FINDINGS} more findings"
     if health.ok and clean_probes and doubt:
-        text = f"Small probes return, but {doubt}. `mrc health` sends full-size ones too."
-        rows = [tag("li", tag("span", text), pages.badge("unsure", "warn"))]
+        advice = tag("code", "mrc health"), " sends full-size ones too."
+        words = tag("span", f"Small probes return, but {doubt}. ", *advice)
+        rows = [tag("li", words, pages.badge("unsure", "warn"))]
     elif health.ok and clean_probes:
         is_enough = clean_probes >= ENOUGH_PROBES
         state = pages.badge("healthy", "good") if is_enough else pages.badge("checking")

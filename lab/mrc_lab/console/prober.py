@@ -57,8 +57,8 @@ class LinkTester:
 
         # A link that fails or returns in mid-round loses some probes too, so only a retest counts.
         doubtful = {loop for loop, tally in loops.items() if 0 < tally.lost < tally.sent}
-        living = {loop for loop, tally in loops.items() if tally.lost < tally.sent}
-        self._lossy = {loop: tally for loop, tally in self._lossy.items() if loop in living}
+        # A lossy link may lose all of so few probes by chance, so it too waits for its retest.
+        self._lossy = {loop: tally for loop, tally in self._lossy.items() if loop in loops}
         unjudged = {loop: Tally(loop, 0, 0) for loop in doubtful}
         yield self._verdict(loops | unjudged | self._lossy, silent)
 

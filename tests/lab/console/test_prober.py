@@ -42,6 +42,15 @@ def test_a_link_that_loses_5_percent_is_named_until_it_recovers():
     assert rounds(tester, 1)[-1].health.ok
 
 
+def test_a_very_lossy_link_is_not_called_failed_until_it_is():
+    sim = Sim(TRUNK | LOSS | {"rate": "65%"})
+    tester = start(sim)
+    rounds(tester, 4)
+    assert {tuple(named(verdict)) for verdict in rounds(tester, 8)} == {("p0-t0-1--p0-t1-2 lossy",)}
+    sim.injector.add_all([Fault.from_values(TRUNK | {"action": "blackhole"})])
+    assert named(rounds(tester, 1)[-1]) == ["p0-t0-1--p0-t1-2 failed"]
+
+
 def test_a_lossy_switch_is_not_taken_for_one_of_its_links():
     seen = {name for v in rounds(start(Sim({"switch": "p1-t1-0"} | LOSS)), 6) for name in named(v)}
     assert seen == {"p1-t1-0 lossy"}
