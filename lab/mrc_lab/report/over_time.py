@@ -44,7 +44,7 @@ def time_cards(scenario: Scenario, result: Result, timeline: Timeline) -> list[M
         for line in congestion.lines
     ]
     if result.engine != "sim":
-        depth = replace(depth, note=f"{depth.note}; sampled, but the maxima are exact")
+        depth = replace(depth, note=f"{depth.note}; sampled")
     small = load, replace(depth, lines=depths), replace(congestion, lines=counts)
     return [goodput.card(wide=True), *(chart.card() for chart in small)]
 

@@ -145,6 +145,25 @@ def test_two_incasts_on_eight_planes_add_up(page, show):
     assert name.startswith(f"{slowest.name} ({slowest.source} to {slowest.target})")
 
 
+def test_a_queue_that_filled_just_before_a_reboot_keeps_its_depth():
+    def deepest(**lasts):
+        reboot = {"at": "8us", "switch": "p0-t0-0", "action": "reboot", **lasts}
+        scenario = Scenario.from_values({"fabric": FABRIC, "traffic": [INCAST], "faults": [reboot]})
+        ports = run_scenario(scenario, engine="sim", timeline=True).timeline.ports
+        return max(port.high_water for port in ports if port.switch == "p0-t0-0")
+
+    assert deepest() >= deepest(duration="1s") > 1
+
+
+def test_trims_outlast_a_reboot_everywhere(page, show):
+    reboot = {"at": "40us", "switch": "p0-t0-0", "action": "reboot"}
+    result = show(traffic=[INCAST], faults=[reboot])
+    assert_counts_agree(page, result)
+    [port] = [port for port in result.timeline.ports if (port.switch, port.to) == ("p0-t0-0", "h0")]
+    assert port.trimmed > 0
+    assert sum(port.trimmed for port in result.timeline.ports) == result.switches["trimmed"]
+
+
 def test_a_permutation_of_64_shows_its_deepest_queue(page, show):
     wide = {"t0_per_plane": 8, "t1_per_plane": 8, "hosts_per_t0": 8}
     result = show(wide, workloads=[{"kind": "permutation", "size": "64KiB"}])
@@ -183,7 +202,8 @@ def test_nothing_is_faster_than_its_nic(page, show):
 
 def test_a_report_from_real_time_agrees_with_its_json(page, show, engine):
     cut = {"at": "100ms", "link": ["p0-t0-0", "p0-t1-1"], "action": "down", "for": "100ms"}
-    result = show(SMALL_FABRIC.to_json(), engine, traffic=[INCAST], faults=[cut])
+    reboot = {"at": "250ms", "switch": "p1-t0-0", "action": "reboot"}
+    result = show(SMALL_FABRIC.to_json(), engine, traffic=[INCAST], faults=[cut, reboot])
     assert result.switches["trimmed"] > 0
     assert_counts_agree(page, result)
     assert 0 < max(loads(page)) <= 100

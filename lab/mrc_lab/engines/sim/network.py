@@ -46,6 +46,7 @@ class Network:
         self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
         self._off: set[Switch] = set()
         self._before_reboots: dict[Switch, Counter[Cell]] = {}
+        self._depths: Counter[tuple[str, int]] = Counter()  # The greatest, until they are taken.
         self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
         self._bound: dict[str, Entry] = {}  # Most entries are the same in many switches.
         self._capture: Capture | None = None
@@ -101,6 +102,7 @@ class Network:
             cells = queue_cells(self._ports(switch))
             last = dict(zip(cells, self._read_cells(datapath, cells), strict=True))
             self._before_reboots.setdefault(switch, Counter()).update(carried_over(last))
+            self._keep_depths(switch)
         self._switches[switch].set_power(on)
         (self._off.discard if on else self._off.add)(switch)
         if on:
@@ -151,12 +153,15 @@ class Network:
 
     def take_depths(self) -> dict[tuple[str, int], int]:
         """Returns each data queue's greatest depth since the last call, by switch and port."""
-        return {
-            (switch.name, port): depth
-            for switch, node in self._switches.items()
-            if node.datapath
-            for port, depth in node.traffic_manager.take_depths().items()
-        }
+        for switch, node in self._switches.items():
+            if node.datapath:
+                self._keep_depths(switch)
+        taken, self._depths = self._depths, Counter()
+        return taken
+
+    def _keep_depths(self, switch: Switch) -> None:
+        for port, depth in self._switches[switch].traffic_manager.take_depths().items():
+            self._depths[switch.name, port] = max(self._depths[switch.name, port], depth)
 
     def take_carried(self) -> dict[tuple[str, str], int]:
         """Returns the bytes on each wire since the last call, by sender and receiver."""

@@ -19,6 +19,7 @@ from mrc_lab.timeline.recording import (
     SLOW_BACKOFF,
     CounterTotals,
     Delivered,
+    PortReading,
     Recording,
     Sample,
     Track,
@@ -201,8 +202,13 @@ class SimRecorder:
 
     def _read_switches(self, now: float) -> Sample:
         depths = self._network.take_depths()
+
+        def with_depth(port: PortReading, depth: int) -> PortReading:
+            """A reboot clears the switch's own high-water mark, but not what the queue held."""
+            return port._replace(depth=depth, high_water=max(port.high_water, depth))
+
         readings = {
-            name: {n: port._replace(depth=depths.get((name, n), 0)) for n, port in ports.items()}
+            name: {n: with_depth(port, depths.get((name, n), 0)) for n, port in ports.items()}
             for name, ports in data_queues(self._network.counters()).items()
         }
         self._recording.links.add(self._network.take_carried())
