@@ -91,6 +91,8 @@ def test_entries_for_a_table_that_the_program_lacks_are_refused_before_anything_
 
 def test_traffic_crosses_an_external_switch(engine, mrc, tmp_path):
     """The only T1 is started here, outside the lab, on interfaces that exist beforehand."""
+    from pyroute2 import IPRoute
+
     from mrc_lab.engines.realtime.veth import Veths
 
     fabric = tmp_path / "fabric.yaml"
@@ -124,6 +126,10 @@ def test_traffic_crosses_an_external_switch(engine, mrc, tmp_path):
                 "is external"
                 in mrc("fault", "add", "reboot", "--plane", 0, "--name", lab.name, status=2).stderr
             )
+            with IPRoute() as netlink:
+                netlink.link("set", ifname="vendor2", mtu=1500)
+            said = mrc("health", "--probes", 10, "--name", lab.name, status=1).stdout
+            assert "link p0-t0-1--p0-t1-0: failed for frames of" in said and said.count("MTU") == 1
         assert (tmp_path / "out").read_bytes() == (tmp_path / "in").read_bytes()
     finally:
         vendor.kill()

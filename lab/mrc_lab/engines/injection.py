@@ -4,14 +4,14 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
 from mrc_fabric import Fabric, InputError, Switch
 from mrc_fabric.topology import Link, link_names
 from mrc_fabric.units import format_duration
-from mrc_lab.scenario.faults import Fault, links_of
+from mrc_lab.scenario.faults import Fault, Target, links_of
 
 _TARGETS_KEPT = 64
 _SHORTEST_REAL_PERIOD = 0.02  # Changing a link takes the kernel a few milliseconds.
@@ -31,10 +31,11 @@ class _Injected(NamedTuple):
     rebooted: list[Switch]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Damage:
-    """What the faults in force do to one link. It costs the same however many they are."""
+    """What the faults in force do to some links. It costs the same however many they are."""
 
+    links: int = 0
     cuts: int = 0
     without_carrier: int = 0
     lossy: int = 0
@@ -74,7 +75,8 @@ class FaultInjector:
         self._numbers = itertools.count(1)
         self._injected: dict[int, _Injected] = {}
         self._active: set[int] = set()
-        self._damage: dict[Link, _Damage] = defaultdict(_Damage)
+        self._damage: dict[Link, _Damage] = {}
+        self._by_target: dict[Target, list[_Damage]] = {}
         self._links_of = lru_cache(_TARGETS_KEPT)(partial(links_of, fabric=fabric))
         self._on_switch: dict[Switch, set[int]] = {}
 
@@ -138,11 +140,14 @@ class FaultInjector:
         if active == (number in self._active):
             return
         self._active ^= {number}
-        for link in injected.links:
-            damage = self._damage[link]
+        changed = {}
+        for damage in self._damage_on(injected) if injected.links else ():
             before = damage.state
             damage.change(injected.fault, 1 if active else -1)
-            if (state := damage.state) != before:
+            if damage.state != before:
+                changed[damage] = damage.state
+        for link in injected.links if changed else ():
+            if state := changed.get(self._damage[link]):
                 self._backend.set_link(link, *state)
         for switch in injected.rebooted:
             reboots = self._on_switch.setdefault(switch, set())
@@ -150,6 +155,22 @@ class FaultInjector:
             (reboots.add if active else reboots.discard)(number)
             if was_on != (not reboots):
                 self._backend.set_power(switch, not reboots)
+
+    def _damage_on(self, injected: _Injected) -> list[_Damage]:
+        """Links share a record until some fault's target holds one of them and not the other."""
+        if (target := injected.fault.target) not in self._by_target:
+            parts: dict[_Damage | None, list[Link]] = defaultdict(list)
+            for link in injected.links:
+                parts[self._damage.get(link)].append(link)
+            for old, links in parts.items():
+                if old and old.links == len(links):
+                    continue
+                if old:
+                    old.links -= len(links)
+                    self._by_target.clear()
+                self._damage |= dict.fromkeys(links, replace(old or _Damage(), links=len(links)))
+            self._by_target[target] = [self._damage[links[0]] for links in parts.values()]
+        return self._by_target[target]
 
 
 class Convergence:
@@ -170,6 +191,7 @@ class Convergence:
         self._backend = backend
         self._call_after = call_after
         self._reroute = reroute
+        self._is_routed = fabric.uses_ecmp
         self._cut: set[str] = set()
         self._off: set[Switch] = set()
         self._announced: frozenset[str] = frozenset()
@@ -177,7 +199,7 @@ class Convergence:
 
     def set_link(self, link: Link, loss: float, carrier: bool) -> None:
         self._backend.set_link(link, loss, carrier)
-        if not link.has_host:
+        if self._is_routed and not link.has_host:
             (self._cut.add if loss >= 1 else self._cut.discard)(link.name)
             self._on_change()
 
@@ -187,7 +209,7 @@ class Convergence:
         self._on_change()
 
     def _on_change(self) -> None:
-        if self._fabric.uses_ecmp and not self._gathering:
+        if self._is_routed and not self._gathering:
             self._gathering = True  # The links of one fault make one announcement.
             self._call_after(0, self._announce)
 

@@ -1,3 +1,7 @@
+import math
+from random import Random
+from types import SimpleNamespace
+
 import pytest
 
 from mrc_fabric import Fabric
@@ -65,3 +69,20 @@ def test_a_link_recovers_from_any_number_of_losses():
     heavy = [LINK | {"action": "loss", "rate": "99%", "for": "1s"}] * 500
     recorder = Recorder(*heavy, LINK | {"action": "loss", "rate": "10%", "for": "2s"})
     assert recorder.events[-2:] == [(1, 0.1, True), (2, 0, True)]
+
+
+def test_each_link_has_the_state_that_its_own_faults_give_it():
+    fabric, random, states = FABRIC.replace(planes=2, t0_per_plane=2, t1_per_plane=2), Random(1), {}
+    backend = SimpleNamespace(set_link=lambda link, *state: states.update({link: state}))
+    injector = FaultInjector(fabric, backend, Clock().call_after)
+    globs = "*", "p0-*", "*-t1-*", "*-t0-1", "p1-t1-0", "*-0"
+    for _ in range(200):
+        if len(injector.faults) > random.randrange(5):
+            injector.clear(random.choice(list(injector.faults)))
+        else:
+            how = random.choice([{"action": "down"}, {"action": "loss", "rate": 0.5}])
+            injector.add_all([Fault(switch=random.choice(globs), **how)])
+        for link in fabric.topology.links():
+            rates = [f.rate or 1 for f in injector.faults.values() if link in f.links(fabric)]
+            loss = pytest.approx(1 - math.prod(1 - rate for rate in rates))
+            assert states.get(link, (0, True)) == (loss, 1 not in rates)

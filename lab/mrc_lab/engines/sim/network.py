@@ -45,6 +45,7 @@ class Network:
         self._old_marks: frozenset[int] = frozenset()  # Packets in flight may still bear them.
         self._failed: frozenset[str] = frozenset()  # The links that routing knows to be down.
         self._off: set[Switch] = set()
+        self._without_carrier: set[Link] = set()
         self._before_reboots: dict[Switch, Counter[Cell]] = {}
         self._depths: Counter[tuple[str, int]] = Counter()  # The greatest, until they are taken.
         self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
@@ -92,7 +93,10 @@ class Network:
 
     def set_link(self, link: Link, loss: float, carrier: bool) -> None:
         for end in (link.lower, link.upper):
-            self._wire(*end).loss = loss
+            (self._wires.get(end) or self._wire(*end)).loss = loss
+        if carrier != (link in self._without_carrier):
+            return
+        self._without_carrier ^= {link}
         if isinstance(host := self._nodes[link.lower.node], SimHost):
             host.endpoint.set_carrier(link.plane, carrier, self.clock.now)
             host.poll()
