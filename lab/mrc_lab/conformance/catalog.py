@@ -35,7 +35,12 @@ def load(own: Path | None = None) -> list[Case]:
     own_files = _modules(own) if own else []
     files = map(str, [*_modules(CASES_FOLDER), *own_files])
     command = [sys.executable, "-Pm", "ptf_tests.listing", *files]
-    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    try:
+        listing = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        )
+    except subprocess.TimeoutExpired as late:
+        raise MrcError(f"cannot load the cases: their import took {late.timeout:g} s") from None
     last_line = listing.stdout.rstrip().rpartition("\n")[2]  # PTF prints a line on import.
     if listing.returncode or not last_line.startswith("[{"):
         reason = listing.stderr.strip().rpartition("\n")[2] or "a file exits when it is imported"

@@ -5,6 +5,7 @@ or run the user's script again in each child. Jobs and outcomes travel pickled, 
 """
 
 import logging
+import math
 import os
 import pickle
 import queue
@@ -13,12 +14,15 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from mrc_fabric import InputError, MrcError
 from mrc_fabric.errors import excerpt
@@ -28,6 +32,8 @@ from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
 
 _GRACE_SECONDS = 15  # For a real-time lab to clear up after itself.
+_SUSPENDED_SECONDS = 15
+_LOOK_SECONDS = 1
 
 Outcome = Result | str  # A result, or why there is none.
 
@@ -58,15 +64,15 @@ class Worker:
         except (OSError, MrcError) as error:
             return f"its process could not start: {error}"
         assert process.stdin and process.stdout
-        overdue = threading.Event()
+        ended, given_up = threading.Event(), []
 
-        def give_up() -> None:
-            overdue.set()
-            _end(process)
+        def watch() -> None:
+            if reason := _watch(process.pid, job.timeout, ended):
+                given_up.append(reason)
+                _end(process)
 
         request = pickle.dumps(job)
-        alarm = threading.Timer(job.timeout or threading.TIMEOUT_MAX, give_up)
-        alarm.daemon = True
+        alarm = threading.Thread(target=watch, daemon=True)
         alarm.start()
         try:
             process.stdin.write(request)
@@ -74,9 +80,8 @@ class Worker:
             outcome: Outcome = pickle.load(process.stdout)
         except (OSError, ValueError, EOFError, pickle.UnpicklingError):  # Its pipes have closed.
             _end(process)
-            late = f"it was stopped after {format_duration(job.timeout or 0)}"
-            outcome = late if overdue.is_set() else _exit_reason(process.returncode)
-        alarm.cancel()
+            outcome = given_up[0] if given_up else _exit_reason(process.returncode)
+        ended.set()
         alarm.join()
         return outcome
 
@@ -142,8 +147,26 @@ def _attempt(job: Job) -> Outcome:
         return f"it crashed: {error!r}"
 
 
+def _watch(pid: int, timeout: float | None, ended: threading.Event) -> str | None:
+    """Waits until the run has `ended`, or returns a reason to give it up."""
+    awake_at = time.monotonic()
+    deadline = awake_at + (timeout or math.inf)
+    while not ended.wait(min(_LOOK_SECONDS, deadline - time.monotonic())):
+        if timeout and time.monotonic() >= deadline:
+            return f"it was stopped after {format_duration(timeout)}"
+        with suppress(psutil.Error):  # Its death shows on its pipes.
+            if psutil.Process(pid).status() != psutil.STATUS_STOPPED:
+                awake_at = time.monotonic()
+            elif time.monotonic() - awake_at > _SUSPENDED_SECONDS:
+                return f"its process, {pid}, was suspended for {_SUSPENDED_SECONDS} s"
+    return None
+
+
 def _end(process: "subprocess.Popen[bytes]") -> None:
     process.terminate()
+    with suppress(psutil.Error):
+        if process.poll() is None:
+            psutil.Process(process.pid).resume()  # A suspended process would not see the signal.
     try:
         process.wait(_GRACE_SECONDS)
     except subprocess.TimeoutExpired:

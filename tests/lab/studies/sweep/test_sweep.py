@@ -68,6 +68,17 @@ def test_a_run_that_takes_too_long_is_stopped(scenario):
     assert not workers()
 
 
+def test_a_suspended_worker_costs_one_run(scenario, monkeypatch):
+    def suspend(run):
+        for worker in workers() if run.ok else ():
+            worker.suspend()
+
+    monkeypatch.setattr("mrc_lab.studies.workers._SUSPENDED_SECONDS", 0)
+    sweep = Sweep(variants(scenario, sound={}, suspended=ENDLESS)).run(jobs=1, on_run=suspend)
+    assert sweep.runs[0].ok and "was suspended" in sweep.runs[1].error
+    assert not workers()
+
+
 def test_an_interrupted_sweep_can_go_on(scenario):
     def interrupt(run):
         raise KeyboardInterrupt
