@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from numbers import Real
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -24,6 +24,8 @@ from pydantic.fields import FieldInfo
 from mrc_fabric import units
 from mrc_fabric.documents import Document, Location
 from mrc_fabric.errors import InputError, quoted
+
+_Item = TypeVar("_Item")
 
 
 def _quantity(parse: Callable[[object], float], spell: Callable[[float], str]) -> BeforeValidator:
@@ -191,6 +193,20 @@ def checked(name: str, kind: Any, value: object) -> Any:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
         raise InvalidValue(f"{name}: {explain(error)[1]}") from None
+
+
+def listed(name: str, kind: type[_Item], value: _Item | Iterable[_Item]) -> list[_Item]:
+    """A function's argument that is one value of this kind, or any number of them."""
+    items = [value] if isinstance(value, kind | str) or not isinstance(value, Iterable) else value
+    return [item if isinstance(item, kind) else checked(name, kind, item) for item in items]
+
+
+def require(kind: type[Section], value: object) -> None:
+    """Raises unless a function's argument is a Fabric or a Scenario, whichever it must be."""
+    if not isinstance(value, kind):
+        name = kind.__name__
+        problem = f"expected a {name}, found {type(value).__name__}"
+        raise InvalidValue(f"{name.lower()}: {problem}; load_{name.lower()} reads one from a file")
 
 
 @functools.cache

@@ -18,7 +18,14 @@ if TYPE_CHECKING:
     from mrc_lab.scenario.faults import Fault, Flaps
     from mrc_lab.scenario.model import Scenario, Traffic, Workload, load_scenario
     from mrc_lab.scenario.overrides import load_with
-    from mrc_lab.scenario.results import CollectiveResult, FaultResult, FlowResult, Result
+    from mrc_lab.scenario.results import (
+        CollectiveResult,
+        FaultResult,
+        FlowResult,
+        PluginRecord,
+        ProgramRecord,
+        Result,
+    )
     from mrc_lab.studies.sweep import Sweep, vary
     from mrc_lab.studies.sweep_results import Run, Spread, Variant
 
@@ -40,6 +47,8 @@ __all__ = [
     "Load",
     "PathState",
     "PeerPaths",
+    "PluginRecord",
+    "ProgramRecord",
     "Result",
     "Run",
     "Scenario",
@@ -75,7 +84,14 @@ _HOMES = {
     "scenario.faults": ["Fault", "Flaps"],
     "scenario.model": ["Scenario", "Traffic", "Workload", "load_scenario"],
     "scenario.overrides": ["load_with"],
-    "scenario.results": ["CollectiveResult", "FaultResult", "FlowResult", "Result"],
+    "scenario.results": [
+        "CollectiveResult",
+        "FaultResult",
+        "FlowResult",
+        "PluginRecord",
+        "ProgramRecord",
+        "Result",
+    ],
     "studies.sweep": ["Sweep", "vary"],
     "studies.sweep_results": ["Run", "Spread", "Variant"],
 }

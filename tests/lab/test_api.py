@@ -8,7 +8,7 @@ import pytest
 
 import mrc_lab
 from mrc_fabric import Fabric, InputError
-from mrc_lab import Fault, Flaps, Scenario, Traffic, Workload, run_scenario
+from mrc_lab import Fault, Flaps, Scenario, Simulation, Traffic, Workload, run_scenario
 
 SHAPE = {"planes": 1, "t0_per_plane": 2, "t1_per_plane": 1, "hosts_per_t0": 1}
 FABRIC = Fabric(**SHAPE, link_rate=100e9)
@@ -42,11 +42,22 @@ def test_constructors_take_their_own_attributes_and_plain_numbers():
         (lambda: Fabric(**SHAPE, linkrate=1e9), "did you mean link_rate"),
         (lambda: Scenario(fabric=FABRIC), "needs traffic"),
         (lambda: Scenario(fabric=FABRIC, traffic=[FLOW.replace(to="h7")]), "no host 'h7'"),
+        (lambda: run_scenario("incast.yaml"), "expected a Scenario, found str; load_scenario"),
+        (lambda: Simulation("fabric.yaml"), "expected a Fabric, found str; load_fabric"),
+        (lambda: Simulation(FABRIC).health("many"), "probes: expected a whole number"),
+        (lambda: Simulation(FABRIC).add_faults("down"), "faults: expected a mapping"),
     ],
 )
 def test_constructors_raise_our_errors(make, words):
     with pytest.raises(InputError, match=words):
         make()
+
+
+def test_one_value_needs_no_list():
+    simulation = Simulation(FABRIC)
+    [number] = simulation.add_faults(Fault(plane=0, action="down"))
+    assert simulation.clear_faults(number) == [number]
+    assert list(simulation.counters("p0-t1-0").switches) == ["p0-t1-0"]
 
 
 def test_a_copy_with_another_transport_runs_that_transport():

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mrc_fabric import Fabric, Timing
+from mrc_fabric.schema import listed
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
 from mrc_lab.workloads.experiment import RunOptions
@@ -53,8 +54,9 @@ class RunningFabric(ABC):
         """The switches that may not hold the settings in force, each with the reason."""
         return {}
 
-    def _switch_names(self, names: Iterable[str] | None) -> list[str]:
+    def _switch_names(self, names: str | Iterable[str] | None) -> list[str]:
         """These names, checked, or else those of all the switches."""
         topology = self.fabric.topology
-        switches = topology.switches if names is None else map(topology.find_switch, names)
-        return [switch.name for switch in switches]
+        if names is None:
+            return [switch.name for switch in topology.switches]
+        return [topology.find_switch(name).name for name in listed("switches", str, names)]

@@ -76,6 +76,7 @@ def clear_entries(
 
 
 def read_denylist(lab: RunningFabric) -> list[DenyEntry]:
+    """What the hosts keep off, by hand or by their own policy."""
     replies = _ask_all(lab, "denylist")
     known = {name: links for reply in replies.values() for name, links in reply["entries"].items()}
     found = [

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from mrc_fabric import Fabric, InputError, topology
+from mrc_fabric.schema import checked
 from mrc_fabric.topology import link_names
 from mrc_host.agent.channel import Unreachable
 from mrc_host.mrc.prober import MOST_PROBES, Tally
@@ -84,7 +85,9 @@ class PeerPaths(NamedTuple):
 def probe_links(lab: RunningFabric, probes: int = 100, *, recent: bool = False) -> Health:
     """Probes every link so many times, or with `recent` goes by the latest background probes."""
     pause = partial(lab._sleep, lab.timing.timeout)
-    return check_health(lab.fabric, lab.request, pause, None if recent else probes)
+    return check_health(
+        lab.fabric, lab.request, pause, None if recent else checked("probes", int, probes)
+    )
 
 
 def check_health(fabric: Fabric, ask: Ask, pause: Callable[[], None], probes: int | None) -> Health:

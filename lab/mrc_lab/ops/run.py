@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from mrc_fabric import Fabric
+from mrc_fabric.schema import require
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.ops.testbed import Testbed
 from mrc_lab.scenario.model import Scenario
@@ -37,6 +38,7 @@ def run_scenario(
 
     With `timeline`, the result also holds what happened over time, for a report to draw.
     """
+    require(Scenario, scenario)
     engine = choose_engine(engine, scenario.fabric).engine
     check_memory(scenario)
     with open_testbed(scenario.fabric, engine, p4, scenario.seed) as testbed:

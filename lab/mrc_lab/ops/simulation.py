@@ -6,7 +6,7 @@ from typing import Any
 
 from mrc_fabric import Fabric, InputError
 from mrc_fabric.plugins import blaming_plugins
-from mrc_fabric.schema import Duration, checked
+from mrc_fabric.schema import Duration, checked, listed, require
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.engines.running import Counters
@@ -26,6 +26,7 @@ class Simulation(Testbed):
 
     def __init__(self, fabric: Fabric, *, p4: Path | str | None = None, seed: int = 1) -> None:
         """`seed` decides the fabric's own chances: losses, ECN marks and the choice of paths."""
+        require(Fabric, fabric)
         choose_engine(self.engine, fabric)
         with open_pipeline(p4, self.engine, fabric) as pipeline, blaming_plugins():
             self._network = Network(fabric, pipeline, seed)
@@ -42,6 +43,7 @@ class Simulation(Testbed):
 
     def launch(self, scenario: Scenario, *, timeline: bool = False) -> None:
         """Sets a scenario's traffic and faults going, without moving the clock."""
+        require(Scenario, scenario)
         self._launch(scenario, RunOptions(timeline=timeline))
 
     @blaming_plugins()
@@ -66,22 +68,24 @@ class Simulation(Testbed):
             raise InputError("there is nothing to finish; launch a scenario first")
         return run.finish()
 
-    def counters(self, switches: Iterable[str] | None = None) -> Counters:
+    def counters(self, switches: str | Iterable[str] | None = None) -> Counters:
+        """The P4 counters of these switches, or of all. A reboot sets a switch's to zero."""
         return self._network.read(self._switch_names(switches))
 
     def table_writes(self) -> dict[str, int]:
         """The entries written to each switch since it was first filled."""
         return {name: self._network.table_writes[name] for name in self._switch_names(None)}
 
-    def add_faults(self, faults: Iterable[Fault]) -> list[int]:
+    def add_faults(self, faults: Fault | Iterable[Fault]) -> list[int]:
         """Injects faults, each with `at` counted from now, and returns their numbers."""
-        return self._network.injector.add_all(faults)
+        return self._network.injector.add_all(listed("faults", Fault, faults))
 
-    def clear_faults(self, numbers: Iterable[int] = ()) -> list[int]:
+    def clear_faults(self, numbers: int | Iterable[int] = ()) -> list[int]:
         """Ends these faults, or all of them if none is named, and returns their numbers."""
-        return self._network.injector.clear_all(list(numbers))
+        return self._network.injector.clear_all(listed("numbers", int, numbers))
 
     def faults(self) -> dict[int, Fault]:
+        """The faults that are in force or still to come, by number."""
         return self._network.injector.faults
 
     def request(self, process: str, operation: str, **arguments: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mrc_fabric.plugins import blaming_plugins
+from mrc_fabric.schema import require
 from mrc_lab.engines.running import RunningFabric
 from mrc_lab.ops.deny import add_entry, clear_entries, read_denylist
 from mrc_lab.ops.health import probe_links, read_paths
@@ -35,6 +36,7 @@ class Testbed(RunningFabric):
 
         `fill(number, memory)` puts in each flow's bytes, which otherwise come from the seed.
         """
+        require(Scenario, scenario)
         options = RunOptions(fill, on_progress, Path(pcap) if pcap else None, timeline)
         with blaming_plugins():
             return self._run(scenario, options)

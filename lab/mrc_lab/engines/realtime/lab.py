@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric, InputError, MrcError, Switch, topology
+from mrc_fabric.schema import listed, require
 from mrc_host import Device
 from mrc_host.agent.channel import ANSWER_SECONDS, Channel, Unreachable
 from mrc_lab.engines.choice import choose_engine
@@ -161,6 +162,7 @@ class LabHandle(RunningFabric):
         name: str | None = None,
     ) -> Self:
         """Returns once every switch is filled. The lab ends with this process, unless detached."""
+        require(Fabric, fabric)
         engine = choose_engine(engine, fabric, real_time=True).engine
         folder = LabFolder.unnamed() if name is None else LabFolder.named(name)
         with open_pipeline(p4, engine, fabric) as pipeline:
@@ -175,6 +177,7 @@ class LabHandle(RunningFabric):
 
     @classmethod
     def attach(cls, name: str = DEFAULT_NAME) -> Self:
+        """Finds a lab that is up, such as one from `mrc up`."""
         folder = LabFolder.named(name)
         if not folder.is_running():
             option = "" if name == DEFAULT_NAME else f" --name {name}"
@@ -210,6 +213,7 @@ class LabHandle(RunningFabric):
             self._handle = None
 
     def stop(self) -> None:
+        """Ends the lab, whoever started it."""
         if self._handle:
             self._handle.stop()
             self._handle = None
@@ -217,10 +221,13 @@ class LabHandle(RunningFabric):
             stop_lab(self._folder)
 
     def device(self, host: str) -> Device:
+        """Opens the verbs of one host."""
         allow_many_files()
         return Device(self._folder.socket(topology.host_name(self.fabric.topology.find_host(host))))
 
-    def counters(self, switches: Iterable[str] | None = None, *, others: bool = False) -> Counters:
+    def counters(
+        self, switches: str | Iterable[str] | None = None, *, others: bool = False
+    ) -> Counters:
         """With `others`, it also reads the direct counters and those of a program's own."""
         names = self._switch_names(switches)
         outcome = self.request("controller", "counters", switches=names, others=others)
@@ -279,18 +286,21 @@ class LabHandle(RunningFabric):
         """Measures what limits the traffic now, which takes half a second. It is not public."""
         return measure_load(self._folder)
 
-    def add_faults(self, faults: Iterable[Fault]) -> list[int]:
+    def add_faults(self, faults: Fault | Iterable[Fault]) -> list[int]:
         """Injects faults, each with `at` counted from now, and returns their numbers."""
-        return list(self.request("wires", "add_faults", faults=[f.to_json() for f in faults]))
+        described = [fault.to_json() for fault in listed("faults", Fault, faults)]
+        return list(self.request("wires", "add_faults", faults=described))
 
-    def clear_faults(self, numbers: Iterable[int] = ()) -> list[int]:
+    def clear_faults(self, numbers: int | Iterable[int] = ()) -> list[int]:
         """Ends these faults, or all of them if none is named, and returns their numbers."""
-        return list(self.request("wires", "clear_faults", numbers=list(numbers)))
+        return list(self.request("wires", "clear_faults", numbers=listed("numbers", int, numbers)))
 
     def faults(self) -> dict[int, Fault]:
+        """The faults that are in force or still to come, by number."""
         return {int(n): Fault.model_validate(f) for n, f in self.request("wires", "faults").items()}
 
     def start_capture(self, directory: Path | str) -> None:
+        """Writes a pcap file for each direction of each link, until `stop_capture`."""
         self.request("wires", "start_capture", directory=str(Path(directory).absolute()))
 
     def stop_capture(self) -> int:
