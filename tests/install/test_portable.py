@@ -9,6 +9,7 @@ from mrc_lab import bundled
 
 AS_IF_ELSEWHERE = """
 import os, select, socket, sys
+import psutil  # It has code for each system, and must load this one's.
 
 for module, names in (
     (os, "memfd_create eventfd sched_getaffinity pidfd_open unshare setns"),
