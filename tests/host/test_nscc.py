@@ -116,6 +116,14 @@ def test_a_loss_amid_short_queues_is_not_congestion():
     assert sender.nscc.cwnd == before
 
 
+def test_the_loss_of_a_tiny_packet_cuts_no_deeper_than_that_of_a_full_one():
+    tiny, full = Sender().nscc, Sender().nscc
+    for nscc, size in ((tiny, 140), (full, PACKET)):
+        nscc.cwnd = PACKET
+        nscc.on_loss(size=size, sent_at=0, now=nscc.timing.timeout)
+    assert tiny.cwnd == full.cwnd < PACKET
+
+
 def test_an_outage_stops_the_sender_and_its_end_gives_the_window_back():
     sender = Sender()
     sender.round_trip(0.1)

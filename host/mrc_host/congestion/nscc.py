@@ -78,7 +78,8 @@ class Nscc(PublishedNscc):
                 self._before_outage = self.cwnd
                 self._resize(self._packet)
         elif self._acked_at < self._backed_off_at <= sent_at or self.cwnd <= self._packet:
-            delivered = size * self._period / (now - sent_at)  # At best, had it come just now.
+            # The most that the path delivers, had a full packet come just now.
+            delivered = self._packet * self._period / (now - sent_at)
             self._back_off(min(self.cwnd, delivered) * (1 - _DEEPEST_CUT), size, sent_at, now)
         else:
             super().on_loss(size=size, sent_at=sent_at, now=now)
