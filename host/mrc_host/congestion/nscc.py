@@ -19,6 +19,7 @@ _SMALLEST_WINDOW = 1 / 512  # Packets.
 _IDLE_GAIN = 1.5  # The growth in a round trip that meets no queue.
 _FAIR_GAIN = 0.1  # For each halving below the small window, so that the smallest catch up.
 _TRIM_CUT = 2  # Times the share of a packet's bytes that its trimmed form takes.
+_DEEPEST_TRIM_CUT = 0.25  # More would starve the sender whose packets happen to find a full queue.
 _DEEPEST_CUT = 0.5
 _BURST_BOOST = 0.1  # The share of the link that is risked on trims, so that it does not idle.
 
@@ -67,7 +68,7 @@ class Nscc(PublishedNscc):
             self._backed_off_at = now
             super().on_trim(size=size, in_flight=in_flight, sent_at=sent_at, now=now)
         else:
-            cut = min(_TRIM_CUT * self._trim_size / size, _DEEPEST_CUT)
+            cut = min(_TRIM_CUT * self._trim_size / size, _DEEPEST_TRIM_CUT)
             self._back_off(self.cwnd * (1 - cut), size, sent_at, now)
 
     def on_loss(self, *, size: int, sent_at: float, now: float) -> None:
