@@ -28,9 +28,9 @@ def stop(name: LabName = "default", as_json: AsJson = False) -> None:
     """End the capture, and write the rest of it out."""
 
     missed = attach(name).request("wires", "stop_capture")
+    if missed is None:
+        output.notice("note: no capture was running")
     if as_json:
-        output.print_json({"frames_missed": missed or 0, "was_capturing": missed is not None})
-    elif missed is None:
-        print("no capture was running")
-    else:
+        output.print_json({"frames_missed": missed or 0})
+    elif missed is not None:
         print(f"not capturing now; frames missed: {missed}")

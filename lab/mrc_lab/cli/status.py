@@ -59,7 +59,7 @@ def _settings(fabric: "Fabric", timing: "Timing", depths: "Depths") -> dict[str,
     repair = f"ECMP, repaired after {format_duration(fabric.convergence_time)}"
     lines = {
         "fabric": fabric.topology.summary,
-        "external": ", ".join(fabric.external),
+        "external": ", ".join(f"{name} (not checked)" for name in fabric.external),
         "links": f"{format_rate(fabric.link_rate)}, MTU {fabric.mtu}, UDP port {fabric.udp_port}",
         "trimming": describe_trimming(fabric, depths),
         "ECN": describe_ecn(depths),

@@ -19,6 +19,7 @@ from mrc_lab.conformance import catalog
 from mrc_lab.conformance.catalog import CASES_FOLDER, Case
 from mrc_lab.conformance.target import Target, Tolerances, load_target
 from mrc_lab.conformance.verdicts import Report, Verdict, judge, write_junit
+from mrc_lab.engines.capture import is_own_capture
 from mrc_lab.engines.choice import Choice, choose_engine
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.replacing import check_replaceable, replacing
@@ -132,9 +133,13 @@ def _external_target(request: Request, path: Path) -> Target:
 
 
 def _keep_capture(verdict: Verdict, captures: Path) -> Verdict:
-    if verdict.capture is None or not verdict.is_bad:
-        return replace(verdict, capture=None)
     kept = captures / f"{verdict.case.name}.pcap"
+    if verdict.capture is None or not verdict.is_bad:
+        with suppress(OSError, InputError):  # An earlier failure's capture would mislead.
+            if is_own_capture(kept):
+                check_replaceable(kept)
+                kept.unlink()
+        return replace(verdict, capture=None)
     try:
         captures.mkdir(parents=True, exist_ok=True)
         with replacing(kept, "wb") as file:

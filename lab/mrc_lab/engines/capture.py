@@ -87,7 +87,7 @@ def _earlier_capture(directory: Path) -> dict[Path, int]:
     for path in directory.glob("*.pcap"):
         ends = link_ends(path.stem)
         if len(ends) == 2 and all(Switch.parse(end) or Host.parse(end) is not None for end in ends):
-            if not _is_own(path):
+            if not is_own_capture(path):
                 raise InputError(
                     f"{path} has the name of a link, but the lab did not write it; "
                     "move it, or choose another folder"
@@ -97,7 +97,7 @@ def _earlier_capture(directory: Path) -> dict[Path, int]:
     return modes
 
 
-def _is_own(path: Path) -> bool:
+def is_own_capture(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open("rb") as file:

@@ -242,6 +242,7 @@ class TestSomeoneElsesSwitch:
             ".//failure"
         ).get("message")
         aim("TrimsToSize", adapter=CUTS_TO_260, tolerances={"trim_size": 4})
+        assert not (tmp_path / "ptf-captures" / "TrimsToSize.pcap").exists()
 
     def test_a_fixed_trim_size_and_other_dscps_and_sids_come_from_the_file(self, aim):
         sids = {"local": "2001:1:a::/48", "next": "2001:1:b::/48", "other": "2001:1:c::/48"}

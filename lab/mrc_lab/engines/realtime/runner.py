@@ -125,7 +125,10 @@ def run_on_lab(lab: LabHandle, scenario: Scenario, options: RunOptions) -> Resul
         switches = sum_counters(counters.switches.values())
         gains = {name: count - counted[name] for name, count in switches.items()}
         writes = Counter(lab.table_writes()) - Counter(written)
-        return experiment.result(lab.engine, lab.program, gains, writes, timeline, notes)
+        result = experiment.result(lab.engine, lab.program, gains, writes, timeline, notes)
+        if not result.ok:  # A sender cannot tell a silent receiver from a broken fabric.
+            result.notes.extend(f"after the run: {problem}" for problem in lab.problems().values())
+        return result
 
 
 def _run_traffic(

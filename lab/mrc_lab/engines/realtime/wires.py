@@ -81,8 +81,13 @@ class Wires:
 
     def _start_capture(self, directory: str, purpose: str = "") -> None:
         """Replaces the capture that has the same purpose, and leaves any other running."""
-        self._stop_capture(purpose)
-        self._recorders[purpose] = Recorder(self._fabric, self._service, Path(directory))
+        folder, old = Path(directory).resolve(), self._recorders.get(purpose)
+        if old and old.directory == folder:
+            self._stop_capture(purpose)
+        new = Recorder(self._fabric, self._service, folder)  # If refused, the old one goes on.
+        old, self._recorders[purpose] = self._recorders.get(purpose), new
+        if old:
+            old.stop()
 
     def _stop_capture(self, purpose: str = "") -> int | None:
         recorder = self._recorders.pop(purpose, None)
@@ -93,6 +98,7 @@ class Recorder:
     """Captures what every link of a running lab carries."""
 
     def __init__(self, fabric: Fabric, service: Service, directory: Path) -> None:
+        self.directory = directory
         self._service = service
         self._capture = Capture(directory)
         self._problem: MrcError | None = None

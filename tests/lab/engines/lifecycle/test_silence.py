@@ -80,6 +80,13 @@ def test_a_run_whose_sender_stops_names_it_and_ends_its_capture(pair, impatient,
     pair.stop_capture()
 
 
+def test_a_run_whose_receiver_stops_names_it(pair):
+    scenario = Scenario(fabric=pair.fabric, traffic=[Traffic(senders="h0", to="h1", size="8MiB")])
+    with ExitStack() as stack:
+        result = pair.run(scenario, on_progress=lambda _: stack.enter_context(stopped(pair, "h1")))
+    assert not result.ok and any("agent of h1 did not answer" in note for note in result.notes)
+
+
 def test_a_stopped_controller_is_named_and_makes_no_late_change(pair, impatient):
     with stopped(pair, "controller"), pytest.raises(MrcError, match="controller did not answer"):
         pair.trim(size=200)
