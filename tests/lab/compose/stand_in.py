@@ -50,7 +50,7 @@ class StandIn:
         return self
 
     def __exit__(self, *exc_info):
-        for process in self.processes.values():
+        for process in reversed(self.processes.values()):
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
