@@ -7,6 +7,7 @@ from p4.v1.p4runtime_pb2 import ReadResponse
 
 from mrc_lab import Scenario, run_scenario
 from mrc_lab.engines.realtime.counter_reader import packet_counts
+from mrc_lab.engines.realtime.gauges import LabRecorder
 from mrc_lab.timeline.data import MAX_INTERVALS, MAX_NAMES
 from mrc_lab.timeline.recording import Sample, Track
 from tests.conftest import SMALL_FABRIC
@@ -124,3 +125,21 @@ def test_replies_are_decoded_as_protobuf_decodes_them():
         for data in [{"packet_count": packets, "byte_count": 4234 if packets else 0}]
     ]
     assert dict(packet_counts(ReadResponse(entities=entities).SerializeToString())) == cells
+
+
+def test_one_slow_poll_does_not_stop_the_sampling_but_many_thin_it(lab, monkeypatch):
+    clock, costs = [0.0], iter([0.5, 0, 0.5, 0.5, 0.5])
+
+    def delivered():
+        clock[0] += next(costs)
+        return [("flow", round(1000 * clock[0]))]
+
+    recorder = LabRecorder(lab, delivered)
+    monkeypatch.setattr(recorder, "_now", lambda: clock[0])
+    pauses = []
+    for _ in range(5):
+        clock[0] = max(clock[0], recorder.due)
+        recorder.poll()
+        pauses.append(recorder.due - clock[0])
+    assert max(pauses[:-1]) < 0.2
+    assert pauses[-1] > 5

@@ -7,7 +7,7 @@ which ports have carried data, and only the queues of those ports are read.
 import itertools
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +37,7 @@ _HOST_SECONDS = 0.1
 _SWITCH_SECONDS = 0.25
 # Reading takes CPU from the lab, so the pause after a reading is this many times its length.
 _REST = 15
+_COSTS_KEPT = 3
 
 
 class Carried(NamedTuple):
@@ -134,6 +135,7 @@ class LabRecorder:
         self.due = _HOST_SECONDS  # In seconds from the start.
         self._gauges = Gauges(lab)
         self._delivered = delivered
+        self._costs = deque([0.0], maxlen=_COSTS_KEPT)  # Of the latest polls, in seconds.
         self._recording = Recording(
             CounterTotals(lab.fabric, self._read_every_port()),
             Track(_HOST_SECONDS),
@@ -158,7 +160,9 @@ class LabRecorder:
         if (now := self._now()) >= self.due:
             hosts = self._recording.hosts
             hosts.add(self._recording.goodput_sample(now, self._delivered()))
-            self.due = max(hosts.due, now + _REST * (self._now() - now))
+            # One slow answer on a busy machine must not leave seconds of the run unseen.
+            self._costs.append(self._now() - now)
+            self.due = max(hosts.due, now + _REST * min(self._costs))
 
     def finish(self, seconds: float) -> Timeline:
         self._stopping.set()
