@@ -1,5 +1,6 @@
 """Carries out P4Runtime's reads and writes on a datapath."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -20,7 +21,7 @@ from mrc_bmv2.embedded.table_entries import (
 )
 from mrc_bmv2.embedded.table_messages import invalid
 from mrc_bmv2.embedded.tables import StatusError
-from mrc_bmv2.embedded.wire import Fields, encode
+from mrc_bmv2.embedded.wire import Fields, bytes_field, encode, number_field
 
 _Update = p4runtime_pb2.Update
 _HIGHEST_GROUP = 2**15 - 1
@@ -30,6 +31,9 @@ _REPLICATION_IDS = {
     "multicast_group_entry": "multicast_group_id",
     "clone_session_entry": "session_id",
 }
+
+_as_index = number_field(p4runtime_pb2.Index.DESCRIPTOR, "index")
+_as_counters_index = bytes_field(p4runtime_pb2.CounterEntry.DESCRIPTOR, "index")
 
 _Reader = Callable[[Any], Iterable[Fields | bytes]]
 _Writer = Callable[[Any, int], None]
@@ -76,8 +80,9 @@ class Entities:
         """Yields each Entity that matches, serialised."""
         kind = self._kind(entity, "read")
         reader, _ = self._handlers[kind]
-        for found in reader(getattr(entity, kind)):
-            yield encode(p4runtime_pb2.Entity.DESCRIPTOR, {kind: found})
+        wanted, as_entity = getattr(entity, kind), bytes_field(entity.DESCRIPTOR, kind)
+        for found in reader(wanted):
+            yield as_entity(found if isinstance(found, bytes) else encode(wanted.DESCRIPTOR, found))
 
     def write(self, update: Any) -> None:
         if update.type not in (_Update.INSERT, _Update.MODIFY, _Update.DELETE):
@@ -123,9 +128,9 @@ class Entities:
         for cell in self._read_meters(p4runtime_pb2.MeterEntry()):
             if cell["config"]:
                 yield "meter_entry", cell
-        for cell in self._read_counters(p4runtime_pb2.CounterEntry()):
-            if any(cell["data"].values()):
-                yield "counter_entry", cell
+        for array_id, (_, cells) in self._counters.items():
+            for index, counts in list(cells.items()):
+                yield "counter_entry", _counter_entry(array_id, index, counts)
 
     def _kind(self, entity: Any, verb: str) -> str:
         kind: str | None = entity.WhichOneof("entity")
@@ -151,10 +156,13 @@ class Entities:
         profile = lookup(self._tables.profiles, group.action_profile_id, "action profile")
         profile.write_group(group, kind)
 
-    def _read_counters(self, wanted: Any) -> Iterator[Fields]:
+    def _read_counters(self, wanted: Any) -> Iterator[Fields | bytes]:
+        """Most cells of a large counter are unused, and these differ only in their index."""
         for array_id, cells, index in _cells(self._counters, wanted.counter_id, wanted):
-            data = counter_data(*cells.get(index, (0, 0)))
-            yield {"counter_id": array_id, "index": {"index": index}, "data": data}
+            if index in cells:
+                yield _counter_entry(array_id, index, cells[index])
+            else:
+                yield _unused_cell(array_id) + _as_counters_index(_as_index(index))
 
     def _write_counter(self, entry: Any, kind: int) -> None:
         counts = checked_counts(entry, kind)
@@ -218,6 +226,15 @@ class Entities:
             )
         groups[number] = _replicas(group)
         self._replication[kind][number] = group.SerializeToString()
+
+
+def _counter_entry(array_id: int, index: int, counts: list[int]) -> Fields:
+    return {"counter_id": array_id, "index": {"index": index}, "data": counter_data(*counts)}
+
+
+@functools.lru_cache(1)
+def _unused_cell(array_id: int) -> bytes:
+    return encode(p4runtime_pb2.CounterEntry.DESCRIPTOR, {"counter_id": array_id, "data": {}})
 
 
 def _replicas(group: Any) -> list[Replica]:

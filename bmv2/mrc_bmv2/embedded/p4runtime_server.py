@@ -20,7 +20,7 @@ from mrc_bmv2.embedded.packet_io import PacketCodec
 from mrc_bmv2.embedded.streams import Election, Stream
 from mrc_bmv2.embedded.table_messages import invalid
 from mrc_bmv2.embedded.tables import StatusError
-from mrc_bmv2.embedded.wire import encode
+from mrc_bmv2.embedded.wire import bytes_field, encode
 from mrc_fabric import InputError
 
 _MAX_CALLS = 64  # Each open stream occupies one of the server's threads.
@@ -179,12 +179,15 @@ class P4RuntimeService:
             self._require_device(request)
             entities = self._loaded().entities
             found = [entity for wanted in request.entities for entity in entities.read(wanted)]
-        reply = bytearray()
+        reply, as_reply = (
+            bytearray(),
+            bytes_field(p4runtime_pb2.ReadResponse.DESCRIPTOR, "entities"),
+        )
         for entity in found:
             if len(reply) >= _REPLY_BYTES:
                 yield bytes(reply)
                 reply.clear()
-            reply += encode(p4runtime_pb2.ReadResponse.DESCRIPTOR, {"entities": entity})
+            reply += as_reply(entity)
         yield bytes(reply)
 
     def _write(self, request: Any, context: Any) -> bytes:

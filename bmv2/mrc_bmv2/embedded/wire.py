@@ -5,7 +5,7 @@ costs about twenty times as much as this, and a large read would outlast a clien
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
@@ -37,6 +37,19 @@ def encode(message_type: Any, fields: Mapping[str, Any]) -> bytes:
                 content = encode(inner_type, value) if type(value) is dict else value
                 parts += [tag, _varint(len(content)), content]
     return b"".join(parts)
+
+
+@functools.cache
+def bytes_field(message_type: Any, name: str) -> Callable[[bytes], bytes]:
+    """Returns an encoder of one field, for loops in which even `encode` costs too much."""
+    tag = _fields(message_type)[name].tag
+    short = [tag + length for length in _ONE_BYTE]
+    return lambda value: (short[n] if (n := len(value)) < 128 else tag + _varint(n)) + value
+
+
+def number_field(message_type: Any, name: str) -> Callable[[int], bytes]:
+    tag = _fields(message_type)[name].tag
+    return lambda value: tag + _varint(value) if value else b""
 
 
 def shortest(number: int) -> bytes:
