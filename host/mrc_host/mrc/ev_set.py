@@ -251,7 +251,8 @@ class EvSet:
             if self._cut_off >> number & 1:  # However it has flapped, there was none better.
                 self._cut_off -= 1 << number
                 for other in self._planes[number].evs:
-                    other.restore(now)
+                    other.forget_outages()
+                ev.restore(now)
             if not ev.retired:
                 self._refill(number)
 

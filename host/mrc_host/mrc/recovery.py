@@ -71,7 +71,7 @@ class Retries:
     def spent(self) -> str:
         if self._tries > self._most_tries:
             return f"after {self._tries - 1} of them"
-        return f"for {self._stalled:.0f} s"
+        return f"for {self._stalled:.1f} s"
 
     def timeout(self, rto: float) -> float:
         rto = self._fixed or rto

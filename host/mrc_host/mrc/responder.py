@@ -97,6 +97,7 @@ class Responder:
             else:
                 self._nack(NackReason.UNEXP_EVENT, packet, plane, now)
         elif ahead != 1 and arrivals.has(psn):
+            self._reverse.on_duplicate(now)
             self._sack(trigger, now)
             self._ack(trigger, now)
         elif self._to_nack:

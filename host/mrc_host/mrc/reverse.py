@@ -84,6 +84,10 @@ class ReverseSet:
         due = min(idle, key=lambda slot: (slot.heard_at > lately, slot.probed_at), default=None)
         return self._probe(due, now) if due else None
 
+    def on_duplicate(self, now: float) -> None:
+        """A reply may have been lost, so the next probe need not be paid for."""
+        self._credit, self._requested_at = max(self._credit, _BYTES_PER_PROBE), now
+
     def on_probe_reply(self, ev: Ev, now: float) -> None:
         slot = self._slots.get(ev.plane)
         if slot and slot.ev is ev:

@@ -203,8 +203,8 @@ EXPERIMENTS = [
         "Two flows meet on one path",
         "ECN moves one of them away",
         "One flow has a single way left. The other has that way and one more.",
-        "A mark makes an EV miss one turn, so with just two EVs the marked one keeps some of the "
-        "packets. The paper's hosts rest a marked EV, and have many others to take its place.",
+        "Marks cut an EV's share of the packets over several round trips, and never to nothing. "
+        "The paper's hosts rest a marked EV, and have many others to take its place.",
         {name: goodput_of(name) for name in ("one way", "two ways")},
         {"MRC": {}, "MRC, no ECN": {"fabric.ecn.enabled": False}},
     ),
