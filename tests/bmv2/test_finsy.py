@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -49,4 +50,21 @@ def test_it_writes_reads_and_clears_tables_and_finds_one_refusal_in_500(switch):
         "refused": {"250": "ALREADY_EXISTS"},
         "entries": 500,
         "left": 0,
+    }
+
+
+def test_it_programs_selectors_in_both_ways(switch):
+    assert play("profiles", switch, "profiles") == {"weights": [1, 3], "members": 2, "left": 0}
+
+
+def test_it_learns_a_station_sees_it_time_out_and_reads_a_large_counter(switch):
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(play, "stream", switch, "controller")
+        assert switch.receive() == (3, b"\1ab")
+        switch.send([(2, bytes([1, 9, 0]))])
+    assert seen.result() == {
+        "packet-in": {"port": 2, "reason": 5, "detail": 9},
+        "digest": {"source": 9, "port": 2},
+        "idle": [9],
+        "cells": 65_536,
     }

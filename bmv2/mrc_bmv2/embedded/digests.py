@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from p4.v1 import p4runtime_pb2
@@ -14,12 +14,6 @@ from mrc_bmv2.embedded.wire import Fields, shortest
 
 _Update = p4runtime_pb2.Update
 _LONGEST_LIST = 1024  # BMv2 takes this for a max_list_size of 0.
-# For each type that is a plain number, this gives the field of P4Data that carries it.
-_NUMBER_FIELDS = {
-    "bitstring": "bitstring",
-    "new_type": "bitstring",
-    "serializable_enum": "enum_value",
-}
 
 Sample = tuple[int, ...]
 
@@ -35,7 +29,7 @@ class Digest:
         clock: Callable[[], float],
     ) -> None:
         self._info = info
-        self._type_info = type_info
+        self._container = _container_of(info, type_info)
         self._notify = notify
         self._clock = clock
         self._lock = threading.Lock()
@@ -45,10 +39,6 @@ class Digest:
         self._pending_since = 0.0
         self._unacknowledged: dict[int, tuple[float, list[Sample]]] = {}
         self._held_back: set[Sample] = set()
-        try:
-            self._data(info.type_spec, iter(()))
-        except RecursionError:
-            raise invalid(f"the type of the digest {info.preamble.name} contains itself") from None
 
     def read(self) -> list[bytes]:
         return [self._entry.SerializeToString()] if self._entry else []
@@ -106,7 +96,7 @@ class Digest:
         message = {
             "digest_id": self._info.preamble.id,
             "list_id": list_id,
-            "data": [self._data(self._info.type_spec, iter(sample)) for sample in samples],
+            "data": [self._data(sample) for sample in samples],
             "timestamp": time.time_ns(),
         }
         self._notify({"digest": message})
@@ -115,20 +105,21 @@ class Digest:
         _, samples = self._unacknowledged.pop(list_id, (0, []))
         self._held_back.difference_update(samples)
 
-    def _data(self, type_spec: Any, values: Iterator[int]) -> Fields:
-        """Returns a P4Data of the given type, filled from the sample's flat list of fields."""
-        kind = type_spec.WhichOneof("type_spec")
-        members: Sequence[Any]
-        if kind == "struct":
-            struct = self._type_info.structs[type_spec.struct.name]
-            members = [member.type_spec for member in struct.members]
-        elif kind == "tuple":
-            members = type_spec.tuple.members
-        elif kind == "bool":
-            return {"bool": next(values, 0)}
-        elif kind in _NUMBER_FIELDS:
-            return {_NUMBER_FIELDS[kind]: shortest(next(values, 0))}
-        else:
-            reason = f"as in BMv2, the digest {self._info.preamble.name} cannot hold any {kind}"
-            raise StatusError("UNIMPLEMENTED", reason)
-        return {kind: {"members": [self._data(member, values) for member in members]}}
+    def _data(self, sample: Sample) -> Fields:
+        members = [{"bitstring": shortest(value)} for value in sample]
+        return {self._container: {"members": members}} if self._container else members[0]
+
+
+def _container_of(info: Any, type_info: Any) -> str | None:
+    """Returns "struct" or "tuple", or None for a digest that is one number."""
+    kind: str | None = info.type_spec.WhichOneof("type_spec")
+    if kind == "struct":
+        members = [one.type_spec for one in type_info.structs[info.type_spec.struct.name].members]
+    elif kind == "tuple":
+        members = info.type_spec.tuple.members
+    else:
+        kind, members = None, [info.type_spec]
+    if not all(member.bitstring.HasField("bit") for member in members):
+        reason = f"as in BMv2, the digest {info.preamble.name} can hold only fields of type bit<W>"
+        raise StatusError("UNIMPLEMENTED", reason)
+    return kind
