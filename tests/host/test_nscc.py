@@ -142,6 +142,16 @@ def test_however_much_is_lost_a_sender_tries_again_before_it_would_give_up():
     assert sender.nscc.resume_at - sender.now < sender.timing.give_up_after / 2
 
 
+def test_in_real_time_a_quick_nack_shows_that_a_steady_round_trip_is_all_queue():
+    def growth(nack_delay):
+        sender = Sender(FABRIC.replace(link_rate="10Mb/s"), real_time=True)
+        sender.round_trip(0)
+        sender.trim(nack_delay)
+        return min(sender.round_trip(0.1) for _ in range(4))
+
+    assert growth(nack_delay=-0.95) < 1 < growth(nack_delay=0)
+
+
 def test_in_real_time_unmarked_delay_is_believed_only_after_a_trim():
     sender = Sender(FABRIC.model_copy(update={"link_rate": 10e6}), real_time=True)
     assert min(sender.round_trip(3) for _ in range(3)) >= 1

@@ -61,6 +61,10 @@ class Nscc(PublishedNscc):
 
     def on_trim(self, *, size: int, in_flight: int, sent_at: float, now: float) -> None:
         self._trimmed_at, self._before_outage = now, None
+        if self.timing.real_time:
+            # Only measuring finds the base round trip here, and a standing queue hides it from
+            # whole packets. A trimmed one passes that queue.
+            self._delay_of(now - sent_at)
         if self._adapt_to_trim_queue(size, sent_at, now):
             return
         if self.cwnd > self._packet:
