@@ -72,7 +72,6 @@ def test_another_scheduler_takes_one_method():
 def test_flow_control_tells_the_neighbour_that_fills_the_buffer():
     class Backpressure(TrafficManager):
         def on_held(self, ingress_port, priority, size):
-            super().on_held(ingress_port, priority, size)
             if self.held[ingress_port, priority] == (300 if size > 0 else 200):
                 self.send_message(ingress_port, b"stop" if size > 0 else b"go")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from mrc_fabric import MrcError
@@ -67,8 +67,10 @@ class SimRun:
     def finish(self) -> Result:
         network, experiment = self._network, self.experiment
         events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
+        # This runs before every event, and costs half as much without a Python frame.
+        keep_going = self.poll if self._recorder else partial(getattr, experiment, "unfinished")
         try:
-            while network.clock.run(self.poll, events):
+            while network.clock.run(keep_going, events):
                 self._on_progress(experiment.bytes_delivered())
             if experiment.unfinished:
                 raise MrcError(

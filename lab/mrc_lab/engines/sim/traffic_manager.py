@@ -3,7 +3,7 @@
 P4 decides what is admitted. This holds the admitted packets, and decides when each one leaves.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -64,13 +64,16 @@ class EgressPort:
 class TrafficManager:
     """Each port has one byte rate for all its queues, and serves them in strict priority.
 
-    Another discipline overrides `schedule`. Flow control overrides `on_held` and `on_message`, and
+    Another discipline overrides `schedule`. Flow control defines `on_held` and `on_message`, and
     calls `send_message` and `set_paused`.
     """
 
+    # It takes the ingress port, priority and size of each packet that joins a queue, and the size
+    # negated as the packet leaves. It is optional because two calls a hop slow every run.
+    on_held: Callable[[int, int, int], None] | None = None
+
     def __init__(self, clock: Clock, wire_at: Callable[[int], Wire], datapath: Datapath) -> None:
         self.clock = clock
-        self.held: defaultdict[tuple[int, int], int] = defaultdict(int)  # By ingress and priority.
         self._wire_at = wire_at
         self._egress = datapath.egress
         self._ports: dict[int, EgressPort] = {}
@@ -79,13 +82,19 @@ class TrafficManager:
     def idle(self) -> bool:
         return not any(port.backlog for port in self._ports.values())
 
+    @property
+    def held(self) -> Counter[tuple[int, int]]:
+        """The bytes that wait, by ingress port and priority."""
+        held: Counter[tuple[int, int]] = Counter()
+        for port in self._ports.values():
+            for priority, queue in enumerate(port.queues):
+                for *_, ingress_port, size in queue:
+                    held[ingress_port, priority] += size
+        return held
+
     def schedule(self, port: EgressPort, eligible: int) -> int:
         """Returns which of these priorities the port serves next."""
         return eligible.bit_length() - 1
-
-    def on_held(self, ingress_port: int, priority: int, size: int) -> None:
-        """Counts the bytes that wait by where they came in. `size` is negative as they leave."""
-        self.held[ingress_port, priority] += size
 
     def on_message(self, port: int, frame: bytes) -> None:
         """A neighbour's traffic manager has sent this. No pipeline sees it."""
@@ -104,13 +113,16 @@ class TrafficManager:
 
     def enqueue(self, packets: Iterable[Queued], ingress_port: int, size: int, now: float) -> None:
         for number, priority, state in packets:
-            port = self._ports.get(number) or self._port(number)
+            port = self._ports[number] if number in self._ports else self._port(number)
             queue = port.queues[priority]
-            queue.append((state, now, len(queue), ingress_port, size))
-            if priority == DATA_QUEUE and len(queue) > port.deepest:
-                port.deepest = len(queue)
-            port.backlog |= 1 << priority
-            self.on_held(ingress_port, priority, size)
+            depth = len(queue)
+            queue.append((state, now, depth, ingress_port, size))
+            if depth >= port.deepest and priority == DATA_QUEUE:
+                port.deepest = depth + 1
+            if not depth:
+                port.backlog |= 1 << priority
+            if self.on_held:
+                self.on_held(ingress_port, priority, size)
             if not port.service_due:
                 self._start(port, now)
 
@@ -125,6 +137,8 @@ class TrafficManager:
         """Loses every packet, as a switch does when its power goes."""
         for port in self._ports.values():
             port.backlog = 0
+            for queue in port.queues:
+                queue.clear()
 
     def _port(self, number: int) -> EgressPort:
         if number not in self._ports:
@@ -157,6 +171,7 @@ class TrafficManager:
             self.clock.add(wire.free_at, (self._serve, port, wire.free_at))
         else:
             port.service_due = False
-        self.on_held(ingress_port, priority, -size)
+        if self.on_held:
+            self.on_held(ingress_port, priority, -size)
         if more:
             self.enqueue(more, ingress_port, size, now)
