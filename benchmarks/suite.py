@@ -1,10 +1,11 @@
 """Runs the PTF suite again and again, each time in another order, and compares the verdicts.
 
-Usage: python benchmarks/suite.py ENGINE [--runs N] [--busy]
+Usage: python benchmarks/suite.py ENGINE [--runs N] [--busy [PROCESSES]]
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -43,21 +44,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine")
     parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
+    parser.add_argument("--busy", type=int, nargs="?", const=1, default=0, help="spin meanwhile")
     arguments = parser.parse_args()
     runs = []
     with ExitStack() as stack:
-        if arguments.busy:
+        for _ in range(arguments.busy):
             spinner = stack.enter_context(
                 subprocess.Popen([sys.executable, "-c", "while True: pass"])
             )
             stack.callback(spinner.kill)
         for seed in range(arguments.runs):
             runs.append(run_once(arguments.engine, seed))
-            print(f"{runs[-1][0]:5.1f} s  {runs[-1][1]}", flush=True)
+            seconds, verdict = runs[-1]
+            print(f"{seconds:5.1f} s at load {os.getloadavg()[0]:4.1f}  {verdict}", flush=True)
     times, verdicts = [seconds for seconds, _ in runs], Counter(verdict for _, verdict in runs)
     print(f"median {statistics.median(times):.1f} s, longest {max(times):.1f} s; {dict(verdicts)}")
-    return len(verdicts) != 1
+    return len(verdicts) != 1 or next(iter(verdicts)).startswith("no verdicts")
 
 
 if __name__ == "__main__":
