@@ -127,7 +127,7 @@ services:
     volumes: &folders ["./files:/files"]
     entrypoint: [python, -Pm, mrc_lab.compose, lab]
     command:
-      - '{"format": 1, "planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "10000000b/s", "mtu": 4096, "trimming": {"enabled": true, "size": 256, "queue": 4, "classes": ["trimmable", "trimmable_retx"], "rewrite_length": true, "max_share": "50%", "ports": [], "opt_out": []}, "ecn": {"enabled": true}, "udp_port": 4791, "dscp": {"no_trim": 0, "trimmable": 26, "trimmable_retx": 28, "trimmed": 32, "trimmed_lasthop": 34, "control": 48}, "entries": [], "external": {}}'
+      - '{"format": 1, "planes": 2, "t0_per_plane": 2, "t1_per_plane": 2, "hosts_per_t0": 2, "link_rate": "2000000b/s", "mtu": 4096, "trimming": {"enabled": true, "size": 256, "queue": 4, "classes": ["trimmable", "trimmable_retx"], "rewrite_length": true, "max_share": "50%", "ports": [], "opt_out": []}, "ecn": {"enabled": true}, "udp_port": 4791, "dscp": {"no_trim": 0, "trimmable": 26, "trimmable_retx": 28, "trimmed": 32, "trimmed_lasthop": 34, "control": 48}, "entries": [], "external": {}}'
     healthcheck:
       test: [CMD, python, -Pm, mrc_lab.compose.health]
       interval: 3s

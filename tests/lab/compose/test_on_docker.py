@@ -120,7 +120,7 @@ def test_the_console_drives_the_lab(project):
 
     assert shows("16 of 16 links checked")
     try:
-        assert "sending" in project.ask_console("/actions/incast", {"to": "h0", "size": "6MiB"})
+        assert "sending" in project.ask_console("/actions/incast", {"to": "h0", "size": "2MiB"})
         assert shows(">intact<")
         assert shows("to h0")
         project.ask_console("/actions/fault", {"action": "reboot", "switch": T1, "for": "600s"})

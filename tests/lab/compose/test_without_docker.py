@@ -2,11 +2,22 @@
 
 import json
 
+from mrc_lab import Simulation
 from mrc_lab.engines.compose.project import DEFAULT_FABRIC
+from mrc_lab.ops.demo import spray
 from mrc_lab.waiting import wait_for
 from tests.lab.compose.stand_in import StandIn
 
 DEADLINE = 120
+CPU_SECONDS_A_HOP = 950e-6  # On BMv2 as p4lang's image builds it, on a busy machine.
+
+
+def test_the_default_lab_leaves_p4langs_bmv2_a_core_to_spare():
+    with Simulation(DEFAULT_FABRIC) as simulation:
+        result = simulation.run(spray(DEFAULT_FABRIC))
+        hops = sum(one["totals"]["sent"] for one in simulation.counters().switches.values())
+    assert result.flows[0].goodput_bps > 0.9 * DEFAULT_FABRIC.planes * DEFAULT_FABRIC.link_rate
+    assert 0 < hops / result.seconds * CPU_SECONDS_A_HOP < 1
 
 
 def test_a_new_lab_is_quiet_and_then_carries_the_demo(engine, tmp_path):

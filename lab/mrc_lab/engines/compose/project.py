@@ -20,7 +20,8 @@ from mrc_lab.engines.folder import switch_options
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.replacing import replacing
 
-DEFAULT_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2)
+# p4lang's image of BMv2 is built without optimisation. At this rate a flow takes it under one core.
+DEFAULT_FABRIC = Fabric(planes=2, t0_per_plane=2, t1_per_plane=2, hosts_per_t0=2, link_rate="2Mb/s")
 
 _SIGNATURE = "Written by `mrc compose`"
 _SOURCE_FOLDER = "mrc-lab-source"
