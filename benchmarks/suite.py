@@ -1,6 +1,6 @@
 """Runs the PTF suite again and again, each time in another order, and compares the verdicts.
 
-Usage: python benchmarks/suite.py ENGINE [--runs N] [--busy [PROCESSES]]
+Usage: python benchmarks/suite.py ENGINE [--runs N] [--at-once N] [--busy]
 """
 
 import argparse
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 
@@ -44,18 +45,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine")
     parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--busy", type=int, nargs="?", const=1, default=0, help="spin meanwhile")
+    parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
+    parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
     arguments = parser.parse_args()
     runs = []
     with ExitStack() as stack:
-        for _ in range(arguments.busy):
+        if arguments.busy:
             spinner = stack.enter_context(
                 subprocess.Popen([sys.executable, "-c", "while True: pass"])
             )
             stack.callback(spinner.kill)
-        for seed in range(arguments.runs):
-            runs.append(run_once(arguments.engine, seed))
-            seconds, verdict = runs[-1]
+        threads = stack.enter_context(ThreadPoolExecutor(arguments.at_once))
+        engines = [arguments.engine] * arguments.runs
+        for seconds, verdict in threads.map(run_once, engines, range(arguments.runs)):
+            runs.append((seconds, verdict))
             print(f"{seconds:5.1f} s at load {os.getloadavg()[0]:4.1f}  {verdict}", flush=True)
     times, verdicts = [seconds for seconds, _ in runs], Counter(verdict for _, verdict in runs)
     print(f"median {statistics.median(times):.1f} s, longest {max(times):.1f} s; {dict(verdicts)}")
