@@ -30,6 +30,7 @@ from mrc_fabric.units import format_duration
 from mrc_lab.ops.run import run_scenario
 from mrc_lab.scenario.model import Scenario
 from mrc_lab.scenario.results import Result
+from mrc_lab.waiting import wait_for
 
 _GRACE_SECONDS = 15  # For a real-time lab to clear up after itself.
 _SUSPENDED_SECONDS = 15
@@ -38,6 +39,7 @@ _LOOK_SECONDS = 1
 Outcome = Result | str  # A result, or why there is none.
 
 _CONNECT_SECONDS = 10
+_DESERTED_SECONDS = 600  # A cluster on a batch queue may take minutes to start a worker.
 
 _log = logging.getLogger(__name__)
 
@@ -233,12 +235,30 @@ def run_on_cluster(
         _check_workers(client)
         futures = [client.submit(_run_on_dask_worker, job, _release(), pure=False) for job in jobs]
         positions = {future.key: position for position, future in enumerate(futures)}
-        for future in distributed.as_completed(futures, loop=client.loop):
+        ended = distributed.as_completed(futures, loop=client.loop)
+        for _ in futures:
+            _await_run(client, ended, address)
+            future = next(ended)
             try:
                 outcome = future.result()
             except (Exception, CancelledError) as error:
                 outcome = f"the cluster lost it: {excerpt(repr(error), 200)}"
             report(positions[future.key], outcome)
+
+
+def _await_run(client: Any, ended: Any, address: str) -> None:
+    """A run may take any time, so the deadline is on the cluster's having nobody to run it."""
+    staffed_at = time.monotonic()
+    while not wait_for(ended.has_ready, _LOOK_SECONDS):
+        problem = "has had no workers"
+        try:
+            if client.nthreads(callback_timeout=_CONNECT_SECONDS):
+                staffed_at = time.monotonic()
+        except Exception:  # A client that is losing its scheduler raises many kinds.
+            problem = "has not answered"
+        if time.monotonic() - staffed_at > _DESERTED_SECONDS:
+            waited = format_duration(_DESERTED_SECONDS)
+            raise MrcError(f"the Dask scheduler at {excerpt(address)} {problem} for {waited}")
 
 
 def _check_workers(client: Any) -> None:

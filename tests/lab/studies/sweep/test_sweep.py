@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from mrc_bmv2 import Pipeline
-from mrc_fabric import InputError
+from mrc_fabric import InputError, MrcError
 from mrc_lab import Sweep, Variant, load_scenario, load_with, run_scenario, vary
 from mrc_lab.waiting import wait_for
 from tests.conftest import require_engine
@@ -107,6 +107,18 @@ def test_the_same_on_dask_with_a_users_program(scenario, tmp_path):
     assert [timeless(run.result) for run in sweep.runs[1:]] == [
         timeless(run_scenario(variant.scenario, engine="sim")) for variant in chosen
     ]
+
+
+def test_a_cluster_that_never_gets_a_worker_is_named(scenario, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("mrc_lab.studies.workers._DESERTED_SECONDS", 0.5)
+    with (
+        distributed.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as idle,
+        pytest.raises(MrcError, match=r"scheduler at .*127\.0\.0\.1.* has had no workers"),
+    ):
+        Sweep(vary(scenario, {})).run(dask=idle.scheduler_address)
 
 
 def test_dask_without_its_extra_says_how_to_get_it(scenario, monkeypatch):
