@@ -77,6 +77,7 @@ class EvSet:
         self._denylist: Set[str] = frozenset()
         self._last_plane = random.randrange(fabric.planes)
         self._heard_at = -math.inf
+        self._probes_paid_at = -math.inf  # When the window has earned the last round of probes.
         with_spares = min(per_plane, 2 * self._most_active)
         self._planes = [
             _Plane(self._make, random.sample(of_plane, with_spares), self._most_active)
@@ -159,7 +160,7 @@ class EvSet:
         """Probing slows down while the peer is idle or silent. This ends that."""
         self._heard_at = now
         if self.probe_at < math.inf:
-            self.probe_at = min(self.probe_at, now + self.rtt.srtt)
+            self.probe_at = min(self.probe_at, max(now + self.rtt.srtt, self._probes_paid_at))
 
     def on_delivered(self, ev: Ev, sent_at: float, now: float) -> None:
         plane = self._planes[ev.plane]
@@ -235,10 +236,11 @@ class EvSet:
             due += retired[: math.ceil(most * window / self._full_window)]
         for ev in due:
             ev.on_probe_sent(tolerance, now)
-        wait = (now - self._heard_at) / 4
+        earning = 0.0
         if self._live and window < self._full_window:
-            cost = len(due) * self._probe_size / _PROBING_SHARE
-            wait = max(wait, self.rtt.srtt * cost / window)
+            earning = self.rtt.srtt * len(due) * self._probe_size / _PROBING_SHARE / window
+        self._probes_paid_at = now + min(earning, _SLOWEST_PROBING)
+        wait = max(earning, (now - self._heard_at) / 4)
         period = max(self.rtt.srtt, min(wait, _SLOWEST_PROBING))
         self.probe_at = now + period if due else math.inf
         return due

@@ -13,6 +13,8 @@ from mrc_fabric import Fabric, Timing
 from mrc_fabric.timing import WIRE_OVERHEAD
 from mrc_lab import Scenario, Simulation, Traffic
 
+TRAFFICS = int(os.environ.get("MRC_TRAFFICS", "12"))
+MANY_RETIRED_EVS = 34  # With this seed, drops make a hundred senders probe all their paths.
 PACKETS = 1000  # About so many in each run.
 
 
@@ -42,7 +44,7 @@ def draw(seed):
     return Scenario(fabric=fabric, traffic=traffic, seed=seed)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MRC_TRAFFICS", "12"))))
+@pytest.mark.parametrize("seed", sorted({*range(TRAFFICS), MANY_RETIRED_EVS}))
 def test_no_write_fails_and_control_never_starves_data(seed):
     scenario = draw(seed)
     fabric, timing = scenario.fabric, Timing.of(scenario.fabric, real_time=False)
