@@ -1,7 +1,7 @@
 """Whatever two RoCE hosts receive, neither raises, hangs, or writes outside a region."""
 
 from tests.fuzz.tampering import seed_edits, tamper
-from tests.host.harness import MTU, Link
+from tests.host.harness import MTU
 from tests.host.test_roce import Pair
 
 
@@ -12,7 +12,7 @@ def seeds():
 def check(data):
     bench = Pair()
     tamper(bench, data)
-    there, back = (Link(bench, *ends, lambda info: info) for ends in ((0, 1), (1, 0)))
+    there, back = bench.connect(0, 1), bench.connect(1, 0)
     transfers = [there.write(9 * MTU + 3, immediate=7), there.write(0), back.write(3 * MTU)]
     for transfer in transfers:
         transfer.finish()

@@ -13,9 +13,9 @@ CPU_SECONDS_A_HOP = 950e-6  # On BMv2 as p4lang's image builds it, on a busy mac
 
 
 def test_the_default_lab_leaves_p4langs_bmv2_a_core_to_spare():
-    with Simulation(DEFAULT_FABRIC) as simulation:
-        result = simulation.run(spray(DEFAULT_FABRIC))
-        hops = sum(one["totals"]["sent"] for one in simulation.counters().switches.values())
+    simulation = Simulation(DEFAULT_FABRIC)
+    result = simulation.run(spray(DEFAULT_FABRIC))
+    hops = sum(one["totals"]["sent"] for one in simulation.counters().switches.values())
     assert result.flows[0].goodput_bps > 0.9 * DEFAULT_FABRIC.planes * DEFAULT_FABRIC.link_rate
     assert 0 < hops / result.seconds * CPU_SECONDS_A_HOP < 1
 

@@ -45,7 +45,8 @@ def test_the_commands_of_a_running_lab_work_or_say_why_not(roce_lab, mrc, tmp_pa
     assert "RoCE with DCQCN" in mrc("status", *name).stdout
     assert "p0-t1-" in mrc("trace", "h0", "h2", *name).stdout
     assert "one path" in mrc("trace", "h0", "h2", "--all", *name, status=2).stderr
-    assert "T0s choose" in mrc("deny", "add", "--switch", "p0-t1-0", *name, status=2).stderr
+    denial = mrc("deny", "add", "--switch", "p0-t1-0", *name, status=2)
+    assert "the switches choose the path" in denial.stderr
     assert "runs roce" in mrc("demo", *name, status=2).stderr
     assert "runs roce" in mrc("paths", "h0", *name, status=2).stderr
 
