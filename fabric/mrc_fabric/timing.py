@@ -40,6 +40,7 @@ class Timing:
     pacing_slack: float  # How much lateness a port may make up in a burst.
     ecn_ramp: tuple[int, int]  # The depths at which marking starts, and becomes certain.
     min_data_charge: int  # What the smallest packet costs a data queue.
+    skew: float = 0.0  # How much longer than the base round trip the longest path's cables take.
 
     @classmethod
     def of(cls, fabric: Fabric, *, real_time: bool) -> "Timing":
@@ -50,7 +51,7 @@ class Timing:
     def for_peer(self, fabric: Fabric, source: int, target: int) -> "Timing":
         """By the median path between two hosts, and the rate of the slower host.
 
-        Traffic leaves the few paths that are much longer, so only the timeout allows for those.
+        Traffic leaves the few paths that are much longer, so only loss recovery allows for those.
         """
         if not fabric.links:
             return self
@@ -60,7 +61,12 @@ class Timing:
             key=lambda nodes: _round_trip(fabric, self.real_time, fabric.cables.along(nodes)),
         )
         median = self.for_paths(fabric, [paths[(len(paths) - 1) // 2]], rate)
-        return replace(median, timeout=self.for_paths(fabric, paths[-1:], rate).timeout)
+        delay = max(sum(cable.delay for cable in fabric.cables.along(nodes)) for nodes in paths)
+        return replace(
+            median,
+            timeout=self.for_paths(fabric, paths[-1:], rate).timeout,
+            skew=0.0 if self.real_time else max(0.0, 2 * delay - median.base_rtt),
+        )
 
     def for_paths(self, fabric: Fabric, paths: Iterable[Sequence[str]], rate: float) -> "Timing":
         """By the longest of these paths, each given as its nodes."""

@@ -98,7 +98,9 @@ class MrcBalancer(LoadBalancer):
         return ev
 
     def on_ack(self, ev: Ev, *, marked: bool, rtt: float | None, now: float) -> None:
-        if marked or (rtt and self._weighted and rtt > self.evs.rtt.srtt + self.evs.rtt.base):
+        if rtt and self._weighted and rtt > (usual := self.evs.rtt.srtt + self.evs.rtt.base):
+            self._shed(ev, now, min(_EV_CUT, usual / rtt))
+        elif marked:
             self._shed(ev, now)
 
     def on_late(self, ev: Ev, now: float) -> None:
@@ -117,11 +119,11 @@ class MrcBalancer(LoadBalancer):
             ev.weight = max(ev.weight / 2, _LEAST_WEIGHT)
             self._shed(ev, now)
 
-    def _shed(self, ev: Ev, now: float) -> None:
+    def _shed(self, ev: Ev, now: float, cut: float = _EV_CUT) -> None:
         ev.skips = max(ev.skips, 1)
         self._shed_plane(ev.plane)
         if self._weighted and now - ev.cut_at > self.evs.rtt.srtt:
-            ev.weight, ev.cut_at = max(ev.weight * _EV_CUT, _LEAST_WEIGHT), now
+            ev.weight, ev.cut_at = max(ev.weight * cut, _LEAST_WEIGHT), now
 
     def _shed_plane(self, plane: int) -> None:
         if weights := self.plane_weights:

@@ -22,10 +22,10 @@ class RttEstimator:
         self.base = timing.base_rtt
         self.srtt = timing.base_rtt  # It is never taken to be less than the base.
         self.rto = timing.timeout
-        # The timeout of a packet that later ones have overtaken, which cannot be merely queued.
-        self.overtaken_rto = 4 * timing.base_rtt
         # How much later than a missing packet another must have left to show that it is lost.
-        self.reorder_window = 2 * timing.base_rtt
+        self.reorder_window = self._min_window = 2 * timing.base_rtt + timing.skew
+        # The timeout of a packet that later ones have overtaken, which cannot be merely queued.
+        self.overtaken_rto = 2 * timing.base_rtt + self.reorder_window
         self._min_rto = timing.timeout
         self._mean = timing.base_rtt
         self._rttvar = 0.0
@@ -36,7 +36,7 @@ class RttEstimator:
         self._mean = mean = self._mean + (rtt - self._mean) / 8
         base, spread = self.base, 4 * self._rttvar
         self.srtt = mean if mean > base else base
-        self.reorder_window = spread if spread > 2 * base else 2 * base
+        self.reorder_window = spread if spread > self._min_window else self._min_window
         self.overtaken_rto = rto = 2 * mean + self.reorder_window
         self.rto = rto if rto > self._min_rto else self._min_rto
 

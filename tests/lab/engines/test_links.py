@@ -32,6 +32,14 @@ def test_a_long_link_adds_its_delay_each_way_and_sets_off_no_timeout():
     assert run({"links": uplink}, traffic=ACROSS).figures["retransmits"] == 0
 
 
+def test_a_write_leaves_a_long_path_the_sooner_the_longer_it_is():
+    uplink = [{"link": ["p0-t0-0", "p0-t1-1"], "delay": "300us"}]
+    result = run({"links": uplink}, traffic=ACROSS)
+    assert result.figures["retransmits"] == 0
+    # It waits for its first window there, and at worst for one late packet more.
+    assert result.seconds < run(traffic=ACROSS).seconds + 2.5 * 600e-6
+
+
 def test_a_queue_at_a_slow_link_sets_off_no_roce_timeout():
     behind = {"from": "h1", "to": "h3", "size": "16KiB", "at": "300us"}
     links = [{"link": ["h3", "*"], "rate": "1G"}]
