@@ -1,5 +1,7 @@
 """Packet-in, packet-out, digests and idle timeouts, on both servers where timing allows."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from google.rpc import code_pb2
 from p4.v1 import p4runtime_pb2
@@ -9,7 +11,7 @@ from mrc_bmv2.embedded.entities import Entities
 from mrc_controller import Entry, Schema
 from tests.bmv2.comparison import assert_same_as_recording, digest, id_of, new_datapath, run_on
 from tests.bmv2.features import CPU_PORT, compiled, feature_case
-from tests.bmv2.process import running, status_of
+from tests.bmv2.process import running, status_of, wait_until
 
 PIPELINE = compiled("controller")
 SCHEMA = Schema(PIPELINE.p4info)
@@ -147,11 +149,20 @@ def test_a_sample_is_reported_again_only_once_it_is_acknowledged(switch, client)
         switch.exchange([(1, from_station(7))])
         return [reply.digest.list_id for reply in client.catch_up()]
 
+    def is_reported():
+        switch.exchange([(1, from_station(7))])
+        return report.done()
+
     client.write([digest("station_t", max_list_size=1, ack_timeout_ns=1000 * SECOND)(SCHEMA)])
     assert [lists(), lists()] == [[1], []]
     client.tell(digest_ack={"digest_id": STATIONS, "list_id": 1})
-    client.catch_up()
-    assert lists() == [2]
+    # BMv2 reads an ack later, on another thread, and loses it if the stream's next message comes
+    # first. So the stream stays quiet, and the station sends until it is reported.
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(next, client.replies)
+        wait_until(is_reported, "the second list")
+    assert report.result().digest.list_id == 2
+    assert lists() == []
 
 
 def test_a_list_that_never_fills_arrives_after_its_timeout(switch, client):
