@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
 
+# Tests on a lab spend much of their time waiting, so three processes fill two cores.
 test: $(VENV)/.installed-dev finsy  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 finsy: $(VENV)/finsy/.installed  ## A P4Runtime client for the tests. Its protobuf is too new for ours.
 
