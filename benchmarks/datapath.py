@@ -1,4 +1,4 @@
-"""What one hop costs the embedded runtime, without I/O, once it has seen the headers.
+"""What one hop costs the embedded runtime, without I/O.
 
 Usage: python benchmarks/datapath.py
 """
@@ -14,6 +14,7 @@ from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_controller import Schema, build_entries
 from mrc_fabric import Fabric, Timing
+from mrc_fabric.frames import Frame
 
 FABRIC = Fabric(planes=4, t0_per_plane=2, t1_per_plane=4, hosts_per_t0=4)
 HOPS, REPEATS = 5_000, 40
@@ -29,7 +30,7 @@ def main() -> None:
     pipeline, route = Pipeline.bundled(), FABRIC.topology.path(0, 4, 0)
     started = time.process_time()
     program = Program(pipeline.device_config)
-    print(f"compiling the program: {(time.process_time() - started) * 1e3:.0f} ms")
+    print(f"translating the program: {(time.process_time() - started) * 1e3:.0f} ms")
 
     datapath = Datapath(program, Random(0))
     assert route.destination
@@ -39,7 +40,7 @@ def main() -> None:
     inner = ipv6(17, route.destination, bytes(FABRIC.mtu))
     frame = bytes(12) + b"\x86\xdd" + ipv6(41, route.destination, inner)
 
-    def hop() -> bytes | None:
+    def hop() -> Frame | None:
         [(port, _, state)] = datapath.ingress(frame, 1, 1.0)
         return datapath.egress(state, port, 1.0, 0, 0, 1.0)[0]
 

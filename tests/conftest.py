@@ -1,6 +1,7 @@
 """The whole run moves into a network namespace of its own, where switches can start freely."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def pytest_configure(config):
     # A job in the background inherits an ignored Ctrl-C or hang-up, and would pass it on to `mrc`.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    os.environ["MRC_CACHE_DIR"] = str(config.rootpath / ".p4_cache")  # All workers share it.
     if unavailable_reason("embedded") is None:
         from mrc_lab.engines import namespace
 
@@ -39,6 +41,11 @@ def require_engine(name):
     if problem := unavailable_reason(name):
         pytest.skip(problem)
     return name
+
+
+def require_compiler():
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from mrc_bmv2 import Pipeline
-from mrc_bmv2.embedded.codegen.fast_path import FLOW_CACHE_SIZE
 from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import set_queues
@@ -36,25 +35,11 @@ _LOST_AFTER = 0.2
 
 def measure(effort: Effort) -> Iterator[Figure]:
     samples = in_private_network(_take_samples, effort) if effort.engines else {}
-
-    def series(engine: str, traffic: str) -> Series:
-        return Series(engine, samples.get(f"{engine} {traffic}", []), "µs")
-
-    yield Figure(
-        "One switch kept busy, CPU per packet",
-        series("embedded", "flow"),
-        series("bmv2", "flow"),
-        Target(most=0.5),
-    )
-    yield Figure(
-        "The same, at its worst: no packet has the headers of a recent one",
-        series("embedded", "strangers"),
-        series("bmv2", "strangers"),
-    )
+    embedded, bmv2 = (Series(name, samples.get(name, []), "µs") for name in ("embedded", "bmv2"))
+    yield Figure("One switch kept busy, CPU per packet", embedded, bmv2, Target(most=0.5))
 
 
 def _take_samples(effort: Effort) -> dict[str, list[float]]:
-    traffic = {"flow": _frames(flow_labels=1), "strangers": _frames(FLOW_CACHE_SIZE)}
     options = {
         engine: SwitchOptions({n: f"{engine}{n}" for n in PORTS}, 9559 + at, 9090 + at)
         for at, engine in enumerate(effort.engines)
@@ -69,31 +54,20 @@ def _take_samples(effort: Effort) -> dict[str, list[float]]:
         for engine, cpu in clocks.items():
             _fill(engine, options[engine])
             taps = [Interface(f"to-{name}") for name in options[engine].interfaces.values()]
-            for kind, frames in traffic.items():
-                trial = partial(_forward, cpu, taps, frames, effort.scaled(FRAMES))
-                trials[f"{engine} {kind}"] = trial
+            trials[engine] = partial(_forward, cpu, taps, _frames(), effort.scaled(FRAMES))
         return effort.take_turns(trials)
 
 
-def _frames(flow_labels: int) -> list[bytes]:
-    """A write sprayed over every uplink, as a host sends it but for the flow labels."""
+def _frames() -> list[bytes]:
+    """A write sprayed over every uplink, as a host sends it."""
     frames = []
-    for psn in range(max(flow_labels, 64) * FABRIC.t1_per_plane):
-        turn, uplink = divmod(psn, FABRIC.t1_per_plane)
-        route = FABRIC.topology.path(0, 1, uplink)
-        route = route._replace(ev=route.ev + (turn % flow_labels << 16))
-        headers = Write(0, 1, psn * FABRIC.mtu, 0, 2**30).pack()
-        frames.append(
-            wire.Framer(0, 1, route, FABRIC.udp_port).frame(
-                FABRIC.dscp.trimmable,
-                Opcode.WRITE_MIDDLE,
-                16,
-                psn,
-                headers,
-                os.urandom(FABRIC.mtu),
-                ecn=wire.ECT0,
-            )
+    for psn in range(64 * FABRIC.t1_per_plane):
+        route = FABRIC.topology.path(0, 1, psn % FABRIC.t1_per_plane)
+        headers, payload = Write(0, 1, psn * FABRIC.mtu, 0, 2**30).pack(), os.urandom(FABRIC.mtu)
+        frame = wire.Framer(0, 1, route, FABRIC.udp_port).frame(
+            FABRIC.dscp.trimmable, Opcode.WRITE_MIDDLE, 16, psn, headers, payload, ecn=wire.ECT0
         )
+        frames.append(bytes(frame))
     return frames
 
 

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+import mrc_fabric.compiled  # noqa: F401 - It must see every later import.
 from mrc_fabric.cables import LinkRule
 from mrc_fabric.errors import InputError, MrcError
 from mrc_fabric.fabric import Fabric, load_fabric, switches

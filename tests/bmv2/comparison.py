@@ -11,6 +11,7 @@ from random import Random
 from p4.v1 import p4runtime_pb2
 
 from mrc_bmv2 import Pipeline
+from mrc_bmv2.embedded.codegen import c_backend
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.entities import Entities
 from mrc_bmv2.embedded.packet_io import PacketCodec
@@ -19,8 +20,10 @@ from mrc_bmv2.embedded.scheduler import RateScheduler
 from mrc_bmv2.embedded.wire import encode
 from mrc_bmv2.launch import PRIORITY_QUEUES
 from mrc_controller import Entry, Schema
+from tests.conftest import require_compiler
 
 RECORDINGS = Path(__file__).with_name("recordings")
+BACKENDS = ("python", "c")
 RENEW = "python -m tests.bmv2.renew"
 CELLS_READ = 128  # Cases keep to low ports, so a counter's later cells stay at zero.
 
@@ -210,8 +213,23 @@ def run_in_process(case, datapath=None):
     return Answers(sent, _read_counters(case, read), causes)
 
 
-def new_datapath(case):
-    return Datapath(Program(case.pipeline.device_config), Random(0))
+def new_datapath(case, backend=None):
+    """The back end is "c" or "python", or else the one that users would get."""
+    program = Program(case.pipeline.device_config)
+    if backend == "c":
+        require_compiler()
+        program.backend = program.c_backend()
+    elif backend == "python":
+        program.backend = program.python_backend("as the test asks")
+    return Datapath(program, Random(0))
+
+
+def sources(program):
+    """All the code that is generated for a program."""
+    try:
+        return program.python_source + c_backend.generate(program.stages)
+    except c_backend.TooWide:
+        return program.python_source
 
 
 def run_on(switch, case):

@@ -12,9 +12,11 @@ import pytest
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from tests.bmv2.comparison import (
+    BACKENDS,
     Case,
     assert_same,
     assert_same_as_recording,
+    new_datapath,
     run_in_process,
     run_on,
 )
@@ -34,12 +36,15 @@ def answers(case):
     return run_in_process(case)
 
 
-def test_against_the_recording(case, answers):
-    assert_same_as_recording(case, answers)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_against_the_recording(case, backend):
+    assert_same_as_recording(case, run_in_process(case, new_datapath(case, backend)))
 
 
 def test_against_each_switch_process(case, answers, switch):
-    assert_same(answers, run_on(switch, case))
+    expected = run_on(switch, case)
+    assert_same(answers, expected)
+    assert_same(run_in_process(case, new_datapath(case, "python")), expected)
 
 
 def test_the_frames_reach_every_drop_reason_and_counter(case, answers):

@@ -4,9 +4,11 @@ import pytest
 
 from mrc_bmv2 import p4c
 from tests.bmv2.comparison import (
+    BACKENDS,
     RENEW,
     assert_same,
     assert_same_as_recording,
+    new_datapath,
     run_in_process,
     run_on,
 )
@@ -21,9 +23,10 @@ def test_the_compiled_program_is_current(name):
     assert p4c.is_current(PROGRAMS / f"{name}.p4", compiled(name)), f"run `{RENEW} {name}`"
 
 
-def test_against_the_recording(name):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_against_the_recording(name, backend):
     case = feature_case(name)
-    answers = run_in_process(case)
+    answers = run_in_process(case, new_datapath(case, backend))
     assert len(answers.sent) > 100
     assert_same_as_recording(case, answers)
 
@@ -31,4 +34,6 @@ def test_against_the_recording(name):
 def test_against_bmv2(name):
     case = feature_case(name)
     with running(require_engine("bmv2"), cpu_port=case.cpu_port) as bmv2:
-        assert_same(run_in_process(case), run_on(bmv2, case))
+        expected = run_on(bmv2, case)
+    for backend in BACKENDS:
+        assert_same(run_in_process(case, new_datapath(case, backend)), expected)

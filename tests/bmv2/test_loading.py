@@ -11,6 +11,7 @@ from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_fabric import InputError
+from tests.bmv2.comparison import sources
 from tests.bmv2.features import FEATURES, compiled, feature_case
 
 HOSTILE = "x'''\"\"\")]}\nraise SystemExit('ran')  # {0} \\"
@@ -33,6 +34,7 @@ def places(node):
 
 
 def forward(program, frames):
+    program.backend = program.python_backend("compiling would take a second")
     datapath = Datapath(program, Random(0))
     return [
         datapath.egress(state, out, 0, 0, 0, 0)[0]
@@ -119,7 +121,7 @@ def test_a_damaged_program_is_refused_or_runs_without_raising(name, caplog):
             assert "\n" not in str(error)
             refused += 1
         else:
-            assert "SystemExit" not in loaded.source
+            assert "SystemExit" not in sources(loaded)
             forward(loaded, frames)
         node[key] = honest
     assert refused > 5
@@ -145,7 +147,7 @@ def test_hostile_names_change_nothing(name):
 
     renamed = rename(program)
     assert json.dumps(renamed).count("SystemExit") > 10
-    assert load(renamed).source == load(program).source
+    assert sources(load(renamed)) == sources(load(program))
 
 
 @pytest.mark.parametrize("name", ["constant_entries", "lookahead", "hashes"])
@@ -157,7 +159,7 @@ def test_no_hostile_constant_or_operator_reaches_the_code(name):
     for node, key in spots:
         honest, node[key] = node[key], f"{node[key]} or {HOSTILE}"
         try:
-            assert "SystemExit" not in load(program).source
+            assert "SystemExit" not in sources(load(program))
         except InputError:
             continue
         finally:
@@ -166,7 +168,7 @@ def test_no_hostile_constant_or_operator_reaches_the_code(name):
 
 def test_generated_code_holds_no_text_and_imports_nothing():
     for pipeline in [Pipeline.bundled(), *map(compiled, FEATURES)]:
-        nodes = list(ast.walk(ast.parse(Program(pipeline.device_config).source)))
+        nodes = list(ast.walk(ast.parse(Program(pipeline.device_config).python_source)))
         assert not [n for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
         assert not [n for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
 

@@ -1,13 +1,17 @@
 """The wire encoder agrees with protobuf, and reads use it instead of building messages."""
 
+import json
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from p4.v1 import p4runtime_pb2
 
+from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.entities import Entities
+from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.embedded.wire import bytes_field, encode, number_field
-from tests.bmv2.comparison import new_datapath
 from tests.bmv2.features import feature_case
 
 OCTETS = st.binary(max_size=200)
@@ -43,8 +47,10 @@ def test_a_fields_own_encoder_agrees(metadata, priority):
 def test_a_large_counter_is_read_without_a_message_for_each_cell(monkeypatch):
     case = feature_case("control_plane")
     [counter] = case.schema.p4info.counters
-    counter.size = 65_536  # Arrays are sparse, so the P4Info alone says how much a read returns.
-    datapath = new_datapath(case)
+    program = json.loads(case.pipeline.device_config)
+    [array] = (one for one in program["counter_arrays"] if not one["is_direct"])
+    counter.size = array["size"] = 65_536
+    datapath = Datapath(Program(json.dumps(program).encode()), Random(0))
     datapath.ingress(bytes(5), 2, 0)
     entities = Entities(case.schema.p4info, datapath)
     wanted = p4runtime_pb2.Entity(counter_entry={})

@@ -100,7 +100,6 @@ class ActionProfile:
             self._keep_handles(written, 1)
         else:
             member.action, member.calls = written.action, written.calls
-            self._changed()
 
     def write_group(self, message: Any, kind: int) -> None:
         number = message.group_id
@@ -210,7 +209,6 @@ class ActionProfile:
             if port is None or self._ports_up.setdefault(port, self._port_is_up(port)):
                 by_handle |= dict.fromkeys(member.handles[:weight], member)
         group.active = [by_handle[handle] for handle in sorted(by_handle)]
-        self._changed()
 
     def _keep_handles(self, member: Member, count: int) -> None:
         while len(member.handles) > count:
@@ -220,10 +218,6 @@ class ActionProfile:
                 self._freed_handles.append(self._handles_made)
                 self._handles_made += 1
             member.handles.append(heapq.heappop(self._freed_handles))
-
-    def _changed(self) -> None:
-        for codec in self._codecs:
-            codec.table.on_write()
 
     def _identity(self, **fields: Any) -> Fields:
         return {"action_profile_id": self._info.preamble.id, **fields}

@@ -3,67 +3,89 @@
 Queues lie between the two calls and belong to the caller, as do time and randomness.
 """
 
+import mmap
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from random import Random
 
-from mrc_bmv2.embedded.codegen.externs import UNDEFINED, Meter, log_drop
-from mrc_bmv2.embedded.codegen.fast_path import FlowCache
+from mrc_bmv2.embedded.codegen.externs import HASHES, Meter, log_drop
 from mrc_bmv2.embedded.program import Program
 from mrc_bmv2.embedded.replication import Queued, Replica, ReplicationEngine, State
 from mrc_bmv2.launch import DROP_PORT
+from mrc_fabric.frames import Frame, Hollow
 
-__all__ = ["Datapath", "Queued", "Replica", "State"]
+__all__ = ["Counters", "Datapath", "Queued", "Replica", "State"]
+
+
+class Counters:
+    """One array of counters."""
+
+    def __init__(self, cells: memoryview) -> None:
+        self.packets, self.bytes = cells[0::2], cells[1::2]
+
+    def __getitem__(self, index: int) -> tuple[int, int]:
+        return self.packets[index], self.bytes[index]
+
+    def __setitem__(self, index: int, counts: Sequence[int]) -> None:
+        self.packets[index], self.bytes[index] = counts
 
 
 class Datapath:
     # ingress(frame, port, now) returns the packets to queue: none for a drop, several for copies.
-    ingress: Callable[[bytes, int, float], Sequence[Queued]]
+    ingress: Callable[[Frame, int, float], Sequence[Queued]]
     # egress(packet, port, enqueue time, depth at enqueue, depth at dequeue, now) returns the frame
     # to send, if any, and the packets that cloning or recirculation adds to the queues.
-    egress: Callable[[State, int, float, int, int, float], tuple[bytes | None, Sequence[Queued]]]
+    egress: Callable[[State, int, float, int, int, float], tuple[Frame | None, Sequence[Queued]]]
 
     def __init__(self, program: Program, random: Random, drop_port: int = DROP_PORT) -> None:
-        self.tables = program.new_tables()
-        # Arrays are sparse: a large simulation has many switches, and uses few cells of each.
-        self.counters: dict[str, defaultdict[int, list[int]]] = {}  # [packets, bytes]
-        self.meters: dict[str, defaultdict[int, Meter]] = {}
-        self.registers: dict[str, defaultdict[int, int]] = {}
+        layout = program.layout
+        changed = memoryview(bytearray([True] * len(layout.tables)))
+        self.tables = program.new_tables(changed)
+        # A large simulation has many switches and uses few cells of each. Those alone take memory.
+        memory = mmap.mmap(-1, 8 * layout.cell_count + 8, access=mmap.ACCESS_COPY)
+        cells = memoryview(memory).cast("Q")
+        self.counters = {name: Counters(cells[at.cells]) for name, at in layout.counters.items()}
+        self.meters: dict[str, defaultdict[int, Meter]] = {
+            name: defaultdict(partial(Meter, counts_bytes))
+            for name, counts_bytes in program.meters_count_bytes.items()
+        }
         self.multicast_groups: dict[int, list[Replica]] = {}
         self.clone_sessions: dict[int, list[Replica]] = {}
         # A digest's samples go to the function that is given here under its name, if any.
         self.on_digest: dict[str, Callable[[tuple[int, ...]], None]] = {}
 
-        cache = FlowCache()
         learn = partial(_learn, self.on_digest, program.digest_names)
-        for table in self.tables.values():
-            table.on_write = cache.invalidate
-        arrays = [self._new_array(program, *key) for key in program.layout.objects]
-        services = random.random, drop_port, cache, UNDEFINED, log_drop, learn
-        functions = program.build(*services, *arrays, *self.tables.values())
-        parse, self.ingress, self.egress = functions
-        if parse:  # Only the general path has a separate parser, which ingress clones need.
+        meters = (partial(_color, self.meters[name]) for name in layout.meters)
+        functions = program.backend.build(
+            cells,
+            changed,
+            tuple(self.tables.values()),
+            (learn, program.log_message, *meters),
+            tuple(HASHES.values()),
+            random.random,
+            log_drop,
+            Hollow,
+            drop_port,
+        )
+        _, self.ingress, self.egress = functions
+        if program.stages.replicates:
             engine = ReplicationEngine(
                 program, functions, drop_port, self.multicast_groups, self.clone_sessions
             )
             self.ingress, self.egress = engine.ingress, engine.egress
 
-    def _new_array(self, program: Program, section: str, name: str) -> object:
-        if section == "counter_arrays":
-            return self.counters.setdefault(name, defaultdict(lambda: [0, 0]))
-        if section == "meter_arrays":
-            return self.meters.setdefault(
-                name, defaultdict(partial(Meter, program.meters_count_bytes[name]))
-            )
-        return self.registers.setdefault(name, defaultdict(int))
+
+def _color(meters: Mapping[int, Meter], now: float, index: int, length: int) -> int:
+    return meters[index].color(length, now)
 
 
 def _learn(
     listeners: Mapping[str, Callable[[tuple[int, ...]], None]],
     names: Mapping[int, str],
+    now: float,
     digest: int,
-    sample: tuple[int, ...],
+    *sample: int,
 ) -> None:
     if listener := listeners.get(names[digest]):
         listener(sample)

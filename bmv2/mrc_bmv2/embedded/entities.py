@@ -51,7 +51,10 @@ class Entities:
         """`notify` takes each StreamMessageResponse. `clock` must be the one that packets get."""
         self._notify = notify
         self._tables = tables = TableEntries(p4info, datapath.tables, clock, port_is_up)
-        self._counters = _arrays(p4info.counters, datapath.counters)
+        self._counters = {
+            number: (min(size, len(cells.packets)), cells)  # A P4Info may claim more.
+            for number, (size, cells) in _arrays(p4info.counters, datapath.counters).items()
+        }
         self._meters = _arrays(p4info.meters, datapath.meters)
         self._replicas = {
             "multicast_group_entry": datapath.multicast_groups,
@@ -128,9 +131,10 @@ class Entities:
         for cell in self._read_meters(p4runtime_pb2.MeterEntry()):
             if cell["config"]:
                 yield "meter_entry", cell
-        for array_id, (_, cells) in self._counters.items():
-            for index, counts in list(cells.items()):
-                yield "counter_entry", _counter_entry(array_id, index, counts)
+        for array_id, (size, cells) in self._counters.items():
+            for index in range(size):
+                if any(counts := cells[index]):
+                    yield "counter_entry", _counter_entry(array_id, index, counts)
 
     def _kind(self, entity: Any, verb: str) -> str:
         kind: str | None = entity.WhichOneof("entity")
@@ -159,8 +163,8 @@ class Entities:
     def _read_counters(self, wanted: Any) -> Iterator[Fields | bytes]:
         """Most cells of a large counter are unused, and these differ only in their index."""
         for array_id, cells, index in _cells(self._counters, wanted.counter_id, wanted):
-            if index in cells:
-                yield _counter_entry(array_id, index, cells[index])
+            if (counts := cells[index]) != (0, 0):
+                yield _counter_entry(array_id, index, counts)
             else:
                 yield _unused_cell(array_id) + _as_counters_index(_as_index(index))
 
@@ -168,7 +172,7 @@ class Entities:
         counts = checked_counts(entry, kind)
         lookup(self._counters, entry.counter_id, "array")
         for _, cells, index in _cells(self._counters, entry.counter_id, entry):
-            cells[index] = list(counts)
+            cells[index] = counts
 
     def _read_meters(self, wanted: Any) -> Iterator[Fields]:
         for array_id, cells, index in _cells(self._meters, wanted.meter_id, wanted):
@@ -228,7 +232,7 @@ class Entities:
         self._replication[kind][number] = group.SerializeToString()
 
 
-def _counter_entry(array_id: int, index: int, counts: list[int]) -> Fields:
+def _counter_entry(array_id: int, index: int, counts: tuple[int, int]) -> Fields:
     return {"counter_id": array_id, "index": {"index": index}, "data": counter_data(*counts)}
 
 

@@ -1,9 +1,9 @@
 """Packet-in and packet-out. A `@controller_header` at the front of a frame is their metadata."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from mrc_bmv2.embedded.codegen.externs import pack_bits, peek
-from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS
+from mrc_bmv2.embedded.codegen.definition import MAX_FIELD_BITS
 from mrc_bmv2.embedded.table_messages import checked_number, invalid
 from mrc_bmv2.embedded.wire import Fields, shortest
 
@@ -24,7 +24,7 @@ class PacketCodec:
             return None
         metadata, start = [], 0
         for field in self._in_fields:
-            value = peek(frame, 0, start, field.bitwidth)
+            value = _peek(frame, 0, start, field.bitwidth)
             metadata.append({"metadata_id": field.id, "value": shortest(value)})
             start += field.bitwidth
         return {"payload": frame[self._in_bytes :], "metadata": metadata}
@@ -37,5 +37,20 @@ class PacketCodec:
                 raise invalid(f"the packet_out header has no metadata {given.metadata_id}")
             field = self._out_fields[given.metadata_id]
             values[field.id] = checked_number(field, given.value)
-        header = pack_bits((values[f.id], f.bitwidth) for f in self._out_fields.values())
+        header = _pack_bits((values[f.id], f.bitwidth) for f in self._out_fields.values())
         return header + bytes(packet_out.payload)
+
+
+def _peek(frame: bytes, offset: int, start: int, width: int) -> int:
+    """Reads `width` bits of the frame, beginning `start` bits past byte `offset`."""
+    size = (start + width + 7) // 8
+    word = int.from_bytes(frame[offset : offset + size].ljust(size, b"\0"))
+    return word >> (8 * size - start - width) & (1 << width) - 1
+
+
+def _pack_bits(parts: Iterable[tuple[int, int]]) -> bytes:
+    """Joins (value, width) pairs, and pads the last byte with zeros on the right."""
+    word = bits = 0
+    for value, width in parts:
+        word, bits = word << width | value, bits + width
+    return (word << -bits % 8).to_bytes((bits + 7) // 8)

@@ -1,18 +1,20 @@
-"""A BMv2 program, compiled to Python once and then shared by any number of switches."""
+"""A BMv2 program, translated once and then shared by any number of switches."""
 
 import functools
 import json
 import logging
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
-from mrc_bmv2.embedded.codegen import externs
-from mrc_bmv2.embedded.codegen.generator import generate
+from mrc_bmv2.embedded import native
+from mrc_bmv2.embedded.codegen import c_backend, externs, python_backend
+from mrc_bmv2.embedded.codegen.definition import is_fixed
 from mrc_bmv2.embedded.codegen.layout import Layout
+from mrc_bmv2.embedded.codegen.stages import translate
 from mrc_bmv2.embedded.tables import Table
 from mrc_bmv2.embedded.validation import check_node, refuse_unsupported
-from mrc_fabric import InputError
+from mrc_fabric import InputError, compiled
 
 # Translating JSON that p4c did not write can raise any of these.
 _MALFORMED_PROGRAM_ERRORS = (
@@ -30,19 +32,24 @@ _REPLICATION_FIELDS = ("egress_spec", "priority", "mcast_grp", "instance_type", 
 _log = logging.getLogger(__name__)
 
 
+class Backend(NamedTuple):
+    build: Callable[..., Any]
+    fallback_reason: str | None = None  # Why it is Python, if it is not C.
+
+
 class Program:
     def __init__(self, device_config: bytes) -> None:
         """Raises InputError, naming the feature, for anything that it could not run exactly."""
         try:
             definition = json.loads(device_config, object_hook=check_node)
             refuse_unsupported(definition)
-            self.layout = Layout(definition)
-            self.source = generate(self.layout)
-            self.build = self._define()
-            self.slots = {variable: slot for slot, variable in enumerate(self.layout.state)}
+            self.layout = layout = Layout(definition)
+            self.stages = translate(layout)
+            self.python_source = python_backend.generate(self.stages)
+            self._bytecode = compile(self.python_source, "<p4 program>", "exec")
             self.field_lists = {
                 int(item["id"]): [
-                    self.slots[self.layout.field(element["value"]).variable]
+                    layout.field(element["value"], "in a field list").variable
                     for element in item["elements"]
                     if element["type"] == "field"
                 ]
@@ -54,48 +61,57 @@ class Program:
             self.meters_count_bytes = {
                 item["name"]: item["type"] == "bytes" for item in definition.get("meter_arrays", [])
             }
-            self.standard_slots = {
-                name: self.slots[self.layout.standard(name)] for name in _REPLICATION_FIELDS
-            }
-            self.new_tables()
+            self.standard = {name: layout.standard(name) for name in _REPLICATION_FIELDS}
+            unread = memoryview(bytearray(1))
+            tables = {name: Table(table, layout, unread) for name, table in layout.tables.items()}
+            self._fixed_tables = {n: t for n, t in tables.items() if is_fixed(layout.tables[n])}
         except _MALFORMED_PROGRAM_ERRORS as error:
             raise InputError(
                 f"this is not a BMv2 program as p4c writes it ({_describe(error)})"
             ) from None
 
-    def new_tables(self) -> dict[str, Table]:
-        pipelines = self.layout.program["pipelines"]
+    @functools.cached_property
+    def backend(self) -> Backend:
+        """C where it can be had, which takes a second or two the first time, and else Python."""
+        if not compiled.is_wanted():
+            return self.python_backend(compiled.UNWANTED)
+        try:
+            return self.c_backend()
+        except (c_backend.TooWide, native.Unavailable) as reason:
+            return self.python_backend(str(reason))
+
+    def c_backend(self) -> Backend:
+        return Backend(native.load(c_backend.generate(self.stages)).build)
+
+    def python_backend(self, reason: str) -> Backend:
+        return Backend(python_build(self._bytecode), reason)
+
+    def new_tables(self, changed: memoryview) -> dict[str, Table]:
+        """Most tables are fixed, and all switches share those."""
         return {
-            t["name"]: Table(t, self.layout) for pipeline in pipelines for t in pipeline["tables"]
+            name: self._fixed_tables.get(name) or Table(table, self.layout, changed[number:])
+            for number, (name, table) in enumerate(self.layout.tables.items())
         }
 
-    def _define(self) -> Callable[..., Any]:
-        names: dict[str, Any] = {
-            "from_bytes": int.from_bytes,
-            "hashes": list(externs.HASHES.values()),
-            "log": self._log_message,
-            "pack_bits": externs.pack_bits,
-            "peek": externs.peek,
-            "sat_cast": externs.sat_cast,
-            "signed_field": externs.signed_field,
-            "two_comp_mod": externs.two_comp_mod,
-            "usat_cast": externs.usat_cast,
-        }
-        exec(_compile(self.source), names)
-        build: Callable[..., Any] = names["build"]
-        return build
-
-    def _log_message(self, number: int, values: tuple[int, ...]) -> None:
+    def log_message(self, now: float, number: int, *values: int) -> None:
         text = self.layout.messages[number]
         for value in values:
             text = text.replace("{}", str(int(value)), 1)
         _log.info("%s", text)
 
 
+def python_build(bytecode: CodeType) -> Callable[..., Any]:
+    helpers = externs.Undefined, externs.undefined, externs.bytes_at, externs.rebuilt
+    names: dict[str, Any] = {helper.__name__: helper for helper in helpers}
+    exec(bytecode, names)
+    build: Callable[..., Any] = names["build"]
+    return build
+
+
 @functools.lru_cache(1)
-def _compile(source: str) -> CodeType:
-    """Caches the bytecode, so that a lab compiles once and its forked switches inherit it."""
-    return compile(source, "<p4 program>", "exec")
+def load_program(device_config: bytes) -> Program:
+    """A sweep's runs can be shorter than translating is, and a lab's switches inherit this one."""
+    return Program(device_config)
 
 
 def _describe(error: Exception) -> str:

@@ -2,18 +2,30 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
-from mrc_bmv2.embedded.codegen.externs import EGRESS, INGRESS, UNDEFINED, log_drop
+from mrc_bmv2.embedded.codegen import layout
 from mrc_bmv2.embedded.codegen.layout import NOT_TRUNCATED, PACKET_VARIABLES
 from mrc_bmv2.embedded.program import Program
+from mrc_fabric.frames import Frame
 
-State = Sequence[Any]
+
+class State(Protocol):
+    """A packet between two stages: its variables, by their places in `Stages.state`."""
+
+    def __getitem__(self, slot: int, /) -> int: ...
+    def __setitem__(self, slot: int, value: int, /) -> None: ...
+    def copy(self) -> Self: ...
+
+
 Queued = tuple[int, int, State]  # Port, priority, packet.
 
-_IN_PORT, _TRUNCATE_TO, _CLONE, _REINJECT = map(
-    PACKET_VARIABLES.index, ("in_port", "truncate_to", "clone", "reinject")
-)
+_IN_PORT = PACKET_VARIABLES.index(layout.IN_PORT)
+_TRUNCATE_TO = PACKET_VARIABLES.index(layout.TRUNCATE_TO)
+_CLONING = PACKET_VARIABLES.index(layout.CLONING)
+_CLONE_SESSION = PACKET_VARIABLES.index(layout.CLONE_SESSION)
+_CLONE_FIELDS = PACKET_VARIABLES.index(layout.CLONE_FIELDS)
+_REINJECT = PACKET_VARIABLES.index(layout.REINJECT_FIELDS)
 _NORMAL, _INGRESS_CLONE, _EGRESS_CLONE, _RECIRCULATED, _REPLICATED, _RESUBMITTED = 0, 1, 2, 4, 5, 6
 _MAX_RESUBMITS = 10_000  # BMv2 has no limit, so an endless resubmit would hang it.
 
@@ -26,7 +38,7 @@ class Replica(NamedTuple):
 
 
 class ReplicationEngine:
-    """Wraps the general path's functions, and makes the copies that a program asks for."""
+    """Wraps the stages of a program that replicates, and makes the copies that it asks for."""
 
     def __init__(
         self,
@@ -40,39 +52,35 @@ class ReplicationEngine:
         self._multicast_groups = multicast_groups
         self._clone_sessions = clone_sessions
         self._drop_port = drop_port
-        self._field_lists = program.field_lists
-        self._metadata = slice(
-            len(PACKET_VARIABLES), len(PACKET_VARIABLES) + len(program.layout.metadata)
-        )
-        self._egress_spec = program.standard_slots["egress_spec"]
-        self._priority = program.standard_slots["priority"]
-        self._group = program.standard_slots["mcast_grp"]
-        self._instance_type = program.standard_slots["instance_type"]
-        self._replica_id = program.standard_slots["egress_rid"]
+        slots = {variable: slot for slot, variable in enumerate(program.stages.state)}
+        self._field_lists = {
+            number: [slots[one] for one in fields if one in slots]
+            for number, fields in program.field_lists.items()
+        }
+        self._metadata = [slots[one] for one in program.stages.metadata]
+        self._egress_spec = slots[program.standard["egress_spec"]]
+        self._priority = slots[program.standard["priority"]]
+        self._group = slots[program.standard["mcast_grp"]]
+        self._instance_type = slots[program.standard["instance_type"]]
+        self._replica_id = slots[program.standard["egress_rid"]]
 
     def ingress(
-        self, frame: bytes, port: int, now: float, metadata: State | None = None
+        self, frame: Frame, port: int, now: float, brought: State | None = None
     ) -> list[Queued]:
         queued: list[Queued] = []
         for _ in range(_MAX_RESUBMITS):
-            try:
-                state = self._ingress(frame, port, now, metadata)
-                if state[_CLONE]:
-                    queued += self._clones(self._parse(frame, port, now), state, _INGRESS_CLONE)
-            except UNDEFINED as error:
-                log_drop(INGRESS, error)
+            if not (state := self._ingress(frame, port, now, brought)):
                 break
+            if state[_CLONING] and (parsed := self._parse(frame, port, now)):
+                queued += self._clones(parsed, state, _INGRESS_CLONE)
             if state[_REINJECT]:
-                metadata = self._copy(state, state, state[_REINJECT], _RESUBMITTED)[self._metadata]
+                brought = self._copy(state, state, state[_REINJECT], _RESUBMITTED)
                 continue
             if state[self._group]:
-                copy = list(state)
-                copy[self._instance_type] = _REPLICATED
-                queued += self._replicate(copy, self._multicast_groups.get(state[self._group], ()))
+                state[self._instance_type] = _REPLICATED
+                queued += self._replicate(state, self._multicast_groups.get(state[self._group], ()))
             elif state[self._egress_spec] != self._drop_port:
-                if state[self._instance_type]:
-                    state = list(state)
-                    state[self._instance_type] = _NORMAL
+                state[self._instance_type] = _NORMAL
                 queued.append((state[self._egress_spec], state[self._priority], state))
             break
         else:
@@ -81,40 +89,32 @@ class ReplicationEngine:
 
     def egress(
         self, state: State, port: int, enqueued_at: float, depth_in: int, depth_out: int, now: float
-    ) -> tuple[bytes | None, Sequence[Queued]]:
-        try:
-            frame, cloned, recirculated = self._egress(
-                state, port, enqueued_at, depth_in, depth_out, now
-            )
-        except UNDEFINED as error:
-            log_drop(EGRESS, error)
-            return None, ()
-        queued = self._clones(cloned, cloned, _EGRESS_CLONE) if cloned else []
-        if not recirculated:
+    ) -> tuple[Frame | None, Sequence[Queued]]:
+        frame, after = self._egress(state, port, enqueued_at, depth_in, depth_out, now)
+        queued = self._clones(after, after, _EGRESS_CLONE) if after and after[_CLONING] else []
+        if frame is None or not after[_REINJECT]:
             return frame, queued
-        copy = self._copy(recirculated, recirculated, recirculated[_REINJECT], _RECIRCULATED)
-        return None, queued + self.ingress(frame, state[_IN_PORT], now, copy[self._metadata])
+        brought = self._copy(after, after, after[_REINJECT], _RECIRCULATED)
+        return None, queued + self.ingress(frame, state[_IN_PORT], now, brought)
 
     def _clones(self, packet: State, original: State, instance_type: int) -> list[Queued]:
-        session, field_list = original[_CLONE]
-        copy = self._copy(packet, original, field_list, instance_type)
-        return self._replicate(copy, self._clone_sessions.get(session, ()))
+        copy = self._copy(packet, original, original[_CLONE_FIELDS], instance_type)
+        return self._replicate(copy, self._clone_sessions.get(original[_CLONE_SESSION], ()))
 
-    def _copy(
-        self, packet: State, original: State, field_list: int, instance_type: int
-    ) -> list[Any]:
+    def _copy(self, packet: State, original: State, field_list: int, instance_type: int) -> State:
         """Copies `packet` with cleared metadata, keeping the listed fields of `original`."""
-        copy = list(packet)
-        copy[self._metadata] = [type(value)() for value in copy[self._metadata]]
+        copy = packet.copy()
+        for slot in self._metadata:
+            copy[slot] = 0
         for slot in self._field_lists.get(field_list, ()):
             copy[slot] = original[slot]
         copy[self._instance_type] = instance_type
         return copy
 
-    def _replicate(self, packet: list[Any], replicas: Iterable[Replica]) -> list[Queued]:
+    def _replicate(self, packet: State, replicas: Iterable[Replica]) -> list[Queued]:
         packet[_TRUNCATE_TO] = NOT_TRUNCATED
         queued: list[Queued] = []
         for port, instance in replicas:
-            packet[self._replica_id] = instance
-            queued.append((port, packet[self._priority], tuple(packet)))
+            packet[self._replica_id] = instance & 0xFFFF
+            queued.append((port, packet[self._priority], packet.copy()))
         return queued

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from mrc_bmv2.embedded.datapath import Datapath, Queued, State
 
@@ -79,7 +80,7 @@ class RateScheduler:
                 queue.last_departure = now
                 frame, more = datapath.egress(state, port, now, 0, 0, now)
                 if frame is not None:
-                    send(port, frame)
+                    send(port, cast(bytes, frame))
                 if more:
                     self.enqueue(datapath, more, now)
                 return
@@ -97,6 +98,6 @@ class RateScheduler:
             queue.depth -= 1
             frame, more = datapath.egress(state, port, enqueued_at, depth_in, queue.depth, now)
             if frame is not None:
-                send(port, frame)
+                send(port, cast(bytes, frame))
             if more:
                 self.enqueue(datapath, more, now)

@@ -1,5 +1,6 @@
 """The embedded switch as a process: ports, P4Runtime, and BMv2's Thrift calls for queues."""
 
+import logging
 import math
 import socket
 import threading
@@ -15,12 +16,14 @@ from thriftpy2.transport import TBufferedTransportFactory, TServerSocket
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.p4runtime_server import P4RuntimeService
 from mrc_bmv2.embedded.ports import CpuPort, Interfaces, PacketSocket
-from mrc_bmv2.embedded.program import Program
+from mrc_bmv2.embedded.program import load_program
 from mrc_bmv2.embedded.scheduler import RateScheduler
 from mrc_bmv2.embedded.tables import StatusError
 from mrc_bmv2.launch import SwitchOptions
 from mrc_bmv2.queue_setup import SERVICE, SERVICE_NAME
 from mrc_fabric import InputError
+
+_log = logging.getLogger(__name__)
 
 
 class EmbeddedSwitch:
@@ -56,7 +59,10 @@ class EmbeddedSwitch:
             scheduler.send_due(clock() - started, send)
 
     def load(self, program: bytes) -> Datapath:
-        return Datapath(Program(program), Random(), self._drop_port)
+        loaded = load_program(program)
+        if problem := loaded.backend.fallback_reason:
+            _log.warning("the P4 runs as Python and not as C, which is slower: %s", problem)
+        return Datapath(loaded, Random(), self._drop_port)
 
     def use(self, datapath: Datapath) -> None:
         self._datapath = datapath

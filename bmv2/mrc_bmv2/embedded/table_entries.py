@@ -57,7 +57,7 @@ class TableEntries:
         for codec, row in rows:
             entry = codec.entry_message(row)
             if "counter_data" in asked and entry["table_id"] in self._counted:
-                entry["counter_data"] = counter_data(row.packets, row.bytes)
+                entry["counter_data"] = counter_data(*row.counts)
             if "meter_config" in asked:
                 entry["meter_config"] = meter_config(row.meter)
             if "time_since_last_hit" in asked:
@@ -75,18 +75,18 @@ class TableEntries:
             return
         row.kept = {name: value for name in _KEPT_FIELDS if (value := getattr(entry, name))}
         if entry.HasField("counter_data"):
-            row.packets, row.bytes = entry.counter_data.packet_count, entry.counter_data.byte_count
+            row.counts[0], row.counts[1] = _counts(entry.counter_data)
         if config:
             row.meter.configure(config)
 
     def read_counters(self, wanted: Any) -> Iterator[Fields]:
         for codec, row in self._rows(wanted.table_entry, self._counted):
-            data = counter_data(row.packets, row.bytes)
+            data = counter_data(*row.counts)
             yield {"table_entry": codec.key_message(row), "data": data}
 
     def write_counter(self, entry: Any, kind: int) -> None:
         row = self._row(entry.table_entry, self._counted)
-        row.packets, row.bytes = checked_counts(entry, kind)
+        row.counts[0], row.counts[1] = checked_counts(entry, kind)
 
     def read_meters(self, wanted: Any) -> Iterator[Fields]:
         for codec, row in self._rows(wanted.table_entry, self._metered):
@@ -103,8 +103,8 @@ class TableEntries:
                 if row.kept is None:
                     continue
                 entry = codec.entry_message(row) | {"meter_config": meter_config(row.meter)}
-                if row.packets or row.bytes:
-                    entry["counter_data"] = counter_data(row.packets, row.bytes)
+                if any(row.counts):
+                    entry["counter_data"] = counter_data(*row.counts)
                 yield entry
 
     def idle_notifications(self) -> Iterator[Fields]:
@@ -218,7 +218,8 @@ def require_modify(kind: int) -> None:
 
 
 def counter_data(packets: int, octets: int) -> Fields:
-    return {"byte_count": octets, "packet_count": packets}
+    signed = ((count + 2**63) % 2**64 - 2**63 for count in (octets, packets))
+    return dict(zip(("byte_count", "packet_count"), signed, strict=True))
 
 
 def checked_counts(entry: Any, kind: int) -> list[int]:
@@ -226,7 +227,12 @@ def checked_counts(entry: Any, kind: int) -> list[int]:
     if kind == _Update.DELETE:
         return [0, 0]
     require_modify(kind)
-    return [entry.data.packet_count, entry.data.byte_count]
+    return _counts(entry.data)
+
+
+def _counts(data: Any) -> list[int]:
+    """P4Runtime's counts are signed, and a switch's are not."""
+    return [data.packet_count % 2**64, data.byte_count % 2**64]
 
 
 def meter_config(meter: Meter) -> Fields | None:

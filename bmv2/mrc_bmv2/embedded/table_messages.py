@@ -4,7 +4,7 @@ from typing import Any
 
 from p4.config.v1 import p4info_pb2
 
-from mrc_bmv2.embedded.codegen.source import padded
+from mrc_bmv2.embedded.codegen.definition import padded
 from mrc_bmv2.embedded.tables import Call, Match, Row, StatusError, Table
 from mrc_bmv2.embedded.wire import Fields, shortest
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS
-from mrc_bmv2.embedded.codegen.source import Json, Unsupported, hexstr
+from mrc_bmv2.embedded.codegen.definition import MAX_FIELD_BITS, Json, Unsupported, hexstr
 
 _CASTS = ("two_comp_mod", "sat_cast", "usat_cast")
 _EXTRACT_OPERANDS = {"extract": 1, "extract_VL": 2}

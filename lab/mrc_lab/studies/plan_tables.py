@@ -148,7 +148,8 @@ class Walk:
         route = fabric.topology.path(source, target, index)
         body = Random(f"{source} {target} {route.ev}").randbytes(_BODY_BYTES)
         framer = wire.Framer(source, target, route, fabric.udp_port)
-        frame = framer.frame(fabric.dscp.trimmable, Opcode.WRITE_ONLY, 16, 0, body, ecn=wire.ECT0)
+        dscp = fabric.dscp.trimmable
+        frame = bytes(framer.frame(dscp, Opcode.WRITE_ONLY, 16, 0, body, ecn=wire.ECT0))
         switch, port = fabric.topology.access(source, route.plane)
         first_port = End(switch.name, port)
         return cls(source, target, route, body, frame, first_port)
@@ -213,7 +214,7 @@ class EmbeddedForwarder:
 def _through(datapath: Datapath, port: int, frame: bytes) -> Iterator[tuple[int, bytes]]:
     for out, _, state in datapath.ingress(frame, port, 0):
         if sent := datapath.egress(state, out, 0, 0, 0, 0)[0]:
-            yield out, sent
+            yield out, bytes(sent)
 
 
 def _cross(fabric: Fabric, switch: Switch, walks: Sequence[Walk], forward: Forwarder) -> None:

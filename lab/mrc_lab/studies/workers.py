@@ -113,6 +113,7 @@ def serve() -> None:
     signal.signal(signal.SIGTERM, _exit_on_signal)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A stray print must not land among the replies.
+    logging.getLogger("mrc_lab.engines.program").disabled = True  # The parent has said it all.
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
 
     def listen() -> None:

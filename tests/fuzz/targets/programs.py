@@ -12,6 +12,7 @@ from random import Random
 from mrc_bmv2.embedded.datapath import Datapath
 from mrc_bmv2.embedded.program import Program
 from mrc_fabric import InputError
+from tests.bmv2.comparison import sources
 from tests.bmv2.features import FEATURES, compiled, feature_case
 
 _CANARY = "canary"
@@ -39,7 +40,8 @@ def check(data):
     except InputError as error:
         assert str(error).isprintable()
         return
-    assert _CANARY not in program.source
+    assert _CANARY not in sources(program)
+    program.backend = program.python_backend("compiling would take a second")
     datapath = Datapath(program, Random(0))
     for port, frame in frames:
         for out, _, state in datapath.ingress(frame, port, 0):

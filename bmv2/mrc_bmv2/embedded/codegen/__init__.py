@@ -1,5 +1,7 @@
-"""Translates BMv2's JSON to Python source.
+"""Translates BMv2's JSON to a small intermediate form, and that to C or to Python.
 
-No text from the JSON reaches that source: names become numbered variables, constants pass
+    JSON --> parser, control, primitives --> ir --> c_backend or python_backend
+
+No text from the JSON reaches either source: names become numbered variables, constants pass
 through `int`, and operators are looked up in fixed tables.
 """

@@ -1,110 +1,118 @@
-"""Translates expressions. As in BMv2, arithmetic is unbounded, and a store masks the value."""
+"""Translates expressions, and the references to headers and fields within them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from mrc_bmv2.embedded.codegen import ir
+from mrc_bmv2.embedded.codegen.definition import Json, Unsupported, hexstr, mask
+from mrc_bmv2.embedded.codegen.ir import Body, Expr
 from mrc_bmv2.embedded.codegen.layout import (
-    MAX_FIELD_BITS,
     Field,
     Header,
     Layout,
     Stack,
     Union,
     UnionStack,
-)
-from mrc_bmv2.embedded.codegen.source import (
-    Json,
-    Lines,
-    Unsupported,
-    as_tuple,
-    branches,
-    hexstr,
-    mask,
+    Varbit,
 )
 
-_ARITHMETIC = {"+": "+", "-": "-", "*": "*", "/": "//", "%": "%", "<<": "<<"}
-_BITWISE = {"|": "|", "^": "^"}
-_BOOLEAN = {op: op for op in ("==", "!=", "<", ">", "<=", ">=", "and", "or")}
-_CASTS = {op: op for op in ("two_comp_mod", "sat_cast", "usat_cast")}
+_BINARY = {*ir.ARITHMETIC, *ir.COMPARISONS} - {"min", "max"}
 _HEADER_TYPES = ("header", "regular")
 _STACK_FIELDS = ("stack_field", "union_stack_field")
 _DEREFERENCES = ("dereference_header_stack", "dereference_stack")
-
-
-class Value(NamedTuple):
-    code: str
-    width: int | None = None  # If known, the value lies in [0, 2**width) and needs no mask.
-    # For a variable-length field, this names its bytes, and `code` reads them as a number.
-    varbit: str | None = None
+_AT_RUN_TIME = "a stack of header unions with an index known only at run time"
 
 
 class Element(NamedTuple):
     """A header that is chosen from a stack by an index known only at run time."""
 
     headers: list[Header]
-    position: str
+    position: Expr
+
+    def read(self, value_of: Callable[[Header], Expr]) -> Expr:
+        values = [value_of(header) for header in self.headers]
+        return values[0] if len(values) == 1 else ir.pick(self.position, values)
+
+    def change(self, code_for: Callable[[Header], Body]) -> Body:
+        if len(self.headers) == 1:
+            return code_for(self.headers[0])
+        numbered = enumerate(self.headers)
+        return ir.branches((ir.equal(self.position, n), code_for(one)) for n, one in numbered)
 
 
-def constant(number: int) -> Value:
-    return Value(f"({number:#x})", number.bit_length() if number >= 0 else None)
+class Place(NamedTuple):
+    """A field of a header that may be known only at run time."""
+
+    element: Element
+    field_of: Callable[[Header], Field | Varbit]
 
 
-def store(field: Field, value: Value) -> str:
-    if field.signed:
-        return f"{field.variable} = signed_field({value.code}, {field.width})"
-    if not field.width:
-        if value.varbit is None:
-            raise Unsupported("giving a number to a variable-length field")
-        return f"{field.variable} = {value.varbit}"
-    fits = value.width is not None and value.width <= field.width
-    return f"{field.variable} = {value.code}" + ("" if fits else f" & {mask(field.width):#x}")
+def store(field: Field | Varbit, value: Expr) -> ir.Statement:
+    if isinstance(field, Varbit):
+        raise Unsupported("giving a number to a variable-length field")
+    target = field.variable
+    if target.op != "variable":
+        raise Unsupported("changing the validity of metadata")
+    if field.signed and not value.within(target.low, target.high):
+        # BMv2 wraps only what has too many bits, so an int<8> given 244 reads back as 244, not -12.
+        fits = ir.in_range(value - target.low, target.high - target.low + 1)
+        return ir.Assign(target, ir.choose(fits, value, twos_complement(value, field.width)))
+    return ir.assign(target, value)
 
 
-def store_bits(field: Field, value: Value) -> str:
+def store_bits(field: Field, value: Expr) -> ir.Statement:
     """Stores bits read from the frame. Unlike `store`, it always sign-extends a signed field."""
-    if field.signed:
-        return f"{field.variable} = two_comp_mod({value.code}, {field.width})"
-    return store(field, value)
+    return store(field, twos_complement(value, field.width) if field.signed else value)
+
+
+def copy_field(target: Field | Varbit, source: Field | Varbit) -> Body:
+    if isinstance(target, Varbit) and isinstance(source, Varbit):
+        return [ir.assign(target.start, source.start), ir.assign(target.size, source.size)]
+    return [store(target, _read(source))]
+
+
+def twos_complement(value: Expr, width: int) -> Expr:
+    half = 1 << (width - 1)
+    return value if value.within(-half, half - 1) else (value + half & mask(width)) - half
 
 
 class Expressions:
-    def __init__(self, layout: Layout, arguments: Sequence[Value] = ()) -> None:
+    def __init__(self, layout: Layout, arguments: Sequence[Expr] = ()) -> None:
         self.layout = layout
         self._arguments = arguments
 
-    def code(self, node: Json) -> str:
-        return self.value(node).code
-
-    def value(self, node: Json) -> Value:
+    def value(self, node: Json) -> Expr:
         node = _unwrap(node)
+        if place := self._place(node):
+            return place.element.read(lambda header: _read(place.field_of(header)))
         if "op" in node:
             return self._operation(node["op"], node.get("left") or {}, node["right"], node)
         kind, value = node["type"], node["value"]
-        if kind == "field":
-            return _read(self.layout.field(value))
         if kind == "hexstr":
-            return constant(hexstr(value))
+            return ir.constant(hexstr(value))
         if kind == "bool":
-            return constant(int(bool(value)))
+            return ir.constant(bool(value))
         if kind in ("runtime_data", "local"):
             return self._arguments[value]
-        if kind in _STACK_FIELDS:
-            return _select(self.last(node), lambda header: _read(header.fields[value[-1]]))
         raise Unsupported(f"operands of type {kind!r}")
 
-    def assign(self, node: Json, value: Value) -> Lines:
-        node = _unwrap(node)
-        if node.get("type") == "field":
-            return [store(self.layout.field(node["value"]), value)]
-        if node.get("type") in _STACK_FIELDS:
-            name = node["value"][-1]
-            return _for_element(self.last(node), lambda header: [store(header.fields[name], value)])
-        if node.get("op") == "access_field":
-            return self.for_header(node["left"], lambda h: [store(_nth(h, node["right"]), value)])
-        raise Unsupported(f"assignment to {node.get('type') or node.get('op')!r}")
+    def assign(self, node: Json, value: Expr) -> Body:
+        element, field_of = self._target(node)
+        return element.change(lambda header: [store(field_of(header), value)])
 
-    def for_header(self, node: Json, emit: Callable[[Header], Lines]) -> Lines:
-        return _for_element(self._element(node), emit)
+    def copy(self, node: Json, source: Json) -> Body:
+        """As `assign`, but it can copy one variable-length field to another."""
+        to, of = self._target(node), self._place(source)
+        if of is None or isinstance(to.field_of(to.element.headers[0]), Field):
+            return self.assign(node, self.value(source))
+        return to.element.change(
+            lambda one: of.element.change(
+                lambda other: copy_field(to.field_of(one), of.field_of(other))
+            )
+        )
+
+    def for_header(self, node: Json, code_for: Callable[[Header], Body]) -> Body:
+        return self._element(node).change(code_for)
 
     def stack(self, node: Json) -> Stack | UnionStack:
         node = _unwrap(node)
@@ -114,84 +122,82 @@ class Expressions:
     def union(self, node: Json) -> Union:
         node = _unwrap(node)
         if "op" in node:
-            raise Unsupported("a stack of header unions with an index known only at run time")
+            raise Unsupported(_AT_RUN_TIME)
         return self.layout.unions[node["value"]]
 
-    def last(self, node: Json) -> Element:
-        """Returns the header that holds a field of `stack.last` or of `stack.last.member`."""
-        name, *member, _ = node["value"]
-        stacks, of_unions = self.layout.stacks, self.layout.union_stacks
-        stack = of_unions[name].member(member[0]) if member else stacks[name]
-        return Element(stack.elements, f"{stack.count} - 1")
+    def width(self, node: Json) -> int:
+        element, field_of = self._target(node)
+        if isinstance(field := field_of(element.headers[0]), Varbit):
+            raise Unsupported("a variable-length field as a parser's key")
+        return field.width
+
+    def _target(self, node: Json) -> Place:
+        if place := self._place(node := _unwrap(node)):
+            return place
+        raise Unsupported(f"assignment to {node.get('type') or node.get('op')!r}")
+
+    def _place(self, node: Json) -> Place | None:
+        node, layout = _unwrap(node), self.layout
+        if node.get("op") == "access_field":
+            return Place(self._element(node["left"]), lambda header: _nth(header, node["right"]))
+        if node.get("type") == "field":
+            field = layout.any_field(node["value"])
+            return Place(_only(layout.headers[node["value"][0]]), lambda header: field)
+        if node.get("type") in _STACK_FIELDS:  # Of `stack.last`, or of `stack.last.member`.
+            name, *member, last = node["value"]
+            stack = layout.union_stacks[name].member(member[0]) if member else layout.stacks[name]
+            return Place(Element(stack.elements, stack.count - 1), lambda one: one.fields[last])
+        return None
 
     def _element(self, node: Json) -> Element:
         node = _unwrap(node)
         if node.get("type") in _HEADER_TYPES:
-            return Element([self.layout.headers[node["value"]]], "0")
+            return _only(self.layout.headers[node["value"]])
         if node.get("op") in _DEREFERENCES:
             stack = self.stack(node["left"])
             if isinstance(stack, UnionStack):
-                raise Unsupported("a stack of header unions with an index known only at run time")
-            return Element(stack.elements, self.code(node["right"]))
+                raise Unsupported(_AT_RUN_TIME)
+            return Element(stack.elements, self.value(node["right"]))
         raise Unsupported(f"headers given as {node.get('type') or node.get('op')!r}")
 
-    def _operation(self, op: str, left: Json, right: Json, node: Json) -> Value:
+    def _operation(self, op: str, left: Json, right: Json, node: Json) -> Expr:
         if op in ("==", "!=") and _is_header_or_union(left):
-            equal = f"({self._contents(left)} == {self._contents(right)} != 0)"
-            return Value(equal if op == "==" else f"(not {equal})", 1)
-        if op == "valid_union":
-            members = self.union(right).members.values()
-            return Value(f"({' | '.join(header.valid for header in members) or 0})", 1)
-        if op == "access_field":
-            return _select(self._element(left), lambda header: _read(_nth(header, node["right"])))
-        if op == "valid":
-            return _select(self._element(right), lambda header: Value(header.valid, 1))
-        if op == "size_stack":
-            return Value(self.stack(right).count)
-        if op == "last_stack_index":
-            return Value(f"(({self.stack(right).count} - 1) & {mask(64):#x})", 64)
-        if op in ("b2d", "d2b", "not", "~"):
-            return _unary(op, self.value(right))
-        if op in ("?", "&", ">>", *_ARITHMETIC, *_BITWISE, *_BOOLEAN, *_CASTS):
-            return self._binary(op, self.value(left), self.value(right), node)
+            return ir.equal(self._same_contents(left, right), op == "==")
+        if op in _BINARY:
+            return ir.apply(op, self.value(left), self.value(right))
+        match op:
+            case "and" | "or":
+                return (ir.all_of if op == "and" else ir.any_of)(*map(self.value, (left, right)))
+            case "?":
+                return ir.choose(*map(self.value, (node["cond"], left, right)))
+            case "b2d" | "d2b":
+                return ir.truth(self.value(right))
+            case "not":
+                return ir.equal(self.value(right), 0)
+            case "~":
+                return ir.apply("-", -1, self.value(right))
+            case "two_comp_mod":
+                return twos_complement(self.value(left), self.value(right).low)
+            case "sat_cast" | "usat_cast":
+                width = self.value(right).low
+                low = -(1 << width - 1) if op == "sat_cast" else 0
+                return ir.apply("max", ir.apply("min", self.value(left), low + mask(width)), low)
+            case "valid":
+                return self._element(right).read(lambda header: header.valid)
+            case "valid_union":
+                return ir.any_of(*(header.valid for header in self.union(right).members.values()))
+            case "size_stack":
+                return self.stack(right).count
+            case "last_stack_index":
+                return self.stack(right).count - 1 & mask(64)
         raise Unsupported(f"the operator {op!r}")
 
-    def _binary(self, op: str, left: Value, right: Value, node: Json) -> Value:
-        known = [width for width in (left.width, right.width) if width is not None]
-        widest = max(known) if len(known) == 2 else None
-        if op == "?":
-            return Value(f"({left.code} if {self.code(node['cond'])} else {right.code})", widest)
-        if op == "&":
-            # p4c masks after nearly every step, and most of those masks change nothing.
-            if widest == right.width and right == constant(mask(widest or 0)):
-                return left
-            return Value(f"({left.code} & {right.code})", min(known, default=None))
-        if op == ">>":
-            return Value(f"({left.code} >> {right.code})", left.width)
-        if op in _BITWISE:
-            return Value(f"({left.code} {_BITWISE[op]} {right.code})", widest)
-        if op in _BOOLEAN:
-            return Value(f"({left.code} {_BOOLEAN[op]} {right.code})", 1)
-        if op in _CASTS:
-            return Value(f"{_CASTS[op]}({left.code}, {right.code})")
-        if op == "<<" and (right.width is None or 1 << right.width > MAX_FIELD_BITS):
-            return Value(f"({left.code} << min({right.code}, {MAX_FIELD_BITS}))")
-        grown = None
-        if op == "+" and widest is not None:
-            grown = widest + 1
-        elif (
-            op == "<<" and left.width is not None and _unwrap(node["right"]).get("type") == "hexstr"
-        ):
-            grown = left.width + hexstr(_unwrap(node["right"])["value"])
-        return Value(f"({left.code} {_ARITHMETIC[op]} {right.code})", grown)
-
-    def _contents(self, node: Json) -> str:
-        """Reads a header's fields, or 0 if it is invalid: in BMv2 such a header equals no other."""
-        if _unwrap(node).get("type") != "header_union":
-            return _select(self._element(node), _fields_if_valid).code
-        members = enumerate(self.union(node).members.values())
-        cases = (f"({n}, {_fields_if_valid(h).code}) if {h.valid} else " for n, h in members)
-        return f"({''.join(cases)}0)"
+    def _same_contents(self, left: Json, right: Json) -> Expr:
+        if _unwrap(left).get("type") == "header_union":
+            members = (self.union(node).members.values() for node in (left, right))
+            return ir.any_of(*(_same(*pair) for pair in zip(*members, strict=True)))
+        ones, others = self._element(left), self._element(right)
+        return ones.read(lambda one: others.read(lambda other: _same(one, other)))
 
 
 def _unwrap(node: Json) -> Json:
@@ -205,38 +211,20 @@ def _is_header_or_union(node: Json) -> bool:
     return node.get("type") in (*_HEADER_TYPES, "header_union") or node.get("op") in _DEREFERENCES
 
 
-def _unary(op: str, operand: Value) -> Value:
-    if op == "~":
-        return Value(f"(~{operand.code})")
-    if op == "not":
-        return Value(f"(not {operand.code})", 1)
-    return operand if operand.width == 1 else Value(f"({operand.code} != 0)", 1)
+def _only(header: Header) -> Element:
+    return Element([header], ir.constant(0))
 
 
-def _read(field: Field) -> Value:
-    if not field.width:
-        return Value(f"from_bytes({field.variable})", varbit=field.variable)
-    return Value(field.variable, None if field.signed else field.width)
+def _read(field: Field | Varbit) -> Expr:
+    return field.variable if isinstance(field, Field) else field.bits
 
 
-def _nth(header: Header, position: int) -> Field:
+def _nth(header: Header, position: int) -> Field | Varbit:
     return [*header.fields.values(), Field(header.valid, 1)][position]
 
 
-def _fields_if_valid(header: Header) -> Value:
-    return Value(f"({as_tuple(f.bits for f in header.fields.values())} if {header.valid} else 0)")
-
-
-def _select(element: Element, read: Callable[[Header], Value]) -> Value:
-    values = [read(header) for header in element.headers]
-    if len(values) == 1:
-        return values[0]
-    codes, widths, varbits = zip(*values, strict=True)
-    varbit = f"{as_tuple(varbits)}[{element.position}]" if all(varbits) else None
-    return Value(f"{as_tuple(codes)}[{element.position}]", widths[0], varbit)
-
-
-def _for_element(element: Element, emit: Callable[[Header], Lines]) -> Lines:
-    if len(element.headers) == 1:
-        return emit(element.headers[0])
-    return branches((f"{element.position} == {n}", emit(h)) for n, h in enumerate(element.headers))
+def _same(one: Header, other: Header) -> Expr:
+    """In BMv2 an invalid header equals no other."""
+    pairs = zip(one.fields.values(), other.fields.values(), strict=True)
+    fields = (ir.equal(own.bits, theirs.bits) for own, theirs in pairs)
+    return ir.all_of(one.valid, other.valid, ir.equal(one.size, other.size), *fields)

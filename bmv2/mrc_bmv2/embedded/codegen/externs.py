@@ -1,57 +1,42 @@
-"""Functions that generated code calls: casts, hashes and meters, each as BMv2 computes it."""
+"""What generated code calls: hashes and meters, each as BMv2 computes it, and Python's helpers."""
 
 import binascii
 import functools
 import logging
 import operator
 import zlib
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
 
-# What would crash BMv2, such as a stack index out of range, raises one of these in generated code.
-# The embedded switch drops that packet and carries on.
-UNDEFINED = (IndexError, ZeroDivisionError, ValueError)
-INGRESS, EGRESS = range(2)
+from mrc_fabric.frames import Frame, Hollow
 
 _log = logging.getLogger(__name__)
 
 
-def log_drop(stage: int, error: Exception) -> None:
-    _log.error("a packet was dropped in %s: %r", ("ingress", "egress")[stage], error)
+class Undefined(Exception):
+    """What would crash BMv2. The embedded switch drops that packet and carries on."""
 
 
-def two_comp_mod(value: int, width: int) -> int:
-    half = 1 << (width - 1)
-    return (value + half) % (2 * half) - half
+def undefined() -> NoReturn:
+    raise Undefined
 
 
-def signed_field(value: int, width: int) -> int:
-    """BMv2 wraps only what has too many bits, so an int<8> given 244 reads back as 244, not -12."""
-    return value if -(1 << width - 1) <= value < 1 << width else two_comp_mod(value, width)
+def log_drop(stage: int) -> None:
+    _log.error(
+        "a packet was dropped in %s: an index outside a stack, a division by 0 or a negative shift",
+        ("ingress", "egress")[stage],
+    )
 
 
-def sat_cast(value: int, width: int) -> int:
-    half = 1 << (width - 1)
-    return max(-half, min(value, half - 1))
+def bytes_at(data: bytes, offset: int, count: int) -> int:
+    return int.from_bytes(data[offset : offset + count].ljust(count, b"\0"))
 
 
-def usat_cast(value: int, width: int) -> int:
-    return max(0, min(value, (1 << width) - 1))
-
-
-def peek(frame: bytes, offset: int, start: int, width: int) -> int:
-    """Reads `width` bits of the frame, beginning `start` bits past byte `offset`."""
-    size = (start + width + 7) // 8
-    word = int.from_bytes(frame[offset : offset + size].ljust(size, b"\0"))
-    return word >> (8 * size - start - width) & (1 << width) - 1
-
-
-def pack_bits(parts: Iterable[tuple[int, int]]) -> bytes:
-    """Joins (value, width) pairs, and pads the last byte with zeros on the right."""
-    word = bits = 0
-    for value, width in parts:
-        word, bits = word << width | value, bits + width
-    return (word << -bits % 8).to_bytes((bits + 7) // 8)
+def rebuilt(head: bytes, data: bytes, offset: int, received: int, limit: int) -> Frame:
+    """Joins deparsed headers to the payload. `data` is short of `received` if it is hollow."""
+    frame = (head + data[offset:])[:limit]
+    length = min(len(head) + max(received - offset, 0), limit)
+    return frame if len(frame) == length else Hollow(frame, length)
 
 
 def _crc16(data: bytes) -> int:

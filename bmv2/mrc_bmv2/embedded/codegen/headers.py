@@ -1,91 +1,106 @@
-"""Emits the code that turns bytes into fields and back: extraction, deparsing and hash input."""
+"""The code that turns bytes into fields and back: extraction, deparsing and hash input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from mrc_bmv2.embedded.codegen.expressions import Value, store_bits
+from mrc_bmv2.embedded.codegen import ir
+from mrc_bmv2.embedded.codegen.definition import Json, Unsupported, hexstr, mask
+from mrc_bmv2.embedded.codegen.expressions import store_bits
 from mrc_bmv2.embedded.codegen.externs import HASHES
-from mrc_bmv2.embedded.codegen.layout import Field, Header, Layout
-from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, hexstr, mask
+from mrc_bmv2.embedded.codegen.ir import Body, Effect, Expr
+from mrc_bmv2.embedded.codegen.layout import (
+    OFFSET,
+    RECEIVED,
+    TRUNCATE_TO,
+    Field,
+    Header,
+    Layout,
+    Varbit,
+)
+
+HASH = ir.variable("hashed", 64)  # The latest one's result.
+
+_WORD_BITS = 64
 
 
-def extract(header: Header) -> Lines:
-    """Reads the header at `offset`, once the caller has checked that the frame is long enough.
-
-    A varbit field takes `extra` bytes.
-    """
-    lines: Lines = []
+def extract(layout: Layout, header: Header, varbit_bytes: Expr) -> Body:
+    """Reads the header at OFFSET, once the caller has checked that the frame is long enough."""
+    if header.is_metadata:
+        raise Unsupported("extracting metadata")
+    code: Body = []
+    size = ir.constant(0)
     for run in _runs(header):
-        if not run[0].width:
-            lines += [f"{run[0].variable} = frame[offset:offset + extra]", "offset += extra"]
+        if isinstance(run, Varbit):
+            code += [ir.assign(run.start, OFFSET + size), ir.assign(run.size, varbit_bytes)]
+            size += run.size
             continue
-        below = total = sum(field.width for field in run)
-        lines += [
-            f"word = from_bytes(frame[offset:offset + {below // 8}])",
-            f"offset += {below // 8}",
-        ]
+        below = sum(field.width for field in run)
+        bits = ir.bytes_at(OFFSET + size, below // 8, below // 8)
+        size += below // 8
+        code.append(ir.assign(word := layout.temporary(bits), bits))
         for field in run:
             below -= field.width
-            code = f"word >> {below}" if below else "word"
-            lines.append(store_bits(field, Value(code, total - below)))
-    return [*lines, f"{header.valid} = 1", *header.invalidate_siblings]
+            code.append(store_bits(field, word >> below & mask(field.width)))
+    valid = ir.assign(header.valid, 1)
+    return [*code, ir.assign(OFFSET, OFFSET + size), valid, *header.invalidate_siblings]
 
 
-def emit(header: Header) -> str:
-    """Returns an expression for the header's bytes, which are empty if it is invalid."""
-    parts = []
-    for run in _runs(header):
-        if not run[0].width:
-            parts.append(run[0].variable)
-            continue
-        parts.append(f"({_joined(run)}).to_bytes({sum(field.width for field in run) // 8})")
-    return f"({' + '.join(parts) or repr(b'')} if {header.valid} else b'')"
+def emit(header: Header) -> Body:
+    """Adds the header's bytes to the buffer, if it is valid."""
+    return ir.when(header.valid, [_put(run) for run in _runs(header)])
 
 
-def calculate(layout: Layout, name: str) -> Value:
-    return hash_of(layout, layout.find("calculations", name))
-
-
-def hash_of(layout: Layout, calculation: Json) -> Value:
+def calculate(layout: Layout, calculation: Json) -> Body:
+    """Leaves the result in HASH."""
     if calculation["algo"] not in HASHES:
         raise Unsupported(f"the hash algorithm {calculation['algo']!r}")
     inputs: Sequence[Json] = calculation["input"]
-    parts = [_hash_input(layout, item) for item in inputs if item["type"] != "payload"]
-    payload = " + frame[offset:offset + truncate_to]" if len(parts) < len(inputs) else ""
-    algorithm = list(HASHES).index(calculation["algo"])
-    return Value(f"hashes[{algorithm}](pack_bits({as_tuple(parts)}){payload})", 64)
+    code: Body = [Effect("clear")]
+    for item in inputs:
+        code += _hash_input(layout, item)
+    code.append(Effect("pad"))
+    if any(item["type"] == "payload" for item in inputs):
+        size = ir.apply("min", ir.apply("max", RECEIVED - OFFSET, 0), TRUNCATE_TO)
+        code.append(Effect("copy", operands=(OFFSET, size)))
+    return [*code, Effect("hash", list(HASHES).index(calculation["algo"]), result=HASH)]
 
 
-def _hash_input(layout: Layout, item: Json) -> str:
-    """Returns an expression for a (value, width) pair. An invalid header's fields have width 0."""
+def _hash_input(layout: Layout, item: Json) -> Body:
     if item["type"] == "hexstr":
         width = int(item["bitwidth"])
-        return f"({hexstr(item['value']) & mask(min(width, 4096))}, {width})"
+        return [Effect("put", width, [ir.constant(hexstr(item["value"]) & mask(width))])]
     if item["type"] == "header":
-        content = emit(layout.headers[item["value"]])
-        return f"(from_bytes({content}), 8 * len({content}))"
+        return emit(layout.headers[item["value"]])
+    if item["type"] == "payload":  # It always comes last.
+        return []
     if item["type"] != "field":
         raise Unsupported(f"hash inputs of type {item['type']!r}")
-    field = layout.field(item["value"])
-    pair = f"({field.bits}, {field.width})"
-    if not field.width:
-        pair = f"(from_bytes({field.variable}), 8 * len({field.variable}))"
-    return f"({pair} if {layout.headers[item['value'][0]].valid} else (0, 0))"
+    field = layout.any_field(item["value"])
+    put = _put(field if isinstance(field, Varbit) else [field])
+    return ir.when(layout.headers[item["value"][0]].valid, [put])
 
 
-def _joined(fields: list[Field]) -> str:
-    """Concatenates fields by halves, so that most shifts are of small numbers, which is faster."""
-    if len(fields) == 1:
-        return fields[0].bits
-    high, low = fields[: len(fields) // 2], fields[len(fields) // 2 :]
-    return f"({_joined(high)}) << {sum(field.width for field in low)} | {_joined(low)}"
+def _put(run: list[Field] | Varbit) -> Effect:
+    if isinstance(run, Varbit):
+        return Effect("copy", operands=(run.start, run.size))
+    value = ir.joined([(field.bits, field.width) for field in run])
+    return Effect("put", sum(field.width for field in run), [value])
 
 
-def _runs(header: Header) -> list[list[Field]]:
-    """Splits a header into the fields before a varbit, the varbit, and the fields after it."""
-    runs: list[list[Field]] = [[]]
+def _runs(header: Header) -> Iterator[list[Field] | Varbit]:
+    """Splits a header into its varbit and runs of whole bytes, each of one word if it can be."""
+    run: list[Field] = []
+    unaligned: list[Field] = []
     for field in header.fields.values():
-        if field.width:
-            runs[-1].append(field)
-        else:
-            runs += [[field], []]
-    return [run for run in runs if run]
+        if isinstance(field, Varbit):
+            yield from [run] if run else []
+            yield field
+            run = []
+            continue
+        unaligned.append(field)
+        if sum(one.width for one in unaligned) % 8 == 0:
+            if run and sum(one.width for one in run + unaligned) > _WORD_BITS:
+                yield run
+                run = []
+            run, unaligned = run + unaligned, []
+    if run or unaligned:
+        yield run + unaligned

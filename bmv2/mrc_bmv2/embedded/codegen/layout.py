@@ -1,90 +1,114 @@
-"""Assigns a variable to each header, field and stateful object, and emits their first values."""
+"""Gives each field a variable, and each counter and register its place in a switch's memory."""
 
+import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from mrc_bmv2.embedded.codegen.source import (
-    Json,
-    Lines,
-    Unsupported,
-    as_tuple,
-    branches,
-    mask,
-    padded,
-)
+from mrc_bmv2.embedded.codegen import ir
+from mrc_bmv2.embedded.codegen.definition import MAX_FIELD_BITS, Json, Unsupported, mask, padded
+from mrc_bmv2.embedded.codegen.ir import Body, Expr, variable
 
-MAX_FIELD_BITS = 2**16
-NOT_TRUNCATED = 2**62
-TIMESTAMP = f"int(now * 1e6) & {mask(48)}"
+MAX_CELLS = 2**28  # Of 8 bytes each. Only the pages that are used take memory.
 
-# These variables travel with a packet besides its fields, in this order in its state tuple.
-#   frame, offset  the frame as it came in, and where its payload starts
-#   in_port        the port that it came in by, which a program cannot change
-#   received       len(frame), which is what counters and meters charge
-#   length         the frame's length with headers added and removed
-#   truncate_to    the shortest length given to truncate()
-#   clone          the (session, field list) of a requested clone
-#   reinject       the field list of a requested resubmit or recirculate
+# These travel with a packet, besides its fields.
+OFFSET = variable("offset", 32)  # Where the frame's payload starts.
+IN_PORT = variable("in_port", 32)  # A program cannot change this one.
+RECEIVED = variable("received", 32)  # The frame's length, which counters and meters charge.
+LENGTH = variable("length", 32)  # The same, with headers added and removed.
+TRUNCATE_TO = variable("truncate_to", 32)  # The shortest length given to truncate().
+CLONING = variable("cloning", 1)
+CLONE_SESSION = variable("clone_session", 15)
+CLONE_FIELDS = variable("clone_fields", 32)
+REINJECT_FIELDS = variable("reinject_fields", 32)  # For a resubmit or recirculate, or 0.
 PACKET_VARIABLES = (
-    "frame",
-    "offset",
-    "in_port",
-    "received",
-    "length",
-    "truncate_to",
-    "clone",
-    "reinject",
+    *(OFFSET, IN_PORT, RECEIVED, LENGTH, TRUNCATE_TO),
+    *(CLONING, CLONE_SESSION, CLONE_FIELDS, REINJECT_FIELDS),
 )
+NOT_TRUNCATED = TRUNCATE_TO.high
 
-# Each member of these JSON sections gets a variable, whose name starts with the given prefix.
-_OBJECT_PREFIXES = {"counter_arrays": "c", "register_arrays": "r", "meter_arrays": "m"}
+# The caller of a stage gives these. Times are in microseconds.
+PORT = variable("port", 32)
+DROP_PORT = variable("drop_port", 32)
+REINJECTED = variable("reinjected", 1)  # The packet has brought its own metadata.
+NOW = variable("now_us", 64)
+ENQUEUED_AT = variable("enqueued_us", 64)
+WAITED = variable("waited_us", 64)
+DEPTH_IN = variable("depth_in", 32)
+DEPTH_OUT = variable("depth_out", 32)
+
+DIGEST = variable("digest", 32)  # The id of the digest that ingress has asked for, or 0.
+EXITED = variable("exited", 1)
+
+# A `call` names one of these, or a meter array by its position plus FIRST_METER.
+LEARN, LOG, FIRST_METER = range(3)
+
+_LONGEST_VARBIT = MAX_FIELD_BITS // 8
 
 
 @dataclass(frozen=True)
 class Field:
-    variable: str
-    width: int  # A varbit has width 0, and its variable holds bytes.
+    variable: Expr
+    width: int
     signed: bool = False
 
     @property
-    def bits(self) -> str:
-        """An expression for the field as an unsigned number, as it would be on the wire."""
-        return f"({self.variable} & {mask(self.width)})" if self.signed else self.variable
+    def bits(self) -> Expr:
+        """The field as an unsigned number, as it would be on the wire."""
+        return self.variable & mask(self.width)
+
+    @property
+    def variables(self) -> list[Expr]:
+        return [self.variable]
+
+
+@dataclass(frozen=True)
+class Varbit:
+    """A variable-length field. No program can compute one, so it is a part of the frame."""
+
+    start: Expr
+    size: Expr  # In bytes.
+    most: int
+
+    @property
+    def bits(self) -> Expr:
+        return ir.bytes_at(self.start, ir.apply("min", self.size, self.most), self.most)
+
+    @property
+    def variables(self) -> list[Expr]:
+        return [self.start, self.size]
 
 
 @dataclass(frozen=True)
 class Header:
-    valid: str
-    fields: dict[str, Field]
+    valid: Expr
+    fields: dict[str, Field | Varbit]
     is_metadata: bool
     max_bytes: int
-    siblings: tuple[str, ...] = ()  # These hold the validity of the other headers of its union.
+    siblings: tuple[Expr, ...] = ()  # These hold the validity of the other headers of its union.
 
     @property
-    def invalidate_siblings(self) -> Lines:
+    def invalidate_siblings(self) -> Body:
         """The code that must follow whatever makes this header valid."""
-        return [f"{valid} = 0" for valid in self.siblings]
+        return [ir.assign(valid, 0) for valid in self.siblings]
 
     @property
     def fixed_bytes(self) -> int:
-        return sum(field.width for field in self.fields.values()) // 8
+        return sum(field.width for field in self.fields.values() if isinstance(field, Field)) // 8
 
     @property
-    def varbit(self) -> Field | None:
-        return next((field for field in self.fields.values() if not field.width), None)
+    def size(self) -> Expr:
+        varbits = (field.size for field in self.fields.values() if isinstance(field, Varbit))
+        return sum(varbits, ir.constant(self.fixed_bytes))
 
     @property
-    def size(self) -> str:
-        return str(self.fixed_bytes) + (f" + len({self.varbit.variable})" if self.varbit else "")
-
-    @property
-    def variables(self) -> list[str]:
-        values = [field.variable for field in self.fields.values()]
+    def variables(self) -> list[Expr]:
+        values = [one for field in self.fields.values() for one in field.variables]
         return values if self.is_metadata else [self.valid, *values]
 
 
 @dataclass(frozen=True)
 class Stack:
-    count: str
+    count: Expr
     elements: list[Header]
 
 
@@ -93,18 +117,30 @@ class Union:
     members: dict[str, Header]
 
     @property
-    def variables(self) -> list[str]:
-        return [variable for header in self.members.values() for variable in header.variables]
+    def variables(self) -> list[Expr]:
+        return [one for header in self.members.values() for one in header.variables]
 
 
 @dataclass(frozen=True)
 class UnionStack:
-    count: str
+    count: Expr
     elements: list[Union]
 
     def member(self, name: str) -> Stack:
         """Views one member of every union as a stack of headers."""
         return Stack(self.count, [union.members[name] for union in self.elements])
+
+
+class Array(NamedTuple):
+    """A counter takes two cells, for packets and bytes. A register takes one for each 64 bits."""
+
+    first_cell: int
+    size: int
+    cells_each: int
+
+    @property
+    def cells(self) -> slice:
+        return slice(self.first_cell, self.first_cell + self.size * self.cells_each)
 
 
 class Layout:
@@ -118,23 +154,23 @@ class Layout:
         unions = {union["id"]: self._union(union) for union in program.get("header_unions", [])}
         self.unions = {u["name"]: unions[u["id"]] for u in program.get("header_unions", [])}
         self.union_stacks = {
-            stack["name"]: UnionStack(f"u{number}", [unions[i] for i in stack["header_union_ids"]])
+            stack["name"]: UnionStack(
+                variable(f"u{number}", 32), [unions[i] for i in stack["header_union_ids"]]
+            )
             for number, stack in enumerate(program.get("header_union_stacks", []))
         }
         by_id = {header["id"]: self.headers[header["name"]] for header in program["headers"]}
         self.stacks = {
-            stack["name"]: Stack(f"s{number}", [by_id[i] for i in stack["header_ids"]])
+            stack["name"]: Stack(
+                variable(f"s{number}", 32), [by_id[i] for i in stack["header_ids"]]
+            )
             for number, stack in enumerate(program.get("header_stacks", []))
         }
-        self.objects = {
-            (section, item["name"]): f"{prefix}{number}"
-            for section, prefix in _OBJECT_PREFIXES.items()
-            for number, item in enumerate(program.get(section, []))
-        }
-        self.tables = {
-            table["name"]: f"t{number}"
-            for number, table in enumerate(t for p in program["pipelines"] for t in p["tables"])
-        }
+        self.cell_count = 0
+        self.counters = self._arrays("counter_arrays")
+        self.registers = self._arrays("register_arrays")
+        self.meters = [meter["name"] for meter in program.get("meter_arrays", [])]
+        self.tables = {t["name"]: t for p in program["pipelines"] for t in p["tables"]}
         self.actions = {action["id"]: action for action in program["actions"]}
         self.messages: list[str] = []  # Generated code refers to log_msg's texts by index here.
 
@@ -143,21 +179,31 @@ class Layout:
         self.parsed = [v for header in headers if not header.is_metadata for v in header.variables]
         self.parsed += [stack.count for stack in self.stacks.values()]
         self.parsed += [stack.count for stack in self.union_stacks.values()]
-        self.state = [*PACKET_VARIABLES, *self.metadata, *self.parsed]
+        self._temporaries = itertools.count()
 
-    def field(self, reference: list[str]) -> Field:
+    def any_field(self, reference: list[str]) -> Field | Varbit:
         header, name = reference
         if name == "$valid$":
             return Field(self.headers[header].valid, 1)
         return self.headers[header].fields[name]
 
+    def field(self, reference: list[str], use: str = "in this place") -> Field:
+        if isinstance(found := self.any_field(reference), Varbit):
+            raise Unsupported(f"a variable-length field {use} ({'.'.join(reference)})")
+        return found
+
     def key_parts(self, table: Json) -> list[tuple[Json, int]]:
         """Returns each key of a table, with its shift in the one integer that a lookup takes."""
-        widths = [padded(self.field(part["target"]).width) for part in table["key"]]
+        widths = [padded(self.field(part["target"], "as a key").width) for part in table["key"]]
         return [(part, sum(widths[n + 1 :])) for n, part in enumerate(table["key"])]
 
-    def standard(self, name: str) -> str:
+    def standard(self, name: str) -> Expr:
         return self.field(["standard_metadata", name]).variable
+
+    def temporary(self, like: Expr) -> Expr:
+        """A new variable that can hold this value. It is 0 until it is written."""
+        name = f"v{next(self._temporaries)}"
+        return Expr("variable", min(like.low, 0), max(like.high, 0), name=name)
 
     def find(self, section: str, name: str) -> Json:
         by_name: dict[str, Json] = {item["name"]: item for item in self.program[section]}
@@ -165,6 +211,17 @@ class Layout:
 
     def error(self, name: str) -> int:
         return int(dict(self.program["errors"])[name])
+
+    def _arrays(self, section: str) -> dict[str, Array]:
+        arrays = {}
+        for item in self.program.get(section, []):
+            each = 2 if section == "counter_arrays" else -(-int(item["bitwidth"]) // 64)
+            size = 0 if item.get("is_direct") else max(int(item["size"]), 0)
+            arrays[item["name"]] = Array(self.cell_count, size, each)
+            self.cell_count += size * each
+            if self.cell_count > MAX_CELLS:
+                raise Unsupported(f"counters and registers of over 2 GiB in all ({item['name']})")
+        return arrays
 
     def _union(self, union: Json) -> Union:
         """Also tells each of the union's headers which others it excludes."""
@@ -181,64 +238,26 @@ class Layout:
 
 
 def _header(number: int, header: Json, kind: Json) -> Header:
-    fields = {}
-    bits = 0
+    fields: dict[str, Field | Varbit] = {}
+    bits, max_bytes = 0, int(kind.get("max_length", 0))
     for position, (name, width, *flags) in enumerate(kind["fields"]):
+        own = f"h{number}_{position}"
         if any(flags[1:]):
             raise Unsupported(f"saturating fields ({kind['name']}.{name})")
-        if width == "*" and (bits % 8 or "length_exp" in kind):
-            raise Unsupported(f"this variable-length field ({kind['name']}.{name})")
-        if width != "*" and not 0 < int(width) <= MAX_FIELD_BITS:
+        if width == "*":
+            if bits % 8 or "length_exp" in kind:
+                raise Unsupported(f"this variable-length field ({kind['name']}.{name})")
+            most = max_bytes if 0 < max_bytes < _LONGEST_VARBIT else _LONGEST_VARBIT
+            fields[name] = Varbit(variable(f"{own}_start", 32), variable(f"{own}_size", 32), most)
+            continue
+        if not 0 < (width := int(width)) <= MAX_FIELD_BITS:
             raise Unsupported(f"a field of {width} bits ({kind['name']}.{name})")
-        width = 0 if width == "*" else int(width)
-        fields[name] = Field(f"h{number}_{position}", width, any(flags[:1]))
+        # BMv2 lets a signed field hold what an unsigned one could, too.
+        low = -(1 << width - 1) if any(flags[:1]) else 0
+        fields[name] = Field(Expr("variable", low, mask(width), name=own), width, low < 0)
         bits += width
     is_metadata = bool(header["metadata"])
     if bits % 8 and not is_metadata:
         raise Unsupported(f"a header that is not whole bytes ({kind['name']})")
-    return Header(
-        "1" if is_metadata else f"h{number}", fields, is_metadata, int(kind.get("max_length", 0))
-    )
-
-
-def initial_values(layout: Layout) -> Lines:
-    varbits = [header.varbit.variable for header in layout.headers.values() if header.varbit]
-    return [
-        " = ".join([*layout.metadata, *layout.parsed, "offset", "peeked", "digest", "0"]),
-        *(f"{variable} = b''" for variable in varbits),
-        "in_port = port",
-        "clone = reinject = None",
-        f"truncate_to = {NOT_TRUNCATED}",
-    ]
-
-
-def frame_lengths(layout: Layout) -> Lines:
-    return [f"received = length = {layout.standard('packet_length')} = len(frame)"]
-
-
-def report_digest(layout: Layout) -> Lines:
-    """As in BMv2, only a packet's last digest counts, and its fields are read as ingress ends."""
-    cases = []
-    for digest in layout.program.get("learn_lists", []):
-        if any(element["type"] != "field" for element in digest["elements"]):
-            raise Unsupported(f"a digest of anything but fields ({digest['name']})")
-        fields = [layout.field(element["value"]) for element in digest["elements"]]
-        if not all(field.width for field in fields):
-            raise Unsupported(f"a variable-length field in a digest ({digest['name']})")
-        number, sample = int(digest["id"]), as_tuple(field.bits for field in fields)
-        cases.append((f"digest == {number}", [f"learn({number}, {sample})"]))
-    return branches(cases)
-
-
-def egress_metadata(layout: Layout) -> Lines:
-    standard = layout.standard
-    return [
-        f"{standard('egress_port')} = port",
-        f"{standard('egress_spec')} = (drop_port + 1) & 511",
-        f"{standard('packet_length')} = length & {mask(32)}",
-        f"{standard('enq_timestamp')} = int(enqueued_at * 1e6) & {mask(32)}",
-        f"{standard('enq_qdepth')} = depth_in & {mask(19)}",
-        f"{standard('deq_timedelta')} = int((now - enqueued_at) * 1e6) & {mask(32)}",
-        f"{standard('deq_qdepth')} = depth_out & {mask(19)}",
-        f"{standard('egress_global_timestamp')} = {TIMESTAMP}",
-    ]
+    valid = ir.constant(1) if is_metadata else variable(f"h{number}", 1)
+    return Header(valid, fields, is_metadata, max_bytes)

@@ -3,18 +3,41 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mrc_bmv2.embedded.codegen.expressions import Expressions, Value
-from mrc_bmv2.embedded.codegen.headers import calculate
-from mrc_bmv2.embedded.codegen.layout import Header, Union
-from mrc_bmv2.embedded.codegen.source import Json, Lines, Unsupported, as_tuple, block, hexstr, mask
+from mrc_bmv2.embedded.codegen import headers, ir
+from mrc_bmv2.embedded.codegen.definition import Json, Unsupported, hexstr, mask
+from mrc_bmv2.embedded.codegen.expressions import Expressions, copy_field, store
+from mrc_bmv2.embedded.codegen.ir import Body, Effect, Expr
+from mrc_bmv2.embedded.codegen.layout import (
+    CLONE_FIELDS,
+    CLONE_SESSION,
+    CLONING,
+    DIGEST,
+    DROP_PORT,
+    EXITED,
+    FIRST_METER,
+    LENGTH,
+    LOG,
+    RECEIVED,
+    REINJECT_FIELDS,
+    TRUNCATE_TO,
+    Array,
+    Field,
+    Header,
+    Layout,
+    Union,
+)
 
-_Emitter = Callable[..., Lines]
-_EMITTERS: dict[str, _Emitter] = {}
+COLOR = ir.variable("color", 2)  # What the latest meter gave.
+
+_RESUME = ir.variable("resume", 32)
+
+_Translator = Callable[..., Body]
+_TRANSLATORS: dict[str, _Translator] = {}
 
 
-def statements(scope: Expressions, primitives: Sequence[Json]) -> Lines:
+def statements(scope: Expressions, primitives: Sequence[Json]) -> Body:
     """Translates an action. Jumps only go forward, so each sets `resume` and skips steps to it."""
-    lines: Lines = []
+    code: Body = []
     jumped = False
     for step, primitive in enumerate(primitives):
         op, parameters = primitive["op"], primitive["parameters"]
@@ -22,199 +45,228 @@ def statements(scope: Expressions, primitives: Sequence[Json]) -> Lines:
             target = hexstr(parameters[-1]["value"])
             if target <= step:
                 raise Unsupported("loops inside actions")
-            body = [f"resume = {target}"]
+            body: Body = [ir.assign(_RESUME, target)]
             if op == "_jump_if_zero":
-                body = block(f"if not {scope.code(parameters[0])}", body)
-        elif op in _EMITTERS:
-            body = _EMITTERS[op](scope, *parameters)
+                body = ir.when(ir.equal(scope.value(parameters[0]), 0), body)
+        elif op in _TRANSLATORS:
+            body = _TRANSLATORS[op](scope, *parameters)
         else:
             raise Unsupported(f"the primitive {op!r}")
-        lines += block(f"if resume <= {step}", body) if jumped else body
-        jumped = jumped or op not in _EMITTERS
-    return ["resume = 0", *lines] if jumped else lines
+        code += ir.when(ir.apply("<=", _RESUME, step), body) if jumped else body
+        jumped = jumped or op not in _TRANSLATORS
+    return [ir.assign(_RESUME, 0), *code] if jumped else code
 
 
-def _primitive(*names: str) -> Callable[[_Emitter], _Emitter]:
-    def register(emitter: _Emitter) -> _Emitter:
-        _EMITTERS.update(dict.fromkeys(names, emitter))
-        return emitter
+def _primitive(*names: str) -> Callable[[_Translator], _Translator]:
+    def register(translator: _Translator) -> _Translator:
+        _TRANSLATORS.update(dict.fromkeys(names, translator))
+        return translator
 
     return register
 
 
 @_primitive("assign", "assign_VL", "modify_field")
-def _assign(scope: Expressions, target: Json, source: Json) -> Lines:
-    return scope.assign(target, scope.value(source))
+def _assign(scope: Expressions, target: Json, source: Json) -> Body:
+    return scope.copy(target, source)
 
 
 @_primitive("no_op")
-def _no_op(scope: Expressions) -> Lines:
+def _no_op(scope: Expressions) -> Body:
     return []
 
 
 @_primitive("exit")
-def _exit(scope: Expressions) -> Lines:
-    return ["exited = True"]
+def _exit(scope: Expressions) -> Body:
+    return [ir.assign(EXITED, 1)]
 
 
 @_primitive("mark_to_drop", "drop")
-def _drop(scope: Expressions, node: Json | None = None) -> Lines:
+def _drop(scope: Expressions, node: Json | None = None) -> Body:
     """An action with standard_metadata as a parameter marks a copy, and p4c copies that back."""
     fields = scope.layout.headers[node["value"] if node else "standard_metadata"].fields
-    return [f"{fields['egress_spec'].variable} = drop_port", f"{fields['mcast_grp'].variable} = 0"]
+    return [store(fields["egress_spec"], DROP_PORT), store(fields["mcast_grp"], ir.constant(0))]
 
 
 @_primitive("truncate")
-def _truncate(scope: Expressions, length: Json) -> Lines:
-    return [f"truncate_to = min(truncate_to, {scope.code(length)})"]
+def _truncate(scope: Expressions, length: Json) -> Body:
+    return [ir.assign(TRUNCATE_TO, ir.apply("min", TRUNCATE_TO, scope.value(length)))]
 
 
 @_primitive("add_header")
-def _add_header(scope: Expressions, node: Json) -> Lines:
-    def add(header: Header) -> Lines:
-        zeros = [f"{field.variable} = 0" for field in header.fields.values() if field.width]
-        if varbit := header.varbit:
-            zeros.append(f"{varbit.variable} = bytes(len({varbit.variable}))")
-        valid = [f"{header.valid} = 1", *header.invalidate_siblings]
-        return block(f"if not {header.valid}", [*zeros, *valid, f"length += {header.size}"])
+def _add_header(scope: Expressions, node: Json) -> Body:
+    def add(header: Header) -> Body:
+        # A varbit keeps its size, and reads as zeros from beyond the frame's end.
+        zeros = [
+            ir.assign(one.variable, 0) if isinstance(one, Field) else ir.assign(one.start, RECEIVED)
+            for one in header.fields.values()
+        ]
+        valid = [_set_valid(header, ir.constant(1)), *header.invalidate_siblings]
+        longer = ir.assign(LENGTH, LENGTH + header.size)
+        return ir.when(ir.equal(header.valid, 0), [*zeros, *valid, longer])
 
     return scope.for_header(node, add)
 
 
 @_primitive("remove_header")
-def _remove_header(scope: Expressions, node: Json) -> Lines:
-    return scope.for_header(
-        node, lambda h: block(f"if {h.valid}", [f"{h.valid} = 0", f"length -= {h.size}"])
-    )
+def _remove_header(scope: Expressions, node: Json) -> Body:
+    def remove(header: Header) -> Body:
+        shorter = ir.assign(LENGTH, LENGTH - header.size)
+        return ir.when(header.valid, [_set_valid(header, ir.constant(0)), shorter])
+
+    return scope.for_header(node, remove)
 
 
 @_primitive("assign_header", "copy_header")
-def _assign_header(scope: Expressions, target: Json, source: Json) -> Lines:
+def _assign_header(scope: Expressions, target: Json, source: Json) -> Body:
     return scope.for_header(target, lambda to: scope.for_header(source, lambda of: _copy(to, of)))
 
 
 @_primitive("assign_union")
-def _assign_union(scope: Expressions, target: Json, source: Json) -> Lines:
+def _assign_union(scope: Expressions, target: Json, source: Json) -> Body:
     return _copy(scope.union(target), scope.union(source))
 
 
 @_primitive("assign_header_stack", "assign_union_stack")
-def _assign_stack(scope: Expressions, target: Json, source: Json) -> Lines:
+def _assign_stack(scope: Expressions, target: Json, source: Json) -> Body:
     to, of = scope.stack(target), scope.stack(source)
     pairs = zip(to.elements, of.elements, strict=True)
-    return [f"{to.count} = {of.count}", *(line for pair in pairs for line in _copy(*pair))]
+    return [ir.assign(to.count, of.count), *(step for pair in pairs for step in _copy(*pair))]
 
 
 @_primitive("push")
-def _push(scope: Expressions, node: Json, count: Json) -> Lines:
+def _push(scope: Expressions, node: Json, count: Json) -> Body:
     stack, by = scope.stack(node), hexstr(count["value"])
-    grow = f"{stack.count} = min({stack.count} + {by}, {len(stack.elements)})"
-    return [grow, *_shift(stack.elements[::-1], by)]
+    grow = ir.assign(stack.count, ir.apply("min", stack.count + by, len(stack.elements)))
+    return [grow, *_shift(scope.layout, stack.elements[::-1], by)]
 
 
 @_primitive("pop")
-def _pop(scope: Expressions, node: Json, count: Json) -> Lines:
+def _pop(scope: Expressions, node: Json, count: Json) -> Body:
     stack, by = scope.stack(node), hexstr(count["value"])
-    return [f"{stack.count} = max({stack.count} - {by}, 0)", *_shift(stack.elements, by)]
+    shrink = ir.assign(stack.count, ir.apply("max", stack.count - by, 0))
+    return [shrink, *_shift(scope.layout, stack.elements, by)]
 
 
 @_primitive("count")
-def _count(scope: Expressions, array: Json, index: Json) -> Lines:
-    cell, guard = _cell(scope, "counter_arrays", array, index)
-    return guard([f"cell = {cell}", "cell[0] += 1", "cell[1] += received"])
+def _count(scope: Expressions, array: Json, index: Json) -> Body:
+    def count(cells: list[Expr]) -> Body:
+        gains = zip(cells, (ir.constant(1), RECEIVED), strict=True)
+        return [ir.Store(cell, ir.load(cell) + gain & mask(64)) for cell, gain in gains]
+
+    return _with_cells(scope, scope.layout.counters[array["value"]], index, count)
 
 
 @_primitive("register_read")
-def _register_read(scope: Expressions, target: Json, array: Json, index: Json) -> Lines:
-    cell, guard = _cell(scope, "register_arrays", array, index)
-    width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
-    return guard(scope.assign(target, Value(cell, width)))
+def _register_read(scope: Expressions, target: Json, array: Json, index: Json) -> Body:
+    def read(cells: list[Expr]) -> Body:
+        return scope.assign(target, ir.joined([(ir.load(cell), 64) for cell in cells[::-1]]))
+
+    return _with_cells(scope, scope.layout.registers[array["value"]], index, read)
 
 
 @_primitive("register_write")
-def _register_write(scope: Expressions, array: Json, index: Json, value: Json) -> Lines:
-    cell, guard = _cell(scope, "register_arrays", array, index)
+def _register_write(scope: Expressions, array: Json, index: Json, source: Json) -> Body:
     width = int(scope.layout.find("register_arrays", array["value"])["bitwidth"])
-    return guard([f"{cell} = {scope.code(value)} & {mask(min(width, 2**16)):#x}"])
+    value = scope.value(source) & mask(width)
+
+    def write(cells: list[Expr]) -> Body:
+        return [ir.Store(cell, value >> 64 * n & mask(64)) for n, cell in enumerate(cells)]
+
+    return _with_cells(scope, scope.layout.registers[array["value"]], index, write)
 
 
 @_primitive("execute_meter")
-def _execute_meter(scope: Expressions, array: Json, index: Json, target: Json) -> Lines:
-    cell, guard = _cell(scope, "meter_arrays", array, index)
-    return guard(scope.assign(target, Value(f"{cell}.color(received, now)", 2)))
+def _execute_meter(scope: Expressions, array: Json, index: Json, target: Json) -> Body:
+    layout, cell = scope.layout, scope.value(index)
+    size = int(layout.find("meter_arrays", array["value"])["size"])
+    meter = FIRST_METER + layout.meters.index(array["value"])
+    use = [Effect("call", meter, (cell, RECEIVED), COLOR), *scope.assign(target, COLOR)]
+    return ir.when(ir.in_range(cell, size), use)
 
 
 @_primitive("modify_field_rng_uniform")
-def _random(scope: Expressions, target: Json, low: Json, high: Json) -> Lines:
-    draw = scope.assign(target, Value("(low + int(random() * (high - low + 1)))"))
-    return [f"low, high = {scope.code(low)}, {scope.code(high)}", *block("if low <= high", draw)]
+def _random(scope: Expressions, target: Json, least: Json, most: Json) -> Body:
+    low, high = scope.value(least), scope.value(most)
+    count = ir.apply("max", high - low + 1, 0)
+    drawn = scope.layout.temporary(count)
+    draw = [Effect("draw", 0, [count], drawn), *scope.assign(target, low + drawn)]
+    return ir.when(ir.apply("<=", low, high), draw)
 
 
 @_primitive("modify_field_with_hash_based_offset")
-def _hash(scope: Expressions, target: Json, base: Json, calculation: Json, size: Json) -> Lines:
-    digest = calculate(scope.layout, calculation["value"]).code
-    return scope.assign(
-        target, Value(f"({digest} % ({scope.code(size)} or 1) + {scope.code(base)})")
-    )
+def _hash(scope: Expressions, target: Json, base: Json, calculation: Json, size: Json) -> Body:
+    code = headers.calculate(scope.layout, scope.layout.find("calculations", calculation["value"]))
+    offset = ir.apply("%", headers.HASH, ir.apply("max", scope.value(size), 1))
+    return code + scope.assign(target, offset + scope.value(base))
 
 
 @_primitive("clone_ingress_pkt_to_egress", "clone_egress_pkt_to_egress")
-def _clone(scope: Expressions, session: Json, field_list: Json) -> Lines:
-    return [f"clone = ({scope.code(session)} & 0x7FFF, {_field_list(field_list)})"]
+def _clone(scope: Expressions, session: Json, field_list: Json) -> Body:
+    return [
+        ir.assign(CLONING, 1),
+        ir.assign(CLONE_SESSION, scope.value(session)),
+        ir.assign(CLONE_FIELDS, _field_list(field_list)),
+    ]
 
 
 @_primitive("resubmit", "recirculate")
-def _reinject(scope: Expressions, field_list: Json) -> Lines:
-    return [f"reinject = {_field_list(field_list)}"]
+def _reinject(scope: Expressions, field_list: Json) -> Body:
+    return [ir.assign(REINJECT_FIELDS, _field_list(field_list))]
 
 
 @_primitive("generate_digest")
-def _digest(scope: Expressions, receiver: Json, field_list: Json) -> Lines:
-    return [f"digest = {_field_list(field_list)}"]
+def _digest(scope: Expressions, receiver: Json, field_list: Json) -> Body:
+    return [ir.assign(DIGEST, _field_list(field_list))]
 
 
 @_primitive("log_msg")
-def _log(scope: Expressions, text: Json, values: Json | None = None) -> Lines:
+def _log(scope: Expressions, text: Json, values: Json | None = None) -> Body:
+    message = ir.constant(len(scope.layout.messages))
     scope.layout.messages.append(str(text["value"]))
-    arguments = as_tuple(scope.code(value) for value in (values["value"] if values else []))
-    return [f"log({len(scope.layout.messages) - 1}, {arguments})"]
+    return [Effect("call", LOG, [message, *map(scope.value, values["value"] if values else [])])]
 
 
 def _field_list(node: Json) -> int:
     return hexstr(node["value"]) if node["type"] == "hexstr" else int(node["value"])
 
 
-def _cell(
-    scope: Expressions, section: str, array: Json, index: Json
-) -> tuple[str, Callable[[Lines], Lines]]:
-    """Returns an array's cell and a bounds check for its use, since BMv2 skips a bad index."""
-    size = int(scope.layout.find(section, array["value"])["size"])
-    find = f"index = {scope.code(index)}"
-    cell = f"{scope.layout.objects[section, array['value']]}[index]"
-    return cell, lambda use: [find, *block(f"if index < {size}", use)]
+def _with_cells(
+    scope: Expressions, array: Array, node: Json, use: Callable[[list[Expr]], Body]
+) -> Body:
+    """Uses the cells of one element of an array. As in BMv2, a bad index does nothing."""
+    index = scope.value(node)
+    address = index * array.cells_each + array.first_cell & mask(32)
+    first = scope.layout.temporary(address)
+    cells = [first + n for n in range(array.cells_each)]
+    return ir.when(ir.in_range(index, array.size), [ir.assign(first, address), *use(cells)])
 
 
-def _copy(target: Any, source: Any) -> Lines:
+def _set_valid(header: Header, valid: Expr) -> ir.Statement:
+    return store(Field(header.valid, 1), valid)
+
+
+def _copy(target: Any, source: Any) -> Body:
     """Copies a header to a header, or a union to a union."""
     if isinstance(target, Union):
         members = zip(target.members.values(), source.members.values(), strict=True)
-        return [line for pair in members for line in _copy(*pair)]
+        return [step for pair in members for step in _copy(*pair)]
     pairs = zip(target.fields.values(), source.fields.values(), strict=True)
-    copies = block(f"if {source.valid}", [f"{to.variable} = {of.variable}" for to, of in pairs])
+    copies = ir.when(source.valid, [step for pair in pairs for step in copy_field(*pair)])
     if target.is_metadata:
         return copies
-    siblings = block(f"if {target.valid}", target.invalidate_siblings) if target.siblings else []
-    return [*copies, f"{target.valid} = {source.valid}", *siblings]
+    siblings = ir.when(target.valid, target.invalidate_siblings) if target.siblings else []
+    return [*copies, _set_valid(target, source.valid), *siblings]
 
 
-def _shift(elements: Sequence[Header | Union], by: int) -> Lines:
+def _shift(layout: Layout, elements: Sequence[Header | Union], by: int) -> Body:
     """Moves each element `by` places towards the first, by swaps as BMv2 does.
 
     BMv2 then invalidates the headers at the far end, but leaves unions as the swaps left them.
     """
-    lines = []
+    code: Body = []
     for near, far in zip(elements, elements[by:], strict=False):
-        one, other = near.variables, far.variables
-        lines.append(f"{as_tuple(one + other)} = {as_tuple(other + one)}")
+        for one, other in zip(near.variables, far.variables, strict=True):
+            spare = layout.temporary(one)
+            code += [ir.assign(spare, one), ir.assign(one, other), ir.assign(other, spare)]
     vacated = elements[max(0, len(elements) - by) :]
-    return lines + [f"{header.valid} = 0" for header in vacated if isinstance(header, Header)]
+    return code + [_set_valid(one, ir.constant(0)) for one in vacated if isinstance(one, Header)]

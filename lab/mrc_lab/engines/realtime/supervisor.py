@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from mrc_bmv2.embedded.program import Program
+from mrc_bmv2.embedded.program import load_program
 from mrc_bmv2.embedded.switch import EmbeddedSwitch
 from mrc_fabric import MrcError, Switch, topology
 from mrc_host.agent.process import Agent
@@ -40,7 +40,8 @@ class Supervisor:
         for port in self._external:
             port.connect(self._service)
         if self._spec.engine == "embedded":
-            Program(self._folder.pipeline.device_config)  # The forked switches share this compile.
+            program = load_program(self._folder.pipeline.device_config)
+            _ = program.backend  # The forked switches inherit it.
         for switch in fabric.topology.switches:
             if switch.name not in fabric.external:
                 self._set_power(switch, True)
