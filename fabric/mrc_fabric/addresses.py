@@ -3,6 +3,7 @@
 A uSID is 16 bits (F3216):    | role: 2 | plane: 4 | index: 10 |
 """
 
+import functools
 from collections.abc import Sequence
 from enum import IntEnum
 from ipaddress import IPv6Address, IPv6Network
@@ -40,8 +41,18 @@ def host_address(host: int) -> IPv6Address:
     return IPv6Address(_HOSTS + host)
 
 
+@functools.cache
+def packed_address(host: int) -> bytes:
+    return host_address(host).packed
+
+
 def host_number(address: IPv6Address) -> int:
     return int(address) - _HOSTS
+
+
+@functools.lru_cache(2**14)
+def host_at(packed: bytes) -> int:
+    return int.from_bytes(packed) - _HOSTS
 
 
 def mac(role: Role, plane: int, index: int) -> int:

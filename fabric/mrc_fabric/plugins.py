@@ -4,12 +4,14 @@ A user's file is read once, when the fabric that names it is made. Its text then
 fabric, so that every agent and worker runs the same code, whatever files it can see.
 """
 
+import ast
 import functools
 import hashlib
 import importlib.util
 import inspect
 import linecache
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,16 +19,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType, NoneType
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, ConfigDict, ValidationInfo, model_validator
 
+from mrc_fabric import compiled
 from mrc_fabric.errors import InputError, MrcError, excerpt, printable, quoted
 from mrc_fabric.schema import Section, nearest
 
 MAX_SOURCE_BYTES = 2**20
 
 _MODULE_PREFIX = "mrc_plugin_"
+_MAY_BE_NONE = re.compile(r"(None|Any|Pair)$")  # As the text of an annotation.
 
 
 class PluginError(MrcError):
@@ -164,8 +168,9 @@ def place_of(definition: Any) -> str:
 @functools.cache
 def _checked(cls: type, base: type) -> type:
     """Finds the mistakes that would otherwise pass in silence, or fail far from their line."""
-    declared = {name for name in inspect.get_annotations(base) if not hasattr(cls, name)}
-    if missing := sorted({*declared, *getattr(cls, "__abstractmethods__", ())}):
+    required = getattr(base, "required", ())
+    unchanged = (name for name in required if getattr(cls, name, None) is getattr(base, name, None))
+    if missing := sorted({*unchanged, *getattr(cls, "__abstractmethods__", ())}):
         raise InputError(f"{place_of(cls)}: {cls.__name__} must define {', '.join(missing)}")
     settings = getattr(cls, "Settings", Section)
     if not (isinstance(settings, type) and issubclass(settings, Section)):
@@ -176,29 +181,50 @@ def _checked(cls: type, base: type) -> type:
     for name, method in inspect.getmembers_static(cls, inspect.isfunction):
         if not method.__module__.startswith(_MODULE_PREFIX):
             continue
-        inherited = next((vars(one)[name] for one in shipped if name in vars(one)), None)
-        if events and name.startswith("on_") and inherited is None:
+        owner = next((one for one in shipped if name in vars(one)), None)
+        if events and name.startswith("on_") and owner is None:
             raise InputError(
                 f"{place_of(method)}: nothing calls {name}{nearest(name, events)}; "
                 f"the events are {', '.join(events)}"
             )
-        if inspect.isfunction(inherited):
+        if inherited := owner and _methods_in_source(owner).get(name):
             _check_parameters(method, inherited)
-            result = inherited.__annotations__.get("return")
-            if result not in (None, Any) and NoneType not in get_args(result):
+            if inherited.returns and not _MAY_BE_NONE.search(ast.unparse(inherited.returns)):
                 wrapped[name] = _must_return(method)
+        if name == "__init__" and hasattr(cls, "set_by_init"):
+            wrapped[name] = _must_call_super(method)
     return type(cls.__name__, (cls,), {"__module__": cls.__module__, **wrapped}) if wrapped else cls
 
 
-def _check_parameters(method: Callable[..., Any], inherited: Callable[..., Any]) -> None:
-    wanted = inspect.signature(inherited).parameters.values()
-    named = {one.name: None for one in wanted if one.kind == one.KEYWORD_ONLY}
-    positional = [one.name for one in wanted if one.kind == one.POSITIONAL_OR_KEYWORD]
+@functools.cache
+def _methods_in_source(cls: type) -> dict[str, ast.FunctionDef]:
+    """A compiled method has no signature to inspect."""
+    module = ast.parse(compiled.source_of(cls.__module__))
+    classes = (node for node in module.body if isinstance(node, ast.ClassDef))
+    body = next((node.body for node in classes if node.name == cls.__name__), [])
+    return {f.name: f for f in body if isinstance(f, ast.FunctionDef) and not f.decorator_list}
+
+
+def _check_parameters(method: Callable[..., Any], inherited: ast.FunctionDef) -> None:
+    named = {one.arg: None for one in inherited.args.kwonlyargs}
+    positional = [one.arg for one in inherited.args.args]
     try:
         inspect.signature(method).bind(*positional, **named)
     except TypeError:
         listed = ", ".join([*positional, *(["*", *named] if named else [])])
-        raise InputError(f"{place_of(method)}: {inherited.__name__} must take ({listed})") from None
+        raise InputError(f"{place_of(method)}: {inherited.name} must take ({listed})") from None
+
+
+def _must_call_super(method: Callable[..., None]) -> Callable[..., None]:
+    """Compiled code would otherwise run on with fields that are all zero."""
+
+    @functools.wraps(method)
+    def call(self: Any, *arguments: Any, **named: Any) -> None:
+        method(self, *arguments, **named)
+        if getattr(self, self.set_by_init, None) is None:
+            raise PluginError(f"{place_of(method)}: __init__ must call super().__init__")
+
+    return call
 
 
 def _must_return(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The transports, their verbs and their plug-ins. Only the names in `__all__` are public."""
 
+import mrc_fabric.compiled  # noqa: F401 - It must see every later import.
 from mrc_host.congestion.interface import CongestionControl, Feedback
 from mrc_host.congestion.nscc import Nscc
 from mrc_host.congestion.published_nscc import PublishedNscc

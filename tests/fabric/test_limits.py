@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from mrc_bmv2 import Pipeline, launch, pipeline
-from mrc_bmv2.embedded.codegen.layout import MAX_FIELD_BITS
+from mrc_bmv2.embedded.codegen.definition import MAX_FIELD_BITS
+from mrc_bmv2.embedded.codegen.layout import MAX_CELLS
 from mrc_fabric import Fabric, InputError, addresses, cables, documents, queueing, units
 from mrc_fabric.fabric import MTUS
 from mrc_fabric.units import format_rate, format_size
@@ -52,6 +53,7 @@ def test_the_page_gives_the_numbers_of_the_code():
         ),
         "A compiled program, or its P4Info": format_size(pipeline.MAX_PROGRAM_BYTES),
         "A field of a program, on `embedded` and `sim`": f"{MAX_FIELD_BITS:,} bits",
+        "Its counters and registers, there": f"{format_size(8 * MAX_CELLS)} in all",
         "Planes": f"{addresses.MAX_PLANES}",
         "T0s or T1s in a plane, and hosts on a T0": f"{addresses.MAX_INDEXES:,}",
         "Ports of a switch that is run, as in v1model": f"{launch.DROP_PORT - 1}",
@@ -65,9 +67,8 @@ def test_the_page_gives_the_numbers_of_the_code():
         "Payload of a packet": f"{max(MTUS):,} bytes",
         "A queue threshold": format_size(queueing.MAX_DEPTH),
         "One write, flow or workload buffer": format_size(MAX_MESSAGE),
-        "A scenario's traffic": (
-            f"{MAX_FLOWS:,} flows, {MAX_TOTAL_QPS:,} QPs, {format_size(MAX_TOTAL_BYTES)}"
-        ),
+        "A scenario's traffic": f"{MAX_FLOWS:,} flows, {MAX_TOTAL_QPS:,} QPs",
+        "Its bytes, unless it has `payloads: false`": format_size(MAX_TOTAL_BYTES),
         "QPs of a flow": f"{MAX_QPS:,}",
         "Steps of a workload": f"{MAX_STEPS:,}",
         "A scenario's faults": f"{MAX_FAULTS:,}, and {MAX_FLAPS:,} random flaps",
@@ -110,7 +111,7 @@ def test_an_engine_takes_its_largest_fabric_and_no_more(engine, largest, beyond,
 
 @pytest.mark.parametrize(
     ("size", "count", "refusal"),
-    [(1, MAX_FLOWS, "found 10001 and"), (MAX_MESSAGE, 2, "found 3 and 6 GiB")],
+    [(1, MAX_FLOWS, "flows in all, found 10001"), (MAX_MESSAGE, 2, "4 GiB in all, found 6 GiB")],
 )
 def test_a_scenario_takes_its_most_traffic_and_no_more(size, count, refusal):
     def with_flows(count):

@@ -108,7 +108,7 @@ def test_a_faulty_file_is_refused_before_anything_runs(load, key, source, messag
         ("congestion", method("Nscc", "on_sent(self, *a): exit()"), "3: .*SystemExit"),
         ("congestion", method("Nscc", "on_sent(self, *a): self.rate = 0"), "3: .*rate must be"),
         ("congestion", "class X(CongestionControl): cwnd = 0", "2: cwnd must be a number above 0"),
-        ("congestion", method("Nscc", "__init__(self, *a): pass"), r"2: .*super\(\).__init__"),
+        ("congestion", method("Nscc", "__init__(self, *a): pass"), r"3: .*super\(\).__init__"),
         ("load_balancer", method("LoadBalancer", "choose(self, *a): pass"), "3: choose returned"),
         ("load_balancer", method("LoadBalancer", "choose(self, *a): return 0"), "3: .*one of the"),
         ("transport", method("MrcEndpoint", "poll(self, now): pass"), "3: poll returned nothing"),

@@ -9,9 +9,9 @@ from mrc_lab import load_scenario, run_scenario
 SCENARIOS = sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))
 
 
-def simulate(scenario):
+def simulate(scenario, **changes):
     """The whole result, but for its wall-clock time and its record of the code that ran."""
-    result = run_scenario(load_scenario(scenario), engine="sim").to_json()
+    result = run_scenario(load_scenario(scenario).replace(**changes), engine="sim").to_json()
     del result["wall_seconds"], result["plugins"], result["program"]
     return json.loads(json.dumps(result))
 

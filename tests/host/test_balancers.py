@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mrc_host.mrc.balancers import Bitmap, Oblivious, Reps
+from mrc_host.mrc.htsim_balancers import Bitmap, Oblivious, Reps
 from tests.lab.simulated import run
 
 Ev = namedtuple("Ev", "plane number")

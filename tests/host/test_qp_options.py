@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from mrc_fabric import InputError
-from mrc_host import QpOptions, QpState
+from mrc_host import Nscc, QpOptions, QpState
 from mrc_host.core.infiniband import Ack
 from mrc_host.core.wire import TIMESTAMPED
 from mrc_host.mrc.headers import Opcode, Sack
@@ -80,9 +80,14 @@ def test_a_nak_out_of_order_does_not_complete_a_write_that_has_not_arrived(bench
 
 @pytest.mark.parametrize("reports", [True, False])
 def test_service_time_is_taken_off_the_round_trip_only_if_the_peer_reports_it(bench, reports):
-    link = bench.connect(far=QpOptions(service_time=reports))
     samples = []
-    link.sender.peers[1].congestion.on_ack = lambda feedback, **_: samples.append(feedback.rtt)
+
+    class Listening(Nscc):
+        def on_ack(self, feedback, **_):
+            samples.append(feedback.rtt)
+
+    bench.hosts[0]._congestion = bench.hosts[0]._congestion._replace(cls=Listening)
+    link = bench.connect(far=QpOptions(service_time=reports))
     bench.drop(lambda hop: True)
     link.write(MTU)
     bench.run_for(1)

@@ -29,7 +29,7 @@ def test_arrivals_behave_as_a_set(seed):
             assert list(arrivals.merge_up_to(psn)) == sorted(set(range(psn + 1)) - model)
             model |= set(range(psn + 1))
         first_gap = min(set(range(max(model) + 2)) - model)
-        assert (arrivals.cumulative, arrivals.highest) == (first_gap - 1, max(model))
-        assert arrivals.out_of_order == len(model) - first_gap
+        assert (arrivals.cumulative, arrivals.highest()) == (first_gap - 1, max(model))
+        assert arrivals.out_of_order() == len(model) - first_gap
         assert arrivals.bitmap(psn, 64) == sum(1 << n for n in range(64) if psn + n in model)
         assert arrivals.has(psn + 1) == (psn + 1 in model)

@@ -106,14 +106,14 @@ LAYOUTS = [
 @pytest.mark.parametrize(("header", "fields"), LAYOUTS, ids=[type(h).__name__ for h, _ in LAYOUTS])
 def test_header_layout(header, fields):
     assert header.pack() == bits(*fields)
-    assert type(header).unpack(memoryview(bits(*fields))) == header
+    assert type(header).unpack(bits(*fields)) == header
     with pytest.raises(Malformed, match="short"):
-        type(header).unpack(memoryview(bits(*fields)[:-1]))
+        type(header).unpack(bits(*fields)[:-1])
 
 
 def test_a_timestamp_and_an_immediate_are_read():
     body = bits((16, 1), (16, 2), (16, 77), (16, 1), (64, 3), (32, 4), (32, 2), (32, 9)) + b"hi"
-    assert Write.unpack(memoryview(body), 0xCB, True) == (Write(1, 2, 3, 4, 2, 9, 77), b"hi")
+    assert Write.unpack(body, 0xCB, True) == (Write(1, 2, 3, 4, 2, 9, 77), b"hi")
 
 
 def test_the_icrc_covers_all_that_a_switch_may_not_change():

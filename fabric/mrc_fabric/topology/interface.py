@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from mrc_fabric import addresses
-from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES
+from mrc_fabric.addresses import MAX_INDEXES, MAX_PLANES, Role
 from mrc_fabric.errors import InputError
 from mrc_fabric.topology.parts import End, Host, Link, Port, Route, Switch, host_name
 
@@ -165,27 +165,16 @@ class Topology(ABC):
 
     def paths_in(self, plane: int, source: int, target: int) -> range:
         """The indexes of the paths that lie in one plane."""
-        count = self._paths_per_plane(source, target)
-        return range(plane * count, (plane + 1) * count)
+        return self.paths(source, target).in_plane(plane)
+
+    def paths(self, source: int, target: int) -> "Paths":
+        return Paths(self, source, target)
 
     def path(self, source: int, target: int, index: int) -> Route:
-        plane, way = divmod(index, self._paths_per_plane(source, target))
-        if self.source_routed:
-            hops = self._switches_on(source, target, plane, way)
-            return self._route(source, target, hops, way)
-        hops = self._switches_on(source, target, plane, 0)
-        names = [hop.name for hop in hops]
-        names[1:-1] = (f"p{plane}-t{hop.tier}-?" for hop in hops[1:-1])
-        nodes = host_name(source), *names, host_name(target)
-        return Route(_ev(plane, way), plane, tuple({hops[0]: 0, hops[-1]: 0}), None, nodes)
+        return self.paths(source, target).route(index)
 
     def path_index(self, source: int, target: int, plane: int, ev: int) -> int:
-        """Finds a path by its EV, which is the same in both directions.
-
-        Another vendor's EVs are laid out otherwise, so any EV gives some path of the plane.
-        """
-        count = self._paths_per_plane(source, target)
-        return plane * count + ev % MAX_INDEXES % count
+        return self.paths(source, target).index(plane, ev)
 
     @staticmethod
     def plane_of(ev: int) -> int:
@@ -247,14 +236,8 @@ class Topology(ABC):
             return self.width(source, target)
         return 1 if self.access(source, 0)[0] == self.access(target, 0)[0] else MAX_INDEXES
 
-    def _route(
-        self, source: int, target: int, hops: tuple[Switch, ...], way: int, flags: int = 0
-    ) -> Route:
-        plane = hops[0].plane
-        downlink = addresses.usid(addresses.Role.DOWNLINK, plane, self.access(target, plane)[1] - 1)
-        destination = addresses.container([*(hop.usid for hop in hops), downlink])
-        nodes = host_name(source), *(hop.name for hop in hops), host_name(target)
-        return Route(flags | _ev(plane, way), plane, hops, destination, nodes)
+    def _loop(self, host: int, hops: tuple[Switch, ...], way: int, flags: int) -> Route:
+        return self.paths(host, host).through(hops, way, flags)
 
     def _below_the_top(self) -> Iterator[Switch]:
         top = len(self.tier_sizes) - 1
@@ -270,10 +253,62 @@ class Topology(ABC):
                 yield Link(switch.plane, here, port.neighbor)
 
 
+class Paths:
+    """Those from one host to another. A run of short flows asks for a route for most packets."""
+
+    def __init__(self, topology: Topology, source: int, target: int) -> None:
+        self.per_plane = topology._paths_per_plane(source, target)
+        self._topology = topology
+        self._source, self._target = source, target
+        self._source_name, self._target_name = (host_name(source),), (host_name(target),)
+        self._last_ports: dict[int, int] = {}  # By plane.
+
+    def in_plane(self, plane: int) -> range:
+        return range(plane * self.per_plane, (plane + 1) * self.per_plane)
+
+    def index(self, plane: int, ev: int) -> int:
+        """Finds a path by its EV, which is the same in both directions.
+
+        Another vendor's EVs are laid out otherwise, so any EV gives some path of the plane.
+        """
+        return plane * self.per_plane + ev % MAX_INDEXES % self.per_plane
+
+    def route(self, index: int) -> Route:
+        topology, (plane, way) = self._topology, divmod(index, self.per_plane)
+        if topology.source_routed:
+            return self.through(topology._switches_on(self._source, self._target, plane, way), way)
+        hops = topology._switches_on(self._source, self._target, plane, 0)
+        names = [hop.name for hop in hops]
+        names[1:-1] = (f"p{plane}-t{hop.tier}-?" for hop in hops[1:-1])
+        nodes = *self._source_name, *names, *self._target_name
+        return Route(_ev(plane, way), plane, tuple({hops[0]: 0, hops[-1]: 0}), None, nodes)
+
+    def through(self, hops: tuple[Switch, ...], way: int, flags: int = 0) -> Route:
+        plane = hops[0].plane
+        if plane not in self._last_ports:
+            self._last_ports[plane] = self._topology.access(self._target, plane)[1]
+        destination, names = _steering(hops, self._last_ports[plane])
+        nodes = self._source_name + names + self._target_name
+        return Route(flags | _ev(plane, way), plane, hops, destination, nodes)
+
+
 def _ev(plane: int, way: int) -> int:
     """Shifts erase the path, so it also rides in the flow label (high half) and UDP source port."""
     number = plane * MAX_INDEXES + way
     return (number + 1) << 16 | _EPHEMERAL_PORTS | number
+
+
+@functools.lru_cache(2**12)
+def _steering(hops: tuple[Switch, ...], last_port: int) -> tuple[int, tuple[str, ...]]:
+    """The address that leads through these switches and out of this port, and their names."""
+    downlink = addresses.usid(Role.DOWNLINK, hops[0].plane, last_port - 1)
+    usids, names = zip(*map(_identity, hops), strict=True)
+    return addresses.container([*usids, downlink]), names
+
+
+@functools.cache
+def _identity(switch: Switch) -> tuple[int, str]:
+    return switch.usid, switch.name
 
 
 @functools.lru_cache(64)

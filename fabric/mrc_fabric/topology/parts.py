@@ -1,5 +1,6 @@
 """Hosts, switches, ports, links and routes, and how each is named."""
 
+import functools
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -20,6 +21,7 @@ class Host(int):
     __slots__ = ()
 
     @classmethod
+    @functools.lru_cache(2**14)
     def parse(cls, name: str) -> Self | None:
         match = _HOST_NAME.fullmatch(name)
         return cls(match[1]) if match else None

@@ -1,5 +1,6 @@
 """Identical two-tier planes: every T0 has a link to every T1, and a host has a port on each."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from mrc_fabric.topology.parts import End, Host, Port, Route, Switch, host_name,
 
 # These bits mark the EV of a probe loop, and tell at which tier it turns.
 _T0_LOOP, _T1_LOOP = 0x8000_0000, 0xC000_0000
+
+_switch = functools.cache(Switch)  # Finding one is quicker than making one.
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class TwoTier(Topology):
 
     def access(self, host: int, plane: int) -> tuple[Switch, int]:
         t0, place = divmod(host, self.hosts_per_t0)
-        return Switch(plane, 0, t0), place + 1
+        return _switch(plane, 0, t0), place + 1
 
     def width(self, source: int, target: int) -> int:
         return 1 if source // self.hosts_per_t0 == target // self.hosts_per_t0 else self.t1s
@@ -68,9 +71,9 @@ class TwoTier(Topology):
         """In each plane one loop turns at the T0, and the others at this host's share of T1s."""
         for plane in range(self.planes):
             t0, port = self.access(host, plane)
-            yield self._route(host, host, (t0,), 0, _T0_LOOP)
+            yield self._loop(host, (t0,), 0, _T0_LOOP)
             for t1 in range(port - 1, self.t1s, self.hosts_per_t0):
-                yield self._route(host, host, (t0, Switch(plane, 1, t1), t0), t1, _T1_LOOP)
+                yield self._loop(host, (t0, Switch(plane, 1, t1), t0), t1, _T1_LOOP)
 
     def next_hops(self, switch: Switch, failed: Set[str]) -> Iterator[NextHops]:
         """A T0 spreads over the T1s that both it and the destination's T0 can still reach.
@@ -96,9 +99,9 @@ class TwoTier(Topology):
         return [Switch(plane, 0, t0) for plane in planes for t0 in range(self.t0s)]
 
     def _switches_on(self, source: int, target: int, plane: int, way: int) -> tuple[Switch, ...]:
-        first = Switch(plane, 0, source // self.hosts_per_t0)
-        last = Switch(plane, 0, target // self.hosts_per_t0)
-        return (first,) if first == last else (first, Switch(plane, 1, way), last)
+        first = _switch(plane, 0, source // self.hosts_per_t0)
+        last = _switch(plane, 0, target // self.hosts_per_t0)
+        return (first,) if first == last else (first, _switch(plane, 1, way), last)
 
     def _ports_to(
         self, hosts: Iterable[Host], switches: Iterable[Switch]

@@ -19,13 +19,14 @@ MRC = TransportSpec(
     },
     load_balancers={
         "mrc": "mrc_host.mrc.balancers:MrcBalancer",
-        "oblivious": "mrc_host.mrc.balancers:Oblivious",
-        "bitmap": "mrc_host.mrc.balancers:Bitmap",
-        "reps": "mrc_host.mrc.balancers:Reps",
+        "oblivious": "mrc_host.mrc.htsim_balancers:Oblivious",
+        "bitmap": "mrc_host.mrc.htsim_balancers:Bitmap",
+        "reps": "mrc_host.mrc.htsim_balancers:Reps",
     },
     trims=True,
     sprays=True,
     probes=True,
+    hollow=True,
 )
 ROCE = TransportSpec(
     title="RoCE",
@@ -35,6 +36,7 @@ ROCE = TransportSpec(
     congestion={"dcqcn": "mrc_host.congestion.dcqcn:Dcqcn"},
     settings=Roce,
     settings_key="roce",
+    hollow=True,
 )
 
 TRANSPORTS = {"mrc": MRC, "roce": ROCE}

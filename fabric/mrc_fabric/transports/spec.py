@@ -52,6 +52,7 @@ class TransportSpec:
     trims: bool = False  # Its data may be trimmed.
     sprays: bool = False  # One QP uses many paths, and the sender chooses among them.
     probes: bool = False  # Its hosts probe the fabric and keep a denylist.
+    hollow: bool = False  # It can run with `payloads: false`.
 
     def __post_init__(self) -> None:
         if not (self.routings and self.congestion and (self.load_balancers or not self.sprays)):

@@ -87,7 +87,7 @@ class Agent:
                 endpoint.start_probing(clock())
                 awaited = None
             for plane, frame in endpoint.poll(clock()):
-                senders[plane](frame)
+                senders[plane](bytes(frame))
             self._deliver()
             wait = endpoint.deadline() - clock()
             if awaited:

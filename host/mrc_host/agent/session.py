@@ -11,16 +11,14 @@ from mrc_fabric import InputError, MrcError
 from mrc_host.agent import memfd
 from mrc_host.agent.channel import Channel, Json, Unreachable, answer, encode
 from mrc_host.core.send_log import Departure
-from mrc_host.core.transport import AnyTransport
+from mrc_host.core.transport import Transport
 from mrc_host.core.work import QpInfo, QpOptions, RemoteRegion
 
 _MAX_UNREAD = 64 * 2**20
 
 
 class Session:
-    def __init__(
-        self, channel: Channel, endpoint: AnyTransport, owners: dict[int, "Session"]
-    ) -> None:
+    def __init__(self, channel: Channel, endpoint: Transport, owners: dict[int, "Session"]) -> None:
         self.channel = channel
         self.unsent = bytearray()
         self._endpoint = endpoint
@@ -152,7 +150,7 @@ class Session:
         return self._regions[key]
 
 
-def deliver_completions(endpoint: AnyTransport, owners: dict[int, Session]) -> None:
+def deliver_completions(endpoint: Transport, owners: dict[int, Session]) -> None:
     while endpoint.completions:
         completion = endpoint.completions.popleft()
         owners[completion.qpn].unsent += encode({"event": vars(completion)})

@@ -7,6 +7,7 @@ import math
 
 from mrc_fabric import Fabric, Timing
 from mrc_host.congestion.interface import Feedback
+from mrc_host.congestion.nscc_settings import NsccSettings
 from mrc_host.congestion.published_nscc import PublishedNscc
 
 _AVERAGED_WINDOWS = 1.5  # What a weight of 0.0125 a packet comes to in the reference network.
@@ -27,17 +28,17 @@ _BURST_BOOST = 0.1  # The share of the link that is risked on trims, so that it 
 class Nscc(PublishedNscc):
     """Its window may be less than one packet, which is then paced over several round trips."""
 
-    def __init__(self, fabric: Fabric, timing: Timing, settings: PublishedNscc.Settings) -> None:
+    def __init__(self, fabric: Fabric, timing: Timing, settings: NsccSettings) -> None:
         super().__init__(fabric, timing, settings)
-        self._period = timing.base_rtt + self.target
-        self._longest_wait = timing.give_up_after / 4
-        self._trim_size = fabric.trimming.size
+        self._period: float = timing.base_rtt + self.target
+        self._longest_wait: float = timing.give_up_after / 4
+        self._trim_size: int = fabric.trimming.size
         self._acked_at = self._trimmed_at = self._backed_off_at = -math.inf
         self._delay = math.inf  # The latest sample.
         self._before_outage: float | None = None
         self._paced_since = math.inf
         self._burst_trims = 0
-        self._burst_cwnd = self.cwnd
+        self._burst_cwnd: float = self.cwnd
 
     def on_ack(self, feedback: Feedback, *, in_flight: int, now: float) -> None:
         size = feedback.size
@@ -105,8 +106,7 @@ class Nscc(PublishedNscc):
 
     def _average(self, delay: float, size: int, marked: bool) -> None:
         weight, longest = size / (_AVERAGED_WINDOWS * self.cwnd), _LONGEST_SAMPLE * self.target
-        change = (delay if delay < longest else longest) - self._average_delay
-        self._average_delay += (weight if weight < 0.5 else 0.5) * change
+        self._average_delay += min(weight, 0.5) * (min(delay, longest) - self._average_delay)
 
     def _queues_were_short(self, sent_at: float, now: float) -> bool:
         """If they were when a packet left, its loss is a fault and not congestion."""

@@ -6,61 +6,43 @@ megabits and at terabits.
 """
 
 import math
-from typing import Annotated
 
-from pydantic import Field
-
-from mrc_fabric import Duration, Fabric, Section, Size, Timing
+from mrc_fabric import Fabric, Timing
 from mrc_host.congestion.interface import CongestionControl, Feedback
+from mrc_host.congestion.nscc_settings import NsccSettings
 
 _REFERENCE_BDP_PACKETS = 150_000 / 4096
 _NEAR_ZERO_DELAY = 1 / 12  # Of the base round trip: 1 us in the reference network.
 _SAMPLE_WEIGHT = 0.0125
 _FULL_PENALTY = 128
 
-_Gain = Annotated[float, Field(ge=0, le=1000)]
-_Fraction = Annotated[float, Field(ge=0, le=1)]
-_Time = Annotated[Duration, Field(gt=0)]
-
 
 class PublishedNscc(CongestionControl):
-    class Settings(Section):
-        """The names are those of MRC's API. A value that is left out is derived for each peer."""
+    Settings = NsccSettings
+    set_by_init = "timing"  # A plug-in that lacks it has not called `super().__init__`.
 
-        target: _Time | None = None  # The queueing delay to aim for.
-        max_cwnd: Annotated[Size, Field(ge=1, le=2**40)] | None = None
-        # These four are in steps: a step is one packet in the reference network.
-        alpha: _Gain = 4  # Proportional increase.
-        fi: _Gain = 5  # Fair increase.
-        eta: _Gain = 0.15  # The increase of every round trip.
-        fi_scale: _Gain = 0.25  # Fast increase.
-        gamma: _Fraction = 0.8  # How strongly delay above the target cuts the window.
-        max_md_jump: _Fraction = 0.5  # One cut leaves at least this much of the window.
-        qa_gate: Annotated[int, Field(ge=0, le=32)] = 3
-        qa_threshold: _Time | None = None
-        disable_qa: bool = False
-        adjust_bytes_threshold: Size | None = None
-        adjust_period_threshold: _Time | None = None
-
-    def __init__(self, fabric: Fabric, timing: Timing, settings: Settings) -> None:
+    def __init__(self, fabric: Fabric, timing: Timing, settings: NsccSettings) -> None:
         super().__init__(fabric, timing, settings)
         trims, base_rtt = fabric.trimming.enabled, timing.base_rtt
-        self._packet = fabric.data_frame
-        self.cwnd = self._max_cwnd = float(settings.max_cwnd or timing.window)
-        self.target = settings.target or base_rtt * (0.75 if trims else 1)
-        self._base_rtt = base_rtt
+        self._packet: int = fabric.data_frame
+        self._max_cwnd: float = float(settings.max_cwnd or timing.window)
+        self.cwnd = self._max_cwnd
+        self.target: float = settings.target or base_rtt * (0.75 if trims else 1)
+        self._base_rtt: float = base_rtt
         self._average_delay = 0.0
 
         step = timing.plane_bdp * fabric.planes / _REFERENCE_BDP_PACKETS  # MTU x scaling_a.
-        self._alpha = settings.alpha * step / base_rtt
-        self._fair_step = settings.fi * step
-        self._eta = settings.eta * step
-        self._fast_gain = min(settings.fi_scale * step / self._packet, 1)
-        self._near_zero = max(_NEAR_ZERO_DELAY * base_rtt, self._packet * timing.byte_time)
-        self._qa_threshold = settings.qa_threshold or (math.inf if trims else 4 * self.target)
-        self._qa_share = 0 if settings.disable_qa else 2.0**-settings.qa_gate
-        self._adjust_bytes = settings.adjust_bytes_threshold or 8 * self._packet
-        self._adjust_period = settings.adjust_period_threshold or base_rtt
+        self._alpha: float = settings.alpha * step / base_rtt
+        self._fair_step: float = settings.fi * step
+        self._eta: float = settings.eta * step
+        self._fast_gain: float = min(settings.fi_scale * step / self._packet, 1)
+        self._near_zero: float = max(_NEAR_ZERO_DELAY * base_rtt, self._packet * timing.byte_time)
+        self._qa_threshold: float = settings.qa_threshold or (
+            math.inf if trims else 4 * self.target
+        )
+        self._qa_share: float = 0 if settings.disable_qa else 2.0**-settings.qa_gate
+        self._adjust_bytes: float = settings.adjust_bytes_threshold or 8 * self._packet
+        self._adjust_period: float = settings.adjust_period_threshold or base_rtt
 
         self._increase = 0.0  # What is owed to the window, times the window.
         self._unadjusted = 0
@@ -152,7 +134,7 @@ class PublishedNscc(CongestionControl):
             self._achieved = 0
             self._period_ends_at = now + period
         if settled:
-            self._increase = self._unadjusted = 0
+            self._increase, self._unadjusted = 0.0, 0
         return settled
 
     def _fast_increase(self, size: int, delay: float) -> bool:
@@ -174,11 +156,9 @@ class PublishedNscc(CongestionControl):
         period_over = now - self._adjusted_at >= self._adjust_period
         if period_over or self._unadjusted > self._adjust_bytes:
             self._resize(self.cwnd + self._increase / self.cwnd + self._eta * period_over)
-            self._increase = self._unadjusted = 0
+            self._increase, self._unadjusted = 0.0, 0
         if period_over:
             self._adjusted_at = now
 
     def _resize(self, window: float) -> None:
-        if window > self._max_cwnd:
-            window = self._max_cwnd
-        self.cwnd = window if window > self._packet else self._packet
+        self.cwnd = max(min(window, self._max_cwnd), self._packet)

@@ -38,5 +38,5 @@ class Ack(NamedTuple):
         return _AETH.pack(self.syndrome << 24 | self.msn)
 
     @classmethod
-    def unpack(cls, body: memoryview) -> Self:
+    def unpack(cls, body: bytes) -> Self:
         return cls(*divmod(unpack_header(_AETH, body)[0], 1 << 24))

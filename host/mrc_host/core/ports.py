@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from typing import final
 
 from mrc_fabric import Timing
+from mrc_fabric.frames import Frame
 from mrc_fabric.timing import WIRE_OVERHEAD
 
 
+@final
+class _Port:
+    def __init__(self, byte_time: float) -> None:
+        self.byte_time = byte_time
+        self.free_at = 0.0
+
+
+@final
 class Ports:
     """Data waits until a port is free. Control frames go at once, and data pays for their time."""
 
     def __init__(self, rates: Sequence[float], timing: Timing) -> None:
-        self.up = self._all = (1 << len(rates)) - 1
+        self.up: int = (1 << len(rates)) - 1
         self.withdrawn = 0  # Up, but too lossy to use.
         self.free = 0  # Those that could start a frame, as of `find_free` and each `send` since.
-        self._free_at = [0.0] * len(rates)
-        self._byte_times = [8 / rate for rate in rates]
-        self._slack = timing.pacing_slack
-        self._frames: list[tuple[int, bytes]] = []
+        self._ports: list[_Port] = [_Port(8 / rate) for rate in rates]
+        self._slack: float = timing.pacing_slack
+        self._frames: list[tuple[int, Frame]] = []
 
     @property
     def offered(self) -> int:
@@ -29,38 +38,30 @@ class Ports:
 
     def find_free(self, now: float) -> None:
         free, bit = 0, 1
-        for at in self._free_at:
-            if at <= now:
+        for port in self._ports:
+            if port.free_at <= now:
                 free += bit
             bit += bit
         self.free = free
 
     def next_free_at(self, planes: int) -> float:
         earliest = math.inf
-        if planes == self._all:  # As for nearly every packet. A loop is quicker than `min`.
-            for at in self._free_at:
-                if at < earliest:
-                    earliest = at
-            return earliest
-        while planes:
-            plane = planes.bit_length() - 1
-            planes -= 1 << plane
-            if self._free_at[plane] < earliest:
-                earliest = self._free_at[plane]
+        for port in self._ports:
+            if planes & 1 and port.free_at < earliest:
+                earliest = port.free_at
+            planes >>= 1
         return earliest
 
-    def send(self, plane: int, frame: bytes, now: float, min_charge: int = 0) -> None:
-        start, size = now - self._slack, len(frame)
-        if start < self._free_at[plane]:
-            start = self._free_at[plane]
-        charge = (size if size > min_charge else min_charge) + WIRE_OVERHEAD
-        self._free_at[plane] = end = start + charge * self._byte_times[plane]
+    def send(self, plane: int, frame: Frame, now: float, min_charge: int = 0) -> None:
+        port, size = self._ports[plane], len(frame)
+        start = max(now - self._slack, port.free_at)
+        port.free_at = end = start + (max(size, min_charge) + WIRE_OVERHEAD) * port.byte_time
         bit = 1 << plane
         if end > now:
             self.free &= ~bit
         if self.up & bit:
             self._frames.append((plane, frame))
 
-    def take_frames(self) -> list[tuple[int, bytes]]:
+    def take_frames(self) -> list[tuple[int, Frame]]:
         frames, self._frames = self._frames, []
         return frames

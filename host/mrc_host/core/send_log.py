@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from typing import final
 
 from mrc_fabric.topology import Route
 from mrc_host.core.wire import Framer
@@ -13,22 +13,22 @@ from mrc_host.core.work import QpStats
 Departure = tuple[Sequence[str], float]
 
 
-@dataclass(eq=False, slots=True)
 class Path:
     """A route to a peer, ready to carry frames."""
 
-    route: Route
-    framer: Framer = field(repr=False)
-    plane: int = field(init=False)
-    sent: int = 0  # Data packets.
+    def __init__(self, route: Route, framer: Framer) -> None:
+        self.route = route
+        self.framer = framer
+        self.plane = framer.plane
+        self.entropy: int = route.ev
+        self.sent = 0  # Data packets.
 
-    def __post_init__(self) -> None:
-        self.plane = self.route.plane
 
-
+@final
 class SendLog:
     def __init__(self, planes: int) -> None:
-        self.counts = QpStats(packets_by_plane=[0] * planes)  # `stats` fills in the rest.
+        self.bytes_delivered = self.retransmits = self.trims = self.timeouts = 0
+        self._by_plane: list[int] = [0] * planes
         self._cuts: list[float] = []
         # For each period between two cuts, by its number: when each path was last used in it.
         self._periods: dict[int, dict[Path, float]] = {}
@@ -38,10 +38,14 @@ class SendLog:
 
     @property
     def stats(self) -> QpStats:
-        used = len(set().union(*self._periods.values()))
-        by_plane = list(self.counts.packets_by_plane)
-        return replace(
-            self.counts, packets=sum(by_plane), paths_used=used, packets_by_plane=by_plane
+        return QpStats(
+            bytes_delivered=self.bytes_delivered,
+            packets=sum(self._by_plane),
+            retransmits=self.retransmits,
+            trims=self.trims,
+            timeouts=self.timeouts,
+            paths_used=len(set().union(*self._periods.values())),
+            packets_by_plane=list(self._by_plane),
         )
 
     @property
@@ -64,6 +68,5 @@ class SendLog:
             self._firsts.append((path.route.nodes, now))
         self._period[path] = now
         path.sent += 1
-        self.counts.packets_by_plane[path.plane] += 1
-        if repeated:
-            self.counts.retransmits += 1
+        self._by_plane[path.plane] += 1
+        self.retransmits += repeated

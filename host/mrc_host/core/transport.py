@@ -5,20 +5,24 @@ A transport is free of I/O. Frames and the time go in, through `receive` and `po
 with an event queue. To add one, subclass Transport, and enter it in `mrc_fabric.transports`.
 """
 
+import functools
 import itertools
-from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from ipaddress import AddressValueError, IPv6Address
 from random import Random
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, final
 
 from mrc_fabric import Fabric, InputError, Timing, TransportSpec, addresses
+from mrc_fabric.compiled import Wide
+from mrc_fabric.frames import Frame
 from mrc_fabric.transports import CONGESTION, TRANSPORT
-from mrc_host.congestion.interface import CongestionControl, open_congestion
+from mrc_host.congestion.interface import CongestionControl
+from mrc_host.congestion.opening import open_congestion
 from mrc_host.core.memory import Memory
 from mrc_host.core.messages import Message
+from mrc_host.core.payloads import Blank
 from mrc_host.core.ports import Ports
 from mrc_host.core.send_log import SendLog
 from mrc_host.core.sequence import PSN_MODULUS
@@ -37,11 +41,13 @@ from mrc_host.core.work import (
 )
 
 _FIRST_QPN = 16  # The lowest numbers have fixed meanings.
+_USUAL_OPTIONS = QpOptions()
 
-Pair = TypeVar("Pair")  # A transport's own state for a connected QP.
+Pair = Any  # A transport's own state for a connected QP.
 
 
-@dataclass(frozen=True)
+@final
+@dataclass(slots=True)
 class Connection:
     """What the two halves of a connected QP both know."""
 
@@ -56,19 +62,33 @@ class Connection:
     completions: deque[Completion]
 
 
-@dataclass(frozen=True)
+@final
 class _Created:
     """What a QP has from before it is connected."""
 
-    info: QpInfo
-    options: QpOptions
-    receives: deque[int] = field(default_factory=deque)
+    def __init__(self, info: QpInfo, options: QpOptions) -> None:
+        self.info = info
+        self.options = options
+        self.receives: deque[int] = deque()
 
 
-class Transport(ABC, Generic[Pair]):
+class Transport:
     """One host's end of a transport. A plug-in derives from it, or from one that ships."""
 
     spec: ClassVar[TransportSpec]
+    set_by_init = "fabric"  # A plug-in that lacks it has not called `super().__init__`.
+    # A subclass must define these. An ABC would say so too, but cannot be compiled.
+    required = (
+        "send_log",
+        "receive",
+        "poll",
+        "deadline",
+        "_open",
+        "_close",
+        "_error",
+        "_post",
+        "spec",
+    )
 
     def __init__(self, fabric: Fabric, timing: Timing, host: int, random: Random) -> None:
         self.memory = Memory(random)
@@ -79,10 +99,12 @@ class Transport(ABC, Generic[Pair]):
         self.timers = TimerQueue()
         self._congestion = fabric.plugin(CONGESTION)
         self._timing = timing
+        self._host_count: int = fabric.host_count
         self._host = host
         self._random = random
-        self._address = addresses.host_address(host).packed
-        self._mpr = QpInfo.mpr
+        self._address: bytes = addresses.packed_address(host)
+        self._address_text = str(addresses.host_address(host))
+        self._mpr: int = QpInfo.mpr
         self._created: dict[int, _Created] = {}
         self._connected: dict[int, Pair] = {}
         self._work_ids = itertools.count(1)
@@ -91,11 +113,10 @@ class Transport(ABC, Generic[Pair]):
         """The QPN and first PSN are random, so frames of an earlier connection do not fit."""
         while (qpn := self._random.randrange(_FIRST_QPN, 2**24)) in self._created:
             pass
-        address = str(IPv6Address(self._address))
-        options = options or QpOptions()
+        options = options or _USUAL_OPTIONS
         self._check_options(options)
         info = QpInfo(
-            address,
+            self._address_text,
             qpn,
             self._random.randrange(PSN_MODULUS),
             options.mpr or self._mpr,
@@ -142,9 +163,9 @@ class Transport(ABC, Generic[Pair]):
     def write(
         self,
         qpn: int,
-        source: memoryview,
-        address: int,
-        key: int,
+        source: memoryview | Blank,
+        address: Wide,
+        key: Wide,
         now: float,
         immediate: int | None = None,
     ) -> int:
@@ -191,36 +212,36 @@ class Transport(ABC, Generic[Pair]):
         """The values in force, as `mrc status` shows them."""
         return cls.spec.title
 
-    @abstractmethod
-    def send_log(self, qpn: int) -> SendLog: ...
+    def send_log(self, qpn: int) -> SendLog:
+        raise NotImplementedError
 
-    @abstractmethod
-    def receive(self, plane: int, frame: bytes, now: float) -> None: ...
+    def receive(self, plane: int, frame: Frame, now: float) -> None:
+        raise NotImplementedError
 
-    @abstractmethod
-    def poll(self, now: float) -> list[tuple[int, bytes]]:
+    def poll(self, now: float) -> list[tuple[int, Frame]]:
         """Runs what is due, and returns the frames to send now, each with its plane."""
+        raise NotImplementedError
 
-    @abstractmethod
     def deadline(self) -> float:
         """When `poll` is next needed, if nothing arrives. Valid just after a `poll`."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> Pair: ...
+    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> Pair:
+        raise NotImplementedError
 
-    @abstractmethod
     def _close(self, qpn: int, pair: Pair, now: float) -> None:
         """Unfinished writes complete with an error."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _error(self, pair: Pair) -> str | None:
         """Why the QP has failed, if it has."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _post(self, qpn: int, pair: Pair, message: Message, now: float) -> None: ...
+    def _post(self, qpn: int, pair: Pair, message: Message, now: float) -> None:
+        raise NotImplementedError
 
     def _check_options(self, options: QpOptions) -> None:
-        if options != QpOptions():
+        if options != _USUAL_OPTIONS:
             raise InputError(f"a {self.spec.title.lower()} QP takes no options")
 
     def _connection(self, local: QpInfo, remote: QpInfo, timing: Timing) -> Connection:
@@ -253,18 +274,19 @@ class Transport(ABC, Generic[Pair]):
         return self._connected[qpn]
 
     def _host_at(self, address: str) -> int:
-        try:
-            host = addresses.host_number(IPv6Address(address))
-        except AddressValueError:
-            host = -1
-        if not 0 <= host < self.fabric.host_count:
+        if not 0 <= (host := _host_number(str(address))) < self._host_count:
             raise InputError(f"{address!r} is not the address of a host in this fabric")
         return host
 
 
-AnyTransport = Transport[Any]
+@functools.lru_cache(2**14)  # Parsing an address takes longer than the rest of `connect`.
+def _host_number(address: str) -> int:
+    try:
+        return addresses.host_number(IPv6Address(address))
+    except AddressValueError:
+        return -1
 
 
-def open_transport(fabric: Fabric, timing: Timing, host: int, random: Random) -> AnyTransport:
-    cls: type[AnyTransport] = fabric.plugin(TRANSPORT).cls
+def open_transport(fabric: Fabric, timing: Timing, host: int, random: Random) -> Transport:
+    cls: type[Transport] = fabric.plugin(TRANSPORT).cls
     return cls(fabric, timing, host, random)

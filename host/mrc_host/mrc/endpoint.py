@@ -2,27 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
-from ipaddress import IPv6Address
 from random import Random
-from typing import Any
+from typing import Any, final
 
 from mrc_fabric import Fabric, InputError, Timing, addresses
+from mrc_fabric.frames import Frame
 from mrc_fabric.topology import host_name
 from mrc_fabric.transports import LOAD_BALANCER, MRC
 from mrc_fabric.units import format_duration, format_size
-from mrc_host.core import wire
 from mrc_host.core.infiniband import Ack
 from mrc_host.core.messages import Message
-from mrc_host.core.scheduler import Entry, Scheduler
+from mrc_host.core.scheduler import Scheduler
 from mrc_host.core.send_log import SendLog
-from mrc_host.core.timers import Timer
+from mrc_host.core.timers import Deadline, Timer
 from mrc_host.core.transport import Transport
-from mrc_host.core.wire import Malformed
+from mrc_host.core.wire import Malformed, Packet, parse
 from mrc_host.core.work import LARGEST_MPR, MPR_UNIT, QpInfo, QpOptions, check_range
-from mrc_host.mrc import headers
-from mrc_host.mrc.headers import Nack, NackReason, Opcode, Sack
+from mrc_host.mrc.headers import ENDPOINT_QPN, REQUESTS, Nack, NackReason, Opcode, Sack
 from mrc_host.mrc.peer import Peer
 from mrc_host.mrc.prober import Prober
 from mrc_host.mrc.requestor import Requestor
@@ -33,35 +30,41 @@ _SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value  # An enum's members are s
 _SHORTAGES = [reason.name for reason in NackReason if not reason.name.startswith("TRIMMED")]
 
 
-@dataclass(slots=True)
+@final
 class _Destination:
     """A peer, with its timer and those of its QPs that have unfinished writes."""
 
-    peer: Peer
-    timer: Timer
-    busy: dict[int, "_QueuePair"] = field(default_factory=dict)
+    def __init__(self, peer: Peer, timer: Timer) -> None:
+        self.peer = peer
+        self.timer = timer
+        self.busy: dict[int, _QueuePair] = {}
 
 
-@dataclass(slots=True)
+@final
 class _QueuePair:
-    qpn: int
-    destination: _Destination
     requestor: Requestor
     responder: Responder
-    entry: Entry
+
+    def __init__(self, qpn: int, destination: _Destination) -> None:
+        self.qpn = qpn
+        self.destination = destination
 
 
-class MrcEndpoint(Transport[_QueuePair]):
+_Pair = _QueuePair  # For overrides, which must have the same C types as Transport's methods.
+
+
+class MrcEndpoint(Transport):
     spec = MRC
 
     def __init__(self, fabric: Fabric, timing: Timing, host: int, random: Random) -> None:
         super().__init__(fabric, timing, host, random)
         self.peers: dict[int, Peer] = {}
         self._balancer = fabric.plugin(LOAD_BALANCER)
-        self._udp_port = fabric.udp_port
+        self._udp_port: int = fabric.udp_port
         self.trim_marks = set(fabric.trim_marks)  # `mrc trim` may add to them.
         self._trimming = fabric.trimming.anywhere
         self.prober = Prober(fabric, timing, host, self.ports)
+        self._probing: Deadline = self.prober
         self.denylist: dict[str, frozenset[str]] = {}  # The links of each entry.
         # A QP states its MPR before it knows its peer, so it allows for a far one.
         far = any(rule.delay for rule in fabric.links or ())
@@ -99,7 +102,8 @@ class MrcEndpoint(Transport[_QueuePair]):
         )
 
     def send_log(self, qpn: int) -> SendLog:
-        return self._pair(qpn).requestor.log
+        pair: _QueuePair = self._pair(qpn)
+        return pair.requestor.log
 
     def set_penalty(self, qpn: int, penalty: int) -> None:
         check_range("penalty", penalty, 0, 127)
@@ -135,17 +139,18 @@ class MrcEndpoint(Transport[_QueuePair]):
             destination.peer.evs.set_denylist(self._denied_links(), now)
             self._reschedule_all(destination, now)
 
-    def receive(self, plane: int, frame: bytes, now: float) -> None:
+    def receive(self, plane: int, frame: Frame, now: float) -> None:
         try:
-            packet = wire.parse(frame, self._udp_port, self.trim_marks)
-            if packet.destination != self._address:
+            packet = parse(frame, self._udp_port, self.trim_marks)
+            if not packet.is_for(self._address):
                 raise Malformed("wrong_destination")
-            if (pair := self._connected.get(packet.qpn)) is None:
+            pair: _QueuePair | None = self._connected.get(packet.qpn)
+            if pair is None:
                 self._on_endpoint_packet(packet, plane, now)
                 return
-            if packet.source != pair.destination.peer.address:
+            if not packet.is_from(pair.destination.peer.address):
                 raise Malformed("wrong_source")
-            if packet.opcode in headers.REQUESTS:
+            if packet.opcode in REQUESTS:
                 pair.responder.on_request(packet, plane, now)
             elif packet.opcode != _PROBE:
                 self._on_reply(pair, packet, now)
@@ -159,8 +164,8 @@ class MrcEndpoint(Transport[_QueuePair]):
         except Malformed as reason:
             self.discarded[str(reason)] += 1
 
-    def poll(self, now: float) -> list[tuple[int, bytes]]:
-        if self.prober.deadline <= now:
+    def poll(self, now: float) -> list[tuple[int, Frame]]:
+        if self._probing.deadline <= now:
             before = self.ports.offered
             self.prober.on_timer(now)
             self.ports.withdrawn = self.prober.lossy_ports
@@ -172,15 +177,12 @@ class MrcEndpoint(Transport[_QueuePair]):
         return self.ports.take_frames()
 
     def deadline(self) -> float:
-        deadline = self._scheduler.next_at
-        if self.timers.next_at < deadline:
-            deadline = self.timers.next_at
-        return deadline if deadline < self.prober.deadline else self.prober.deadline
+        return min(self._scheduler.next_at, self.timers.next_at, self._probing.deadline)
 
     def _destination(self, target: int, now: float) -> _Destination:
         if target not in self._destinations:
             fabric, ends = self.fabric, (self._host, target)
-            timing = self._timing.for_peer(fabric, *ends)
+            timing = self._timing.for_peer(fabric, self._host, target)
             congestion = self._new_congestion(timing)
             peer = Peer(fabric, timing, ends, self.ports, congestion, self._balancer, self._random)
             destination = _Destination(
@@ -189,69 +191,67 @@ class MrcEndpoint(Transport[_QueuePair]):
             self.peers[target], self._destinations[target] = peer, destination
             if self.denylist:
                 peer.evs.set_denylist(self._denied_links(), now)
-            if self.ports.offered.bit_count() < fabric.planes:
+            if self.ports.offered != peer.their_ports:
                 self._on_planes_closed(destination, peer.on_own_ports(now), now)
         return self._destinations[target]
 
-    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _QueuePair:
+    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _Pair:
         destination = self._destination(target, now)
         peer = destination.peer
         connection = self._connection(local, remote, peer.timing)
-        requestor = Requestor(connection, peer, lambda now: self._on_qp_timer(pair, now))
-        requestor.set_trimming(self._trimming)
-        responder = Responder(
-            connection, peer.reverse, self.memory, lambda error, now: self._fail(pair, error, now)
-        )
-        pair = _QueuePair(local.qpn, destination, requestor, responder, Entry(requestor, peer.gate))
+        pair = _QueuePair(local.qpn, destination)
+        pair.requestor = Requestor(connection, peer, partial(self._on_qp_timer, pair))
+        pair.requestor.set_trimming(self._trimming)
+        pair.responder = Responder(connection, peer.reverse, self.memory, partial(self._fail, pair))
         return pair
 
-    def _close(self, qpn: int, pair: _QueuePair, now: float) -> None:
+    def _close(self, qpn: int, pair: _Pair, now: float) -> None:
         self._fail(pair, "the QP was closed", now)
 
     def _fail(self, pair: _QueuePair, error: str, now: float) -> None:
         pair.requestor.fail(error, now)
         self._reschedule(pair, now)
 
-    def _error(self, pair: _QueuePair) -> str | None:
+    def _error(self, pair: _Pair) -> str | None:
         return pair.requestor.error
 
     def _check_options(self, options: QpOptions) -> None:
         """They are all MRC's."""
 
-    def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
+    def _post(self, qpn: int, pair: _Pair, message: Message, now: float) -> None:
         if message.immediate is not None and not pair.requestor.may_send_immediates:
             raise InputError("the peer's max_immediates is 0, so it takes no write with immediate")
         if qpn not in pair.destination.busy:
             pair.destination.busy[qpn] = pair
-            self._scheduler.start(pair.entry, now)
+            self._scheduler.start(pair.requestor, now)
         pair.requestor.post(message, now)
         self._reschedule(pair, now)
 
     def _reschedule(self, pair: _QueuePair, now: float) -> None:
         """Follows anything that may change when a QP can send, or when it must next be woken."""
         requestor, destination = pair.requestor, pair.destination
-        if not destination.peer.evs.usable_planes and requestor.busy:
+        if not destination.peer.evs.usable_planes and requestor.busy():
             requestor.fail("every path to the peer is on the denylist", now)
-        if requestor.busy:
-            requestor.timer.arm(requestor.deadline)
+        if requestor.busy():
+            requestor.timer.arm(requestor.deadline())
         else:
             destination.busy.pop(pair.qpn, None)
             if requestor.error is not None:  # The two halves fail together.
                 pair.responder.close()
                 self._flush_receives(pair.qpn, requestor.error)
-        destination.timer.arm(destination.peer.deadline)
+        destination.timer.arm(destination.peer.deadline())
         if destination.peer.shares.full:
             destination.peer.shares.update()
-        self._scheduler.offer(pair.entry, now)
+        self._scheduler.offer(pair.requestor, now)
 
     def _reschedule_all(self, destination: _Destination, now: float) -> None:
-        destination.timer.arm(destination.peer.deadline)
+        destination.timer.arm(destination.peer.deadline())
         for pair in list(destination.busy.values()):
             self._reschedule(pair, now)
 
     def _on_qp_timer(self, pair: _QueuePair, now: float) -> None:
-        if pair.requestor.busy:
-            if pair.requestor.deadline <= now or pair.destination.peer.evs.probe_at <= now:
+        if pair.requestor.busy():
+            if pair.requestor.deadline() <= now or pair.destination.peer.evs.probe_at <= now:
                 pair.requestor.on_timer(now)
             self._reschedule(pair, now)
 
@@ -260,40 +260,41 @@ class MrcEndpoint(Transport[_QueuePair]):
         if destination.busy:  # Then a QP does the probing.
             self._on_qp_timer(next(iter(destination.busy.values())), now)
         destination.peer.on_timer(now)
-        destination.timer.arm(destination.peer.deadline)
+        destination.timer.arm(destination.peer.deadline())
 
-    def _on_reply(self, pair: _QueuePair, packet: wire.Packet, now: float) -> None:
+    def _on_reply(self, pair: _QueuePair, packet: Packet, now: float) -> None:
         if packet.trimmed:
             raise Malformed("trimmed_control")
         if packet.opcode == _SACK:
-            sack, evs = Sack.unpack(packet.body), pair.destination.peer.evs
-            was_cut_off = sack.pr and not evs.reachable
+            sack: Sack = Sack.unpack(packet.payload(0))
+            evs = pair.destination.peer.evs
+            was_cut_off = sack.pr and not evs.reachable()
             pair.requestor.on_sack(sack, packet.flags, now)
-            if was_cut_off and evs.reachable:
+            if was_cut_off and evs.reachable():
                 for busy in pair.destination.busy.values():
                     busy.requestor.on_reachable(now)
                 self._reschedule_all(pair.destination, now)
-        elif packet.opcode == Opcode.NACK:
+        elif packet.opcode == Opcode.NACK.value:
             pair.requestor.on_nack(Nack.unpack(packet.body), packet.flags, now)
-        elif packet.opcode == Opcode.ACK:
-            pair.requestor.on_ack(Ack.unpack(packet.body), packet.psn, now)
+        elif packet.opcode == Opcode.ACK.value:
+            pair.requestor.on_ack(Ack.unpack(packet.payload(0)), packet.psn, now)
         else:
             raise Malformed("unknown_opcode")
         self._reschedule(pair, now)
 
-    def _on_endpoint_packet(self, packet: wire.Packet, plane: int, now: float) -> None:
-        if packet.qpn != headers.ENDPOINT_QPN:
+    def _on_endpoint_packet(self, packet: Packet, plane: int, now: float) -> None:
+        if packet.qpn != ENDPOINT_QPN:
             raise Malformed("unknown_qp")
         if packet.trimmed:
             raise Malformed("trimmed_control")
-        if packet.source == self._address and self.prober.on_return(packet):
+        if packet.is_from(self._address) and self.prober.on_return(packet):
             return
-        host = addresses.host_number(IPv6Address(packet.source))
-        if not 0 <= host < self.fabric.host_count:
+        host = addresses.host_at(packet.source)
+        if not 0 <= host < self._host_count:
             raise Malformed("wrong_source")
-        if packet.opcode not in (Opcode.ENDPOINT_RESPONSE, Opcode.ENDPOINT_REQUEST):
+        if packet.opcode not in (Opcode.ENDPOINT_RESPONSE.value, Opcode.ENDPOINT_REQUEST.value):
             raise Malformed("unknown_opcode")
-        if is_request := packet.opcode == Opcode.ENDPOINT_REQUEST:
+        if is_request := packet.opcode == Opcode.ENDPOINT_REQUEST.value:
             self._check_offered(plane)
         destination = self._destination(host, now)
         peer, closed = destination.peer, 0
@@ -302,7 +303,7 @@ class MrcEndpoint(Transport[_QueuePair]):
             closed = peer.on_endpoint_request(packet, plane, now)
         else:
             peer.on_endpoint_response(packet, now)
-        destination.timer.arm(peer.deadline)
+        destination.timer.arm(peer.deadline())
         if closed or peer.evs.usable_planes != planes:
             self._on_planes_closed(destination, closed, now)
 

@@ -1,10 +1,12 @@
 """One EV: a way to a peer, and what is known of its health."""
 
 import math
-from dataclasses import dataclass
 from enum import Enum
+from typing import final
 
+from mrc_fabric.topology import Route
 from mrc_host.core.send_log import Path
+from mrc_host.core.wire import Framer
 
 PROBES_TO_RESTORE = 2
 MOST_PROBES_TO_RESTORE = 64
@@ -20,27 +22,29 @@ class State(Enum):
     DENIED = "DENIED"
 
 
-@dataclass(eq=False, slots=True)
+@final
 class Ev(Path):
     """A load balancer may read `route`, `plane`, `state` and the counts of packets."""
 
-    denied: bool = False
-    retired: bool = False
-    weight: float = 1.0  # The share of its turns that it takes.
-    skips: float = 0.0  # The turns that it has yet to miss.
-    cut_at: float = -math.inf  # When its weight was last cut.
-    losses_in_a_row: int = 0
-    delivered_at: float = -math.inf  # When the latest packet known to have arrived was sent.
-    judged_at: float = -math.inf  # When it was last retired or restored.
-    marked: int = 0
-    trimmed: int = 0
-    lost: int = 0
-    probes_needed: int = PROBES_TO_RESTORE
-    _probed_at: float = -math.inf
-    _good_probes: int = 0
-    _most_good_probes: int = 0  # The best that it has done since it was retired.
-    _unanswered: int = 0
-    _flapping_until: float = -math.inf  # It is infinite during an outage.
+    def __init__(self, route: Route, framer: Framer) -> None:
+        super().__init__(route, framer)
+        self.denied = self.retired = False
+        self.weight = 1.0  # The share of its turns that it takes.
+        self.skips = 0.0  # The turns that it has yet to miss.
+        self.cut_at = -math.inf  # When its weight was last cut.
+        self.losses_in_a_row = 0
+        self.delivered_at = -math.inf  # When the latest packet known to have arrived was sent.
+        self.judged_at = -math.inf  # When it was last retired or restored.
+        self.marked = self.trimmed = self.lost = 0
+        self.probes_needed = PROBES_TO_RESTORE
+        self._probed_at = -math.inf
+        self._good_probes = 0
+        self._most_good_probes = 0  # The best that it has done since it was retired.
+        self._unanswered = 0
+        self._flapping_until = -math.inf  # It is infinite during an outage.
+
+    def __repr__(self) -> str:
+        return f"<EV {self.entropy:#x} by {' '.join(self.route.nodes)}, {self.state.value}>"
 
     @property
     def usable(self) -> bool:

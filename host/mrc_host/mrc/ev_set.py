@@ -1,10 +1,10 @@
 """The EVs from this host to one peer: which to use next, and which have stopped working."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from itertools import islice
 from random import Random
+from typing import final
 
 from mrc_fabric import Fabric
 from mrc_host.core.scheduler import Gate
@@ -25,46 +25,50 @@ _LOSS_MEMORY = 1024  # Packets.
 _LOSSES_AMID_TRIMS = 3  # A switch drops the trimmed packets that it has no room for.
 
 
-class _Plane(dict[int, Ev]):
+@final
+class _Plane:
     """One plane's EVs, by path index. Each is made at first use, so that a peer costs little."""
 
-    __slots__ = ("_make", "active", "chosen", "delivered_at", "silent_losses")
-
-    def __init__(self, make: Callable[[int], Ev], chosen: list[int], most_active: int) -> None:
+    def __init__(self, owner: "EvSet", chosen: list[int], most_active: int) -> None:
         self.chosen = chosen  # The active EVs, the spares and the retired.
-        self.active = deque(chosen[:most_active])
+        self.active: list[int] = chosen[:most_active]
         self.delivered_at = -math.inf
         self.silent_losses = 0  # EVs lost with nothing sent later known to have arrived.
-        self._make = make
+        self.made: dict[int, Ev] = {}
+        self._owner = owner
 
-    def __missing__(self, index: int) -> Ev:
-        ev = self[index] = self._make(index)
+    def ev(self, index: int) -> Ev:
+        ev = self.made.get(index)
+        if ev is None:
+            ev = self.made[index] = self._owner.make(index)
         return ev
 
     @property
     def evs(self) -> list[Ev]:
-        return [self[index] for index in self.chosen]
+        return [self.ev(index) for index in self.chosen]
 
 
+@final
 class EvSet:
     """Sets of planes are bit masks, with plane 0 as the lowest bit."""
 
     def __init__(
         self, fabric: Fabric, ends: tuple[int, int], gate: Gate, rtt: RttEstimator, random: Random
     ) -> None:
-        self.planes = fabric.planes
+        self.planes: int = fabric.planes
         self.probe_at = math.inf
         self.trimmed_at = -math.inf
-        self._topology = topology = fabric.topology
-        self._udp_port = fabric.udp_port
+        self.data_frame: int = fabric.data_frame
+        self._paths = paths = fabric.topology.paths(ends[0], ends[1])
+        self._udp_port: int = fabric.udp_port
         self._gate = gate
         self.rtt = rtt
-        self._ends = ends
-        indexes = [topology.paths_in(plane, *ends) for plane in range(fabric.planes)]
-        per_plane = max(map(len, indexes))
+        self._source: int = ends[0]
+        self._target: int = ends[1]
+        per_plane = paths.per_plane
         plane_bdp = fabric.link_rate / 8 * rtt.base
-        per_rotation = int(_LONGEST_ROTATION * plane_bdp / fabric.data_frame)
-        self._most_active = min(per_plane, MAX_ACTIVE // fabric.planes, per_rotation)
+        per_rotation = int(_LONGEST_ROTATION * plane_bdp / self.data_frame)
+        self._most_active: int = min(per_plane, MAX_ACTIVE // fabric.planes, per_rotation)
         self._floor = math.ceil(_FLOOR * self._most_active)
         self._probe_size = fabric.transport_spec.control_frame
         self._probes_per_round = max(
@@ -75,23 +79,23 @@ class EvSet:
         self._random_losses = 0.0
         self._cut_off = 0  # The planes that have not answered since the peer was last out of reach.
         self._denylist: Set[str] = frozenset()
-        self._last_plane = random.randrange(fabric.planes)
+        self._last_plane: int = random.randrange(fabric.planes)
         self._heard_at = -math.inf
         self._probes_paid_at = -math.inf  # When the window has earned the last round of probes.
         with_spares = min(per_plane, 2 * self._most_active)
-        self._planes = [
-            _Plane(self._make, random.sample(of_plane, with_spares), self._most_active)
-            for of_plane in indexes
+        self._planes: list[_Plane] = [
+            _Plane(self, random.sample(paths.in_plane(plane), with_spares), self._most_active)
+            for plane in range(self.planes)
         ]
-        self._allowed = self._open = (1 << fabric.planes) - 1
-        self._live = self._open if self._most_active else 0  # The planes with an active EV.
+        self._open: int = (1 << fabric.planes) - 1
+        self._allowed: int = self._open
+        self._live: int = self._open if self._most_active else 0  # The planes with an active EV.
         self._update_usable_planes()
 
     def __iter__(self) -> Iterator[Ev]:
         evs = (ev for plane in self._planes for ev in plane.evs)
         return iter(sorted(evs, key=lambda ev: ev.route.ev))
 
-    @property
     def reachable(self) -> bool:
         return bool(self._live)
 
@@ -104,41 +108,43 @@ class EvSet:
         return math.ceil(math.log(_CHANCE_OF_FALSE_BLAME, min(rate, 0.75)))
 
     def is_active(self, ev: Ev) -> bool:
-        index = self._topology.path_index(*self._ends, ev.plane, ev.route.ev)
+        index = self._paths.index(ev.plane, ev.entropy)
         return index in self._planes[ev.plane].active
 
     def find(self, plane: int, entropy: int) -> Ev:
         """A path has the same entropy value in both directions."""
-        return self._planes[plane][self._topology.path_index(*self._ends, plane, entropy)]
+        return self._planes[plane].ev(self._paths.index(plane, entropy))
 
     def next_plane(self, planes: int) -> int:
         """Takes these planes in turn."""
         number = self._last_plane + 1
-        if not planes >> number & 1:
-            later = planes >> number << number or planes
-            number = (later & -later).bit_length() - 1
+        if not planes >> number:
+            number = 0
+        while planes >> number and not planes >> number & 1:
+            number += 1
         self._last_plane = number
         return number
 
     def rotate(self, planes: int) -> Ev:
         """The next active EV of the next of these planes. With none, a retired one stands in."""
         plane = self._planes[self.next_plane(planes)]
-        if active := plane.active:
-            active.append(index := active.popleft())
-            return plane[index]
+        if plane.active:
+            index = plane.active.pop(0)
+            plane.active.append(index)
+            return plane.ev(index)
         plane.chosen.append(plane.chosen.pop(0))
-        return next(ev for ev in plane.evs if not ev.denied)
+        return self.active_in(self._last_plane)[0]
 
     def active_in(self, number: int) -> list[Ev]:
         """A plane's active EVs or, if it has none, all that are not denied."""
         plane = self._planes[number]
-        return [plane[index] for index in plane.active] or [e for e in plane.evs if not e.denied]
+        return [plane.ev(n) for n in plane.active] or [ev for ev in plane.evs if not ev.denied]
 
     def set_denylist(self, links: Set[str], now: float) -> None:
         self._denylist = links
         self._allowed = 0
         for number, plane in enumerate(self._planes):
-            for ev in plane.values():
+            for ev in plane.made.values():
                 ev.denied = self._is_denied(ev)
             self._allowed |= any(not ev.denied for ev in plane.evs) << number
             self._refill(number)
@@ -258,9 +264,9 @@ class EvSet:
             if not ev.retired:
                 self._refill(number)
 
-    def _make(self, index: int) -> Ev:
-        route = self._topology.path(*self._ends, index)
-        ev = Ev(route, Framer(*self._ends, route, self._udp_port))
+    def make(self, index: int) -> Ev:
+        route = self._paths.route(index)
+        ev = Ev(route, Framer(self._source, self._target, route, self._udp_port))
         ev.denied = self._is_denied(ev)
         return ev
 
@@ -273,15 +279,15 @@ class EvSet:
 
     def _refill(self, number: int) -> None:
         plane = self._planes[number]
-        usable = (i for i in dict.fromkeys([*plane.active, *plane.chosen]) if plane[i].usable)
-        plane.active = deque(islice(usable, self._most_active))
+        usable = (i for i in dict.fromkeys([*plane.active, *plane.chosen]) if plane.ev(i).usable)
+        plane.active = list(islice(usable, self._most_active))
         self._live = self._live & ~(1 << number) | bool(plane.active) << number
         self._cut_off = self._cut_off & ~self._live if self._live else (1 << self.planes) - 1
         self._update_usable_planes()
 
     def _update_usable_planes(self) -> None:
         """With no good path left, any is better than none; and the timers need packets to time."""
-        self.usable_planes = self._live or self._allowed & self._open or self._allowed
+        self.usable_planes: int = self._live or self._allowed & self._open or self._allowed
         self._gate.planes = self.usable_planes  # It is empty only if every EV is denied.
 
     def _is_denied(self, ev: Ev) -> bool:

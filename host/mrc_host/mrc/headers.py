@@ -1,10 +1,12 @@
 """The MRC 1.0 headers that follow the BTH. Each class is one kind of packet's body."""
 
 import struct
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, final
 
-from mrc_host.core.wire import Malformed, unpack_header
+from mrc_fabric.compiled import Wide
+from mrc_host.core.wire import Malformed, read, read_wide, unpack_header, write, write_wide
 
 
 class Opcode(IntEnum):
@@ -59,12 +61,13 @@ SERVICE_TIME_UNIT = 128e-9
 LONGEST_SERVICE_TIME = 0xFFFF  # It also stands for any time that is longer.
 
 METH_RETH = struct.Struct(">HHQII")
+RETH_BYTES, IMMEDIATE_BYTES = 16, 4
 
-_METH_BYTES, _TSETH_BYTES, _RETH_BYTES = 4, 4, 16
+_METH_BYTES = _TSETH_BYTES = 4
+_SACK_BYTES = 36
 _METH_TIMESTAMP = struct.Struct(">HHH")
 _RETH = struct.Struct(">QII")
 _WORD = struct.Struct(">I")
-_SETH_CC_STATE = struct.Struct(">HhIHHIBBhQHHI")
 _NETH = struct.Struct(">2xBxIHHIBxH")
 _PETH = struct.Struct(">4xH2xHHH2x")
 _ERTH = struct.Struct(">xB2xI4xH2x")
@@ -89,34 +92,29 @@ class Write(NamedTuple):
         return headers if self.immediate is None else headers + _WORD.pack(self.immediate)
 
     @classmethod
-    def unpack(cls, body: memoryview, opcode: int, timestamped: bool) -> tuple[Self, memoryview]:
+    def unpack(cls, body: bytes, opcode: int, timestamped: bool) -> tuple[Self, bytes]:
         """Also returns the payload."""
-        va, r_key, dmalen, immediate, payload = read_write(body, opcode, timestamped)
-        rqmsn, msn, timestamp = _METH_TIMESTAMP.unpack_from(body)
-        return cls(rqmsn, msn, va, r_key, dmalen, immediate, timestamp * timestamped), payload
-
-
-def read_write(
-    body: memoryview, opcode: int, timestamped: int
-) -> tuple[int, int, int, int | None, memoryview]:
-    """All that placing a write needs: `va`, `r_key`, `dmalen`, the immediate and the payload."""
-    start = _METH_BYTES + _TSETH_BYTES if timestamped else _METH_BYTES
-    try:
-        va, r_key, dmalen = _RETH.unpack_from(body, start)
-        start += _RETH_BYTES
+        rqmsn, msn, timestamp = unpack_header(_METH_TIMESTAMP, body)
+        body = body[reth_at(timestamped) :]
+        (va, r_key, dmalen), size = unpack_header(_RETH, body), RETH_BYTES
+        immediate = None
         if opcode in WITH_IMMEDIATE:
-            return va, r_key, dmalen, _WORD.unpack_from(body, start)[0], body[start + 4 :]
-    except struct.error:
-        raise Malformed("short") from None
-    return va, r_key, dmalen, None, body[start:]
+            [immediate], size = unpack_header(_WORD, body[size:]), size + IMMEDIATE_BYTES
+        return cls(rqmsn, msn, va, r_key, dmalen, immediate, timestamp * timestamped), body[size:]
 
 
-def read_timestamp(body: memoryview) -> tuple[int, bool]:
+def reth_at(timestamped: bool) -> int:
+    return _METH_BYTES + _TSETH_BYTES if timestamped else _METH_BYTES
+
+
+def read_timestamp(body: bytes) -> tuple[int, bool]:
     """TSETH's `tx_timestamp` and `tsr`. A trimmed packet may hold no more than these."""
     return int.from_bytes(body[4:6]), int.from_bytes(body[6:7]) >= 0x80
 
 
-class Sack(NamedTuple):
+@final
+@dataclass(slots=True)
+class Sack:
     """SETH and CC_STATE."""
 
     m: int
@@ -127,7 +125,7 @@ class Sack(NamedTuple):
     dpdcid: int
     cack_psn: int
     sack_offset: int
-    sack_bitmap: int
+    sack_bitmap: Wide
     tx_timestamp: int = 0
     ooo_count: int = 0
     rcvd_bytes: int = 0
@@ -135,31 +133,42 @@ class Sack(NamedTuple):
     restore_cwnd: bool = False
     mpr: int = 0
 
-    @property
-    def service_time(self) -> float | None:
-        """How long the responder held it, if the request had no timestamp to reflect."""
-        known = self.tx_timestamp < LONGEST_SERVICE_TIME
-        return self.tx_timestamp * SERVICE_TIME_UNIT if known else None
+    def pack(self) -> bytearray:
+        body = bytearray(_SACK_BYTES)
+        write(body, 0, 2, self.m << 5 | self.pr * _PROBE_REPLY)
+        write(body, 2, 2, self.ack_psn_offset)
+        write(body, 4, 4, self.entropy)
+        write(body, 8, 4, self.spdcid << 16 | self.dpdcid)
+        write(body, 12, 4, self.cack_psn)
+        write(body, 17, 1, self.mpr)
+        write(body, 18, 2, self.sack_offset)
+        write_wide(body, 20, self.sack_bitmap)
+        write(body, 28, 4, self.tx_timestamp << 16 | self.ooo_count)
+        write(body, 32, 1, self.restore_cwnd * 0x80 | self.rcv_cwnd_pen)
+        write(body, 33, 3, self.rcvd_bytes)
+        return body
 
-    def pack(self) -> bytes:
-        (m, pr, trigger, entropy, spdcid, dpdcid, cack, offset, bitmap, time, ooo, received,
-         penalty, restore, mpr) = self  # fmt: skip
-        flags, flow = m << 5 | pr * _PROBE_REPLY, restore << 31 | penalty << 24 | received
-        return _SETH_CC_STATE.pack(
-            flags, trigger, entropy, spdcid, dpdcid, cack, 0, mpr, offset, bitmap, time, ooo, flow
+    @staticmethod
+    def unpack(body: bytes) -> "Sack":
+        if len(body) < _SACK_BYTES:
+            raise Malformed("short")
+        return Sack(
+            body[1] >> 5 & 3,  # m
+            body[1] & _PROBE_REPLY != 0,  # pr
+            (read(body, 2, 2) ^ 0x8000) - 0x8000,  # ack_psn_offset
+            read(body, 4, 4),  # entropy
+            read(body, 8, 2),  # spdcid
+            read(body, 10, 2),  # dpdcid
+            read(body, 13, 3),  # cack_psn
+            (read(body, 18, 2) ^ 0x8000) - 0x8000,  # sack_offset
+            read_wide(body, 20),  # sack_bitmap
+            read(body, 28, 2),  # tx_timestamp
+            read(body, 30, 2) & 0x7FFF,  # ooo_count
+            read(body, 33, 3),  # rcvd_bytes
+            body[32] & 0x7F,  # rcv_cwnd_pen
+            body[32] >= 0x80,  # restore_cwnd
+            body[17],  # mpr
         )
-
-    @classmethod
-    def unpack(cls, body: memoryview) -> Self:
-        flags, trigger, entropy, spdcid, dpdcid, cack, _, mpr, offset, bitmap, time, ooo, flow = (
-            unpack_header(_SETH_CC_STATE, body)
-        )
-        return tuple.__new__(  # In half the time that calling the class takes.
-            cls,
-            (flags >> 5 & 3, flags & _PROBE_REPLY != 0, trigger, entropy, spdcid, dpdcid,
-             cack & 0xFFFFFF, offset, bitmap, time, ooo & 0x7FFF, flow & 0xFFFFFF,
-             flow >> 24 & 0x7F, flow >> 31 != 0, mpr),
-        )  # fmt: skip
 
 
 class Nack(NamedTuple):
@@ -176,7 +185,7 @@ class Nack(NamedTuple):
         return _NETH.pack(*self[:5], _TIMESTAMP_CC_TYPE, self.tx_timestamp)
 
     @classmethod
-    def unpack(cls, body: memoryview) -> Self:
+    def unpack(cls, body: bytes) -> Self:
         reason, entropy, spdcid, dpdcid, psn, _, timestamp = unpack_header(_NETH, body)
         return cls(reason, entropy, spdcid, dpdcid, psn & 0xFFFFFF, timestamp)
 
@@ -193,7 +202,7 @@ class Probe(NamedTuple):
         return _PETH.pack(*self)
 
     @classmethod
-    def unpack(cls, body: memoryview) -> Self:
+    def unpack(cls, body: bytes) -> Self:
         return cls(*unpack_header(_PETH, body))
 
 
@@ -208,7 +217,7 @@ class EndpointRequest(NamedTuple):
         return _ERTH.pack(*self)
 
     @classmethod
-    def unpack(cls, body: memoryview) -> Self:
+    def unpack(cls, body: bytes) -> Self:
         op, mask, timestamp = unpack_header(_ERTH, body)
         return cls(_endpoint_op(op), mask, timestamp)
 
@@ -223,12 +232,12 @@ class EndpointResponse(NamedTuple):
         return _EETH.pack(self.op << 2, self.tx_timestamp)
 
     @classmethod
-    def unpack(cls, body: memoryview) -> Self:
+    def unpack(cls, body: bytes) -> Self:
         op, timestamp = unpack_header(_EETH, body)
         return cls(_endpoint_op(op >> 2), timestamp)
 
 
 def _endpoint_op(bits: int) -> int:
-    if bits & 3 > EndpointOp.EV_PROBE:
+    if bits & 3 > EndpointOp.EV_PROBE.value:
         raise Malformed("unknown_opcode")
     return bits & 3

@@ -2,10 +2,11 @@
 
 import math
 from random import Random
-from typing import Any
+from typing import Any, final
 
 from mrc_fabric import Fabric, Timing, addresses
 from mrc_fabric.plugins import Plugin
+from mrc_fabric.topology import Topology
 from mrc_host.congestion.interface import CongestionControl
 from mrc_host.core.ports import Ports
 from mrc_host.core.scheduler import Gate
@@ -27,8 +28,10 @@ from mrc_host.mrc.reverse import ReverseSet
 _ANNOUNCEMENTS = 12  # If all are lost, the peer finds out as it would of any other fault.
 _IDENTIFIER_MASK = 0x3FFF  # These bits of an EV are enough to find its path.
 _EV_PROBE = EndpointRequest(EndpointOp.EV_PROBE).pack()
+_EV_PROBE_REPLY = EndpointResponse(EndpointOp.EV_PROBE).pack()
 
 
+@final
 class Peer:
     def __init__(
         self,
@@ -40,28 +43,26 @@ class Peer:
         balancer: Plugin,
         random: Random,
     ) -> None:
-        self.address = addresses.host_address(ends[1]).packed
+        self.address: bytes = addresses.packed_address(ends[1])
         self.timing = timing
         self.rtt = RttEstimator(timing)
         self.congestion = congestion
         self.gate = Gate(congestion, timing.pacing_slack)
         self.evs = EvSet(fabric, ends, self.gate, self.rtt, random)
         self.balancer: LoadBalancer = balancer.cls(self.evs, random, balancer.settings)
-        self.shares = PlaneShares(
-            self.gate, self.evs, self.balancer.plane_weights, fabric.data_frame
-        )
+        weights = self.balancer.plane_weights()
+        self.shares = PlaneShares(self.gate, self.evs, weights, self.evs.data_frame)
         self.reverse = ReverseSet(self.evs, self.balancer, timing.base_rtt)
-        self.their_ports = self._every_port = (1 << fabric.planes) - 1
-        self._fabric = fabric
+        self._every_port: int = (1 << fabric.planes) - 1
+        self.their_ports: int = self._every_port
+        self._dscp: int = fabric.dscp.control
         self._ports = ports
         self._announcement = 0
         self._announced = 0
         self._announce_at = math.inf
 
-    @property
     def deadline(self) -> float:
-        probe_at = self.evs.probe_at
-        return probe_at if probe_at < self._announce_at else self._announce_at
+        return min(self.evs.probe_at, self._announce_at)
 
     def on_timer(self, now: float) -> None:
         if self._announce_at <= now:
@@ -78,29 +79,31 @@ class Peer:
 
     def probe(self, ev: Ev, now: float) -> None:
         """A response reflects no entropy, so the identifier names the path."""
-        self._send(ev, Opcode.ENDPOINT_REQUEST, ev.route.ev & _IDENTIFIER_MASK, _EV_PROBE, now)
+        self._send(ev, Opcode.ENDPOINT_REQUEST.value, ev.entropy & _IDENTIFIER_MASK, _EV_PROBE, now)
 
     def on_endpoint_request(self, packet: Packet, plane: int, now: float) -> int:
         """Returns the planes that it closes."""
-        request, closed = EndpointRequest.unpack(packet.body), 0
-        if request.op == EndpointOp.PORT_STATUS:
-            self.their_ports = request.port_status_mask & self._every_port
-            closed = self._update_open_planes(now)
-        response = EndpointResponse(request.op, request.tx_timestamp)
+        body, response, closed = packet.payload(0), _EV_PROBE_REPLY, 0
+        if body != _EV_PROBE:  # Nearly all are, and need no reading.
+            request = EndpointRequest.unpack(body)
+            response = EndpointResponse(request.op, request.tx_timestamp).pack()
+            if request.op == EndpointOp.PORT_STATUS:
+                self.their_ports = request.port_status_mask & self._every_port
+                closed = self._update_open_planes(now)
         ev = self.reverse.choose(plane, packet.entropy, now)
-        self._send(ev, Opcode.ENDPOINT_RESPONSE, packet.psn & 0xFFFF, response.pack(), now)
+        self._send(ev, Opcode.ENDPOINT_RESPONSE.value, packet.psn & 0xFFFF, response, now)
         return closed
 
     def on_endpoint_response(self, packet: Packet, now: float) -> None:
-        identifier = packet.psn & 0xFFFF
-        if EndpointResponse.unpack(packet.body).op == EndpointOp.PORT_STATUS:
+        body, identifier = packet.payload(0), packet.psn & 0xFFFF
+        if body != _EV_PROBE_REPLY and EndpointResponse.unpack(body).op == EndpointOp.PORT_STATUS:
             if identifier == self._announcement:
                 self._announce_at = math.inf
         elif ev := self.on_probe_reply(identifier, now):
             self.reverse.on_probe_reply(ev, now)
 
     def on_probe_reply(self, entropy: int, now: float) -> Ev | None:
-        if (plane := self._fabric.topology.plane_of(entropy)) >= self._fabric.planes:
+        if (plane := Topology.plane_of(entropy)) >= self.evs.planes:
             return None
         ev = self.evs.find(plane, entropy)
         if ev.retired and not self.their_ports >> plane & 1:
@@ -143,6 +146,6 @@ class Peer:
         wait = 2 * self._announced * self.rtt.base
         self._announce_at = now + wait if self._announced < _ANNOUNCEMENTS else math.inf
 
-    def _send(self, ev: Ev, opcode: Opcode, identifier: int, body: bytes, now: float) -> None:
-        frame = ev.framer.frame(self._fabric.dscp.control, opcode, ENDPOINT_QPN, identifier, body)
+    def _send(self, ev: Ev, opcode: int, identifier: int, body: bytes, now: float) -> None:
+        frame = ev.framer.frame(self._dscp, opcode, ENDPOINT_QPN, identifier, body)
         self._ports.send(ev.plane, frame, now)

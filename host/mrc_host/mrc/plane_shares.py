@@ -4,6 +4,8 @@ A slow plane's port is as often free as any other, so without this it would come
 window, and the quick planes would stand idle.
 """
 
+from typing import final
+
 from mrc_host.core.scheduler import Gate
 from mrc_host.mrc.ev_set import EvSet
 
@@ -12,14 +14,15 @@ _SLACK = 1.25
 _SPARE_PACKETS = 2
 
 
+@final
 class PlaneShares:
     def __init__(self, gate: Gate, evs: EvSet, weights: list[float] | None, frame: int) -> None:
-        self.held = [0] * evs.planes  # Bytes in flight.
+        self.held: list[int] = [0] * evs.planes  # Bytes in flight.
         self.full = 0  # The mask of the planes that hold their share.
         self._gate = gate
         self._evs = evs
         self._weights = weights
-        self._spare = _SPARE_PACKETS * frame
+        self._spare: int = _SPARE_PACKETS * frame
 
     def on_sent(self, plane: int, size: int) -> None:
         self.held[plane] += size

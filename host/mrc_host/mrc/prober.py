@@ -14,6 +14,7 @@ from typing import NamedTuple
 from mrc_fabric import Fabric, InputError, Timing
 from mrc_fabric.topology import Route
 from mrc_host.core.ports import Ports
+from mrc_host.core.timers import Deadline
 from mrc_host.core.wire import Framer, Packet
 from mrc_host.mrc.headers import ENDPOINT_QPN, EndpointOp, EndpointRequest, Opcode
 
@@ -67,7 +68,7 @@ class _Loop:
         return self.losses(int(first), self.judged)
 
 
-class Prober:
+class Prober(Deadline):
     def __init__(self, fabric: Fabric, timing: Timing, host: int, ports: Ports) -> None:
         self.deadline = math.inf
         self.lossy_ports = 0  # The mask of those that policy has taken out of use.

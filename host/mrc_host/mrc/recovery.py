@@ -1,6 +1,7 @@
 """When to resend: the round-trip estimator, the retransmission timeout and the retry budget."""
 
 import math
+from typing import final
 
 from mrc_fabric import Timing
 from mrc_host.core.work import QpOptions
@@ -17,30 +18,32 @@ _FEWEST_TIMEOUTS = 16
 _FEWEST_SILENT_TIMEOUTS = 4  # With no probe answered in between.
 
 
+@final
 class RttEstimator:
     def __init__(self, timing: Timing) -> None:
-        self.base = timing.base_rtt
-        self.srtt = timing.base_rtt  # It is never taken to be less than the base.
-        self.rto = timing.timeout
+        self.base: float = timing.base_rtt
+        self.srtt: float = timing.base_rtt  # It is never taken to be less than the base.
+        self.rto: float = timing.timeout
         # How much later than a missing packet another must have left to show that it is lost.
-        self.reorder_window = self._min_window = 2 * timing.base_rtt + timing.skew
+        self.reorder_window: float = 2 * timing.base_rtt + timing.skew
         # The timeout of a packet that later ones have overtaken, which cannot be merely queued.
-        self.overtaken_rto = 2 * timing.base_rtt + self.reorder_window
-        self._min_rto = timing.timeout
-        self._mean = timing.base_rtt
+        self.overtaken_rto: float = 2 * timing.base_rtt + self.reorder_window
+        self._min_window: float = self.reorder_window
+        self._min_rto: float = timing.timeout
+        self._mean: float = timing.base_rtt
         self._rttvar = 0.0
 
     def measure(self, rtt: float) -> None:
         """RFC 6298's estimator. Under spraying the deviation also measures reordering."""
         self._rttvar += (abs(rtt - self._mean) - self._rttvar) / 4
         self._mean = mean = self._mean + (rtt - self._mean) / 8
-        base, spread = self.base, 4 * self._rttvar
-        self.srtt = mean if mean > base else base
-        self.reorder_window = spread if spread > self._min_window else self._min_window
-        self.overtaken_rto = rto = 2 * mean + self.reorder_window
-        self.rto = rto if rto > self._min_rto else self._min_rto
+        self.srtt = max(mean, self.base)
+        self.reorder_window = max(4 * self._rttvar, self._min_window)
+        self.overtaken_rto = 2 * mean + self.reorder_window
+        self.rto = max(self.overtaken_rto, self._min_rto)
 
 
+@final
 class Retries:
     """Linear retries at the base timeout, then exponential ones, until something gets through.
 
@@ -52,10 +55,11 @@ class Retries:
         self.rounds = 0  # Of timeouts in a row.
         self._tries = 0  # Rounds of timeouts or of NACKs.
         self._stalled = 0.0
-        self._fixed = 0.0 if options.ack_timeout is None else _TIMEOUT_UNIT * 2**options.ack_timeout
-        self._linear = _LINEAR_RETRIES if linear is None else linear
-        self._budget = max(timing.give_up_after, _FEWEST_SILENT_TIMEOUTS * self._fixed)
-        self._longest = timing.give_up_after / 8
+        power = options.ack_timeout
+        self._fixed: float = 0.0 if power is None else _TIMEOUT_UNIT * 2**power
+        self._linear: int = _LINEAR_RETRIES if linear is None else linear
+        self._budget: float = max(timing.give_up_after, _FEWEST_SILENT_TIMEOUTS * self._fixed)
+        self._longest: float = timing.give_up_after / 8
         self._most_tries = math.inf
         if exponential is not None:
             self._budget, self._longest = math.inf, _LONGEST_TIMEOUT

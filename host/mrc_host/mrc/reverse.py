@@ -7,6 +7,7 @@ The requests pay for the probes, so that those of many slow senders do not crowd
 
 import math
 from dataclasses import dataclass
+from typing import final
 
 from mrc_host.mrc.balancers import LoadBalancer
 from mrc_host.mrc.ev import Ev
@@ -16,6 +17,7 @@ _PROBE_WAIT = 2  # Round trips. Control packets wait behind no data.
 _BYTES_PER_PROBE = 8192
 
 
+@final
 @dataclass(slots=True)
 class _Slot:
     ev: Ev
@@ -30,12 +32,13 @@ class _Slot:
         return now < self.expires_at and not (self.ev.denied or self.ev.retired)
 
 
+@final
 class ReverseSet:
     def __init__(self, evs: EvSet, balancer: LoadBalancer, base_rtt: float) -> None:
         self._evs = evs
         self._balancer = balancer
         self._base_rtt = base_rtt
-        self._lifetime = 2 * (evs.planes + _PROBE_WAIT) * base_rtt
+        self._lifetime: float = 2 * (evs.planes + _PROBE_WAIT) * base_rtt
         self._slots: dict[int, _Slot] = {}
         self._refresh_at = -math.inf
         self._credit = 0  # Bytes of requests.
@@ -78,10 +81,7 @@ class ReverseSet:
         if now < self._refresh_at or self._credit < _BYTES_PER_PROBE:
             return None
         self._refresh_at = now + self._base_rtt
-        idle = [slot for slot in self._slots.values() if slot.holds(now) and not slot.awaiting]
-        # Links mostly fail both ways, so one that has stopped bringing requests goes first.
-        lately = now - _PROBE_WAIT * self._base_rtt
-        due = min(idle, key=lambda slot: (slot.heard_at > lately, slot.probed_at), default=None)
+        due = self._most_overdue(now)
         return self._probe(due, now) if due else None
 
     def on_duplicate(self, now: float) -> None:
@@ -92,6 +92,21 @@ class ReverseSet:
         slot = self._slots.get(ev.plane)
         if slot and slot.ev is ev:
             slot.confirmed, slot.awaiting, slot.expires_at = True, False, now + self._lifetime
+
+    def _most_overdue(self, now: float) -> _Slot | None:
+        """Links mostly fail both ways, so one that has stopped bringing requests goes first."""
+        lately = now - _PROBE_WAIT * self._base_rtt
+        due: _Slot | None = None
+        for slot in self._slots.values():
+            if slot.holds(now) and not slot.awaiting:
+                is_quiet = slot.heard_at <= lately
+                if (
+                    due is None
+                    or (is_quiet and due.heard_at > lately)
+                    or (is_quiet == (due.heard_at <= lately) and slot.probed_at < due.probed_at)
+                ):
+                    due = slot
+        return due
 
     def _probe(self, slot: _Slot, now: float) -> Ev:
         self._credit = min(self._credit - _BYTES_PER_PROBE, self._evs.planes * _BYTES_PER_PROBE)

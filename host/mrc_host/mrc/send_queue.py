@@ -3,33 +3,16 @@
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import final
 
 from mrc_host.core.messages import Message
 from mrc_host.core.scheduler import Gate
 from mrc_host.core.work import QpInfo
 from mrc_host.mrc.ev import Ev
-from mrc_host.mrc.headers import METH_RETH, Opcode, Write
-
-Contents = tuple[int, bytes, memoryview]  # A packet's opcode, headers and payload.
-
-_WRITE_MIDDLE = Opcode.WRITE_MIDDLE.value
+from mrc_host.mrc.plane_shares import PlaneShares
 
 
-def contents_of(message: Message, psn: int, mtu: int) -> Contents:
-    source, offset = message.source, (psn - message.first_psn) * mtu
-    address, payload = (message.address + offset) & (2**64 - 1), source[offset : offset + mtu]
-    if psn < message.last_psn:
-        headers = METH_RETH.pack(message.rqmsn, message.msn, address, message.key, len(source))
-        return _WRITE_MIDDLE if offset else Opcode.WRITE_FIRST, headers, payload
-    if message.immediate is None:
-        opcode = Opcode.WRITE_LAST if offset else Opcode.WRITE_ONLY
-    else:
-        opcode = Opcode.WRITE_LAST_IMMEDIATE if offset else Opcode.WRITE_ONLY_IMMEDIATE
-    write = Write(message.rqmsn, message.msn, address, message.key, len(source), message.immediate)
-    return opcode, write.pack(), payload
-
-
+@final
 class SendQueue:
     """Messages in posting order, from posting to completion."""
 
@@ -43,7 +26,7 @@ class SendQueue:
         self._stopped = False
         self._posted = 0
         self._immediates_posted = 0
-        self._immediates_allowed = remote.max_immediates
+        self._immediates_allowed: int = remote.max_immediates
 
     def post(self, message: Message) -> None:
         self._free_psn = message.number_from(self._free_psn, self._mtu)
@@ -57,18 +40,20 @@ class SendQueue:
             self._unsent.append(message)
             self._look_ahead()
 
-    def take_packet(self) -> tuple[int, Message]:
-        psn, message = self.next_psn, self._unsent[0]
+    def take_packet(self) -> Message:
+        """Returns the message that holds `next_psn`, and moves that on."""
+        psn = self.next_psn
+        message: Message = self._unsent[0]
         self.next_psn = psn + 1
         if psn == message.first_psn and message.immediate is not None:
             self._immediates_allowed -= 1
         if psn == message.last_psn:
             self._unsent.popleft()
             self._look_ahead()
-        return psn, message
+        return message
 
     def finish_first(self) -> Message:
-        message = self.unfinished.popleft()
+        message: Message = self.unfinished.popleft()
         if message.immediate is not None:
             self._immediates_allowed += 1
             self._look_ahead()
@@ -82,64 +67,82 @@ class SendQueue:
     def _look_ahead(self) -> None:
         self.has_packet = bool(self._unsent)
         if self._unsent and self._immediates_allowed <= 0:
-            message = self._unsent[0]
+            message: Message = self._unsent[0]
             self.has_packet = message.immediate is None or self.next_psn != message.first_psn
 
 
-@dataclass(slots=True)
+@final
 class Sent:
-    psn: int
-    message: Message
-    payload_size: int
-    size: int  # The bytes that it takes of the window.
-    ev: Ev  # This and `sent_at` are the latest copy's.
-    sent_at: float
-    first_ev: Ev
-    first_sent_at: float
-    copies: int = 1
-    # An earlier copy was only presumed lost, so an acknowledgement may be for either.
-    presumed_lost: bool = False
+    def __init__(self, psn: int, message: Message, ev: Ev, now: float) -> None:
+        self.psn = psn
+        self.message = message
+        self.payload_size = 0
+        self.size = 0  # The bytes that it takes of the window.
+        self.ev = self.first_ev = ev  # `ev` and `sent_at` are the latest copy's.
+        self.sent_at = self.first_sent_at = now
+        self.copies = 1
+        # An earlier copy was only presumed lost, so an acknowledgement may be for either.
+        self.presumed_lost = False
+        self.earlier: Sent | None = None  # Its neighbours in the order of sending.
+        self.later: Sent | None = None
 
 
+@final
 class Flight:
-    """Each packet is either in the network, and charged to the peer's window, or to be resent.
+    """Each packet is either in the network, and charged to the peer's window, or to be resent."""
 
-    The requestor itself enters packets as they leave and takes them out as they arrive.
-    """
-
-    def __init__(self, gate: Gate, held: list[int]) -> None:
-        self.in_network: OrderedDict[int, Sent] = OrderedDict()  # In the order of sending.
+    def __init__(self, gate: Gate, shares: PlaneShares) -> None:
+        self.in_network: dict[int, Sent] = {}  # In the order of sending.
         self.to_resend: OrderedDict[int, Sent] = OrderedDict()
+        # A dict is slow to find its first item once many have left it, so they are also a list.
+        self.oldest: Sent | None = None
+        self._newest: Sent | None = None
         self._gate = gate
-        self._held = held  # By plane.
+        self._shares = shares
 
-    @property
     def oldest_at(self) -> float:
-        for packet in self.in_network.values():
-            return packet.sent_at
-        return math.inf
+        return math.inf if self.oldest is None else self.oldest.sent_at
 
     def get(self, psn: int) -> Sent | None:
         return self.in_network.get(psn) or self.to_resend.get(psn)
 
     def sent_by(self, time: float) -> list[Sent]:
-        found = []
-        for packet in self.in_network.values():
-            if packet.sent_at > time:
-                break
+        found, packet = [], self.oldest
+        while packet is not None and packet.sent_at <= time:
             found.append(packet)
+            packet = packet.later
         return found
+
+    def add(self, packet: Sent, now: float) -> None:
+        self.in_network[packet.psn] = packet
+        packet.earlier, self._newest = self._newest, packet
+        if packet.earlier is None:
+            self.oldest = packet
+        else:
+            packet.earlier.later = packet
+        self._gate.on_sent(packet.size, now)
+        self._shares.on_sent(packet.ev.plane, packet.size)
 
     def queue_resend(self, packet: Sent) -> None:
         self.remove(packet)
         self.to_resend[packet.psn] = packet
 
     def remove(self, packet: Sent) -> None:
-        if self.in_network.pop(packet.psn, None):
-            self._gate.in_flight -= packet.size
-            self._held[packet.ev.plane] -= packet.size
-        else:
+        if self.in_network.pop(packet.psn, None) is None:
             del self.to_resend[packet.psn]
+            return
+        earlier, later = packet.earlier, packet.later
+        if earlier is None:
+            self.oldest = later
+        else:
+            earlier.later = later
+        if later is None:
+            self._newest = earlier
+        else:
+            later.earlier = earlier
+        packet.earlier = packet.later = None
+        self._gate.in_flight -= packet.size
+        self._shares.held[packet.ev.plane] -= packet.size
 
     def forget(self, unwanted: Callable[[Sent], bool]) -> None:
         for packet in filter(unwanted, [*self.in_network.values(), *self.to_resend.values()]):

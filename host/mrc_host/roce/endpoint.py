@@ -2,46 +2,52 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from random import Random
-from typing import NamedTuple
+from typing import final
 
 from mrc_fabric import Fabric, Timing, addresses
 from mrc_fabric.cables import Cable
+from mrc_fabric.frames import Frame
 from mrc_fabric.transports import ROCE
 from mrc_fabric.units import format_duration
-from mrc_host.core import wire
 from mrc_host.core.infiniband import Ack
 from mrc_host.core.messages import Message
-from mrc_host.core.scheduler import Entry, Gate, Scheduler
+from mrc_host.core.scheduler import Gate, Scheduler
 from mrc_host.core.send_log import Path, SendLog
 from mrc_host.core.transport import Transport
-from mrc_host.core.wire import Framer, Malformed
+from mrc_host.core.wire import Framer, Malformed, Packet, parse
 from mrc_host.core.work import QpInfo
 from mrc_host.roce.headers import WRITES, Opcode
 from mrc_host.roce.receiver import Receiver
-from mrc_host.roce.sender import Sender
+from mrc_host.roce.sender import GoBackNSender
 
 _SOURCE_PORTS = range(0xC000, 0x10000)
 _TIMEOUT_UNIT = 4.096e-6  # InfiniBand's timeouts are this times a power of two.
 
 
-class _QueuePair(NamedTuple):
+@final
+@dataclass(slots=True)
+class _QueuePair:
     peer: int
     peer_address: bytes
     path_on: Callable[[int], Path]
-    sender: Sender
+    sender: GoBackNSender
     receiver: Receiver
-    entry: Entry
 
 
-class RoceEndpoint(Transport[_QueuePair]):
+_Pair = _QueuePair  # For overrides, which must have the same C types as Transport's methods.
+
+
+class RoceEndpoint(Transport):
     spec = ROCE
 
     def __init__(self, fabric: Fabric, timing: Timing, host: int, random: Random) -> None:
         super().__init__(fabric, timing, host, random)
         # A QP keeps to one plane, so no port's choice concerns another's.
-        self._schedulers = [Scheduler(self.ports) for _ in range(fabric.planes)]
+        self._udp_port: int = fabric.udp_port
+        self._schedulers: list[Scheduler] = [Scheduler(self.ports) for _ in range(fabric.planes)]
         self._next_plane: dict[int, int] = {}  # By peer.
 
     @classmethod
@@ -50,15 +56,16 @@ class RoceEndpoint(Transport[_QueuePair]):
         return f"RoCE with DCQCN ({fabric.roce_settings.dcqcn}) and no PFC, timeout {timeout}"
 
     def send_log(self, qpn: int) -> SendLog:
-        return self._pair(qpn).sender.log
+        pair: _QueuePair = self._pair(qpn)
+        return pair.sender.log
 
-    def receive(self, plane: int, frame: bytes, now: float) -> None:
+    def receive(self, plane: int, frame: Frame, now: float) -> None:
         try:
-            self._dispatch(wire.parse(frame, self.fabric.udp_port, ()), plane, now)
+            self._dispatch(parse(frame, self._udp_port, ()), plane, now)
         except Malformed as reason:
             self.discarded[str(reason)] += 1
 
-    def poll(self, now: float) -> list[tuple[int, bytes]]:
+    def poll(self, now: float) -> list[tuple[int, Frame]]:
         if self.timers.next_at <= now:
             self.timers.expire(now)
         for scheduler in self._schedulers:
@@ -73,7 +80,10 @@ class RoceEndpoint(Transport[_QueuePair]):
                 deadline = scheduler.next_at
         return deadline
 
-    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _QueuePair:
+    def _open(self, local: QpInfo, remote: QpInfo, target: int, now: float) -> _Pair:
+        return self._new_pair(local, remote, target)  # An override cannot hold a closure.
+
+    def _new_pair(self, local: QpInfo, remote: QpInfo, target: int) -> _QueuePair:
         fabric, ends = self.fabric, (self._host, target)
         timing = self._timing.for_peer(fabric, *ends)
         paths = fabric.topology.physical_paths(*ends) if fabric.links else ()
@@ -82,20 +92,20 @@ class RoceEndpoint(Transport[_QueuePair]):
         gate = Gate(self._new_congestion(timing), timing.pacing_slack)
         entropy = self._random.randrange(1, 2**16) << 16 | self._random.choice(_SOURCE_PORTS)
         path_on = cache(partial(self._path, target, entropy))
-        sender = Sender(connection, gate, timeout, lambda now: self._on_timer(pair, now))
+        sender = GoBackNSender(connection, gate, timeout, lambda now: self._on_timer(pair, now))
         receiver = Receiver(connection, timeout, self.memory, lambda plane: path_on(plane).framer)
-        address = addresses.host_address(target).packed
-        pair = _QueuePair(target, address, path_on, sender, receiver, Entry(sender, gate))
+        address = addresses.packed_address(target)
+        pair = _QueuePair(target, address, path_on, sender, receiver)
         return pair
 
-    def _close(self, qpn: int, pair: _QueuePair, now: float) -> None:
+    def _close(self, qpn: int, pair: _Pair, now: float) -> None:
         pair.sender.fail("the QP was closed", now)
         self._reschedule(pair, now)
 
-    def _error(self, pair: _QueuePair) -> str | None:
+    def _error(self, pair: _Pair) -> str | None:
         return pair.sender.error
 
-    def _post(self, qpn: int, pair: _QueuePair, message: Message, now: float) -> None:
+    def _post(self, qpn: int, pair: _Pair, message: Message, now: float) -> None:
         if pair.sender.path is None:
             planes = self.fabric.planes
             plane = self._next_plane.setdefault(pair.peer, self._random.randrange(planes))
@@ -118,23 +128,24 @@ class RoceEndpoint(Transport[_QueuePair]):
 
     def _reschedule(self, pair: _QueuePair, now: float) -> None:
         if path := pair.sender.path:
-            self._schedulers[path.plane].start(pair.entry, now)
-            self._schedulers[path.plane].offer(pair.entry, now)
+            self._schedulers[path.plane].start(pair.sender, now)
+            self._schedulers[path.plane].offer(pair.sender, now)
             pair.sender.timer.arm(pair.sender.timeout_at)
 
-    def _dispatch(self, packet: wire.Packet, plane: int, now: float) -> None:
-        if packet.destination != self._address:
+    def _dispatch(self, packet: Packet, plane: int, now: float) -> None:
+        if not packet.is_for(self._address):
             raise Malformed("wrong_destination")
-        if (pair := self._connected.get(packet.qpn)) is None:
+        pair: _QueuePair | None = self._connected.get(packet.qpn)
+        if pair is None:
             raise Malformed("unknown_qp")
-        if packet.source != pair.peer_address:
+        if not packet.is_from(pair.peer_address):
             raise Malformed("wrong_source")
         if packet.opcode in WRITES:
             pair.receiver.on_write(packet, plane, now)
-        elif packet.opcode == Opcode.ACK:
+        elif packet.opcode == Opcode.ACK.value:
             pair.sender.on_ack(Ack.unpack(packet.body), packet.psn, now)
             self._reschedule(pair, now)
-        elif packet.opcode == Opcode.CNP:
+        elif packet.opcode == Opcode.CNP.value:
             pair.sender.gate.congestion.on_cnp(now)
         else:
             raise Malformed("unknown_opcode")

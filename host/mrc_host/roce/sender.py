@@ -3,46 +3,54 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from typing import final
 
 from mrc_host.congestion.interface import Feedback
-from mrc_host.core import wire
 from mrc_host.core.infiniband import REFUSALS, Ack, Syndrome
 from mrc_host.core.messages import Message
-from mrc_host.core.scheduler import Gate
+from mrc_host.core.payloads import Payload, part_of
+from mrc_host.core.scheduler import Gate, Sender
 from mrc_host.core.send_log import Path, SendLog
 from mrc_host.core.sequence import PSN_MODULUS, unwrap
 from mrc_host.core.timers import Timer
 from mrc_host.core.transport import Connection
+from mrc_host.core.wire import ACK_REQUEST, ECT0
 from mrc_host.roce.headers import IMMEDIATE, RETH, SEQUENCE_ERROR, Opcode
 
 _PACKETS_PER_ACK = 8
 _MOST_UNACKNOWLEDGED = PSN_MODULUS // 2 - 1  # InfiniBand has no window but this.
 
 
-class Sender:
+@final
+class GoBackNSender(Sender):
     def __init__(
         self, connection: Connection, gate: Gate, timeout: float, on_timer: Callable[[float], None]
     ) -> None:
+        super().__init__(gate)
         self.timer = Timer(connection.timers, on_timer)
         self.log = SendLog(connection.fabric.planes)
         self.path: Path | None = None  # It is given with the first write.
         self.timeout_at = math.inf
-        self.gate = gate
         self._timeout = timeout
         self._connection = connection
-        self._mtu = connection.fabric.mtu
-        self._frame = connection.fabric.data_frame
+        self._mtu: int = connection.fabric.mtu
+        self._frame: int = connection.fabric.data_frame
+        self._dscp: int = connection.fabric.dscp.no_trim
+        self._remote_qpn: int = connection.remote.qpn
+        self._least_charge: int = connection.timing.min_data_charge
         self.error: str | None = None
         self._messages: deque[Message] = deque()
         self._current = 0  # The place in _messages of the one that holds _next.
         # The oldest PSN without an ACK, the next to send, the first never sent, the first unposted.
-        self._oldest = self._next = self._fresh = self._free = connection.local.first_psn
+        self._oldest: int = connection.local.first_psn
+        self._next: int = self._oldest
+        self._fresh: int = self._oldest
+        self._free: int = self._oldest
         self._asked = -1  # The latest PSN that asked for an ACK.
         self._timed: tuple[int, float] | None = None  # The PSN being timed, and when it left.
         self._timed_out = False
         self._progress_at = 0.0
 
-    @property
     def has_packet(self) -> bool:
         """After a timeout one packet tries the path, so that a dead one is not flooded."""
         allowed = 1 if self._timed_out else _MOST_UNACKNOWLEDGED
@@ -59,24 +67,19 @@ class Sender:
     def send(self, planes: int, now: float) -> bool:
         assert self.path
         connection, gate, psn = self._connection, self.gate, self._next
-        while (message := self._messages[self._current]).last_psn < psn:
+        message: Message = self._messages[self._current]
+        while message.last_psn < psn:
             self._current += 1
+            message = self._messages[self._current]
         self._next += 1
         ask = psn == message.last_psn or self._timed_out or psn % _PACKETS_PER_ACK == 0
         ask = ask or gate.in_flight + self._frame >= gate.congestion.cwnd
         opcode, headers, payload = _packet(message, psn, self._mtu)
         frame = self.path.framer.frame(
-            connection.fabric.dscp.no_trim,
-            opcode,
-            connection.remote.qpn,
-            psn,
-            headers,
-            payload,
-            flags=wire.ACK_REQUEST if ask else 0,
-            ecn=wire.ECT0,
+            self._dscp, opcode, self._remote_qpn, psn, headers, payload, ACK_REQUEST * ask, ECT0
         )
-        size = max(len(frame), connection.timing.min_data_charge)
-        connection.ports.send(self.path.route.plane, frame, now, size)
+        size = max(len(frame), self._least_charge)
+        connection.ports.send(self.path.plane, frame, now, size)
         gate.on_sent(size, now)
         self._count_in_flight()
         if ask and psn >= self._fresh and not self._timed:
@@ -87,7 +90,7 @@ class Sender:
             self._asked = psn
             self.timeout_at = min(self.timeout_at, now + self._timeout)
             self.timer.arm(self.timeout_at)
-        return self.has_packet
+        return self.has_packet()
 
     def on_ack(self, ack: Ack, wire_psn: int, now: float) -> None:
         psn = unwrap(wire_psn, self._oldest)
@@ -103,7 +106,7 @@ class Sender:
             self.fail(REFUSALS[ack.syndrome], now)
 
     def on_timeout(self, now: float) -> None:
-        self.log.counts.timeouts += 1
+        self.log.timeouts += 1
         if (waited := now - self._progress_at) > self._connection.timing.give_up_after:
             self.fail(f"retries ran out: the peer acknowledged nothing for {waited:.0f} s", now)
         else:
@@ -119,17 +122,16 @@ class Sender:
         self._flush(now)
 
     def _acknowledge_before(self, end: int, now: float) -> None:
-        counts, rtt = self.log.counts, None
+        rtt: float | None = None
         size = (end - self._oldest) * self._frame
         if self._timed and self._timed[0] < end:
             rtt, self._timed = now - self._timed[1], None
         while self._oldest < end:
-            message = self._messages[0]
+            message: Message = self._messages[0]
             reached = min(end, message.last_psn + 1)
-            before, after = (
-                (psn - message.first_psn) * self._mtu for psn in (self._oldest, reached)
-            )
-            counts.bytes_delivered += min(after, len(message.source)) - before
+            before = (self._oldest - message.first_psn) * self._mtu
+            after = (reached - message.first_psn) * self._mtu
+            self.log.bytes_delivered += min(after, message.length) - before
             self._oldest, self._progress_at = reached, now
             if reached > message.last_psn:
                 self._complete(None, now)
@@ -162,16 +164,16 @@ class Sender:
         )
 
 
-def _packet(message: Message, psn: int, mtu: int) -> tuple[Opcode, bytes, memoryview]:
+def _packet(message: Message, psn: int, mtu: int) -> tuple[int, bytes, Payload]:
     first, headers = psn == message.first_psn, b""
     if first:
-        headers = RETH.pack(message.address, message.key, len(message.source))
+        headers = RETH.pack(message.address, message.key, message.length)
     if psn < message.last_psn:
-        opcode = Opcode.WRITE_FIRST if first else Opcode.WRITE_MIDDLE
+        opcode = Opcode.WRITE_FIRST.value if first else Opcode.WRITE_MIDDLE.value
     elif message.immediate is None:
-        opcode = Opcode.WRITE_ONLY if first else Opcode.WRITE_LAST
+        opcode = Opcode.WRITE_ONLY.value if first else Opcode.WRITE_LAST.value
     else:
-        opcode = Opcode.WRITE_ONLY_IMMEDIATE if first else Opcode.WRITE_LAST_IMMEDIATE
+        opcode = Opcode.WRITE_ONLY_IMMEDIATE.value if first else Opcode.WRITE_LAST_IMMEDIATE.value
         headers += IMMEDIATE.pack(message.immediate)
     offset = (psn - message.first_psn) * mtu
-    return opcode, headers, message.source[offset : offset + mtu]
+    return opcode, headers, part_of(message.source, offset, offset + mtu)

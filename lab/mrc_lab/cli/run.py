@@ -46,7 +46,7 @@ def run(
         from mrc_lab.pages import check_writable
 
         check_writable(report)
-    choice = choose_engine(engine, scenario.fabric)
+    choice = choose_engine(engine, scenario.fabric, payloads=scenario.payloads)
     output.announce(choice)
     with output.progress("delivered", scenario.total_bytes) as show:
         result = run_scenario(

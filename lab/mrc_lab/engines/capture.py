@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mrc_fabric import InputError, MrcError, Switch
+from mrc_fabric.frames import Frame, Hollow
 from mrc_fabric.topology import Host, direction_name, link_ends
+from mrc_host.core.wire import HOLLOW_TRAILER
 from mrc_lab.replacing import check_replaceable, replacing
 from mrc_lab.waiting import take_lock
 
@@ -20,8 +22,10 @@ def write_pcap(path: Path, frames: Iterable[tuple[float, bytes]]) -> None:
         file.write(_NANOSECOND_PCAP + b"".join(_record(*item) for item in sorted(frames)))
 
 
-def _record(time: float, frame: bytes) -> bytes:
-    return struct.pack("<IIII", *divmod(round(time * 1e9), 10**9), len(frame), len(frame)) + frame
+def _record(time: float, frame: Frame) -> bytes:
+    """A hollow frame is written as a short snap length would leave it: its headers alone."""
+    data = frame.head[:-HOLLOW_TRAILER] if isinstance(frame, Hollow) else frame
+    return struct.pack("<IIII", *divmod(round(time * 1e9), 10**9), len(data), len(frame)) + data
 
 
 class Capture:
@@ -50,7 +54,7 @@ class Capture:
         self._pending: dict[tuple[str, str], bytearray] = {}
         self._started: set[Path] = set()
 
-    def add(self, sender: str, receiver: str, time: float, frame: bytes) -> None:
+    def add(self, sender: str, receiver: str, time: float, frame: Frame) -> None:
         pending = self._pending.setdefault((sender, receiver), bytearray())
         pending += _record(time, frame)
         if len(pending) > _BUFFER:

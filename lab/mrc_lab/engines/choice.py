@@ -38,13 +38,14 @@ def choose_engine(
     *,
     real_time: bool = False,
     needs_interfaces: bool = True,
+    payloads: bool = True,
 ) -> Choice:
     """`auto` takes the first engine that can run. Raises InputError if the one asked for cannot."""
     if requested not in ("auto", *ENGINES):
         raise InputError(f"no engine {requested!r}; choose from auto, {', '.join(ENGINES)}")
     problems: dict[str, None] = {}
     for engine in ENGINES if requested == "auto" else [requested]:
-        problem = unsupported_reason(engine, fabric) if fabric else None
+        problem = unsupported_reason(engine, fabric, payloads) if fabric else None
         if needs_interfaces or engine != "embedded":
             problem = problem or unavailable_reason(engine)
         if engine == "sim" and real_time:
@@ -73,7 +74,7 @@ def unavailable_reason(engine: str) -> str | None:
     )
 
 
-def unsupported_reason(engine: str, fabric: Fabric) -> str | None:
+def unsupported_reason(engine: str, fabric: Fabric, payloads: bool = True) -> str | None:
     """Why no machine could run this fabric on the engine, if none could."""
     ports = fabric.topology.radix
     if ports >= DROP_PORT:
@@ -83,6 +84,8 @@ def unsupported_reason(engine: str, fabric: Fabric) -> str | None:
             return "sim cannot reach an external switch"
         links = fabric.topology.link_count
         return f"sim takes {MAX_SIM_LINKS} links, not {links}" if links > MAX_SIM_LINKS else None
+    if not payloads:
+        return "only sim can run with payloads: false"
     if fabric.link_rate > MAX_REAL_TIME_RATE:
         most, wanted = format_rate(MAX_REAL_TIME_RATE), format_rate(fabric.link_rate)
         return f"link_rate is {wanted}, and real time allows {most} at most"

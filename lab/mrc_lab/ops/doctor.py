@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from mrc_bmv2 import launch, p4c
+from mrc_bmv2 import Pipeline, launch, p4c
+from mrc_fabric import compiled
 from mrc_lab.engines import choice
 
 _WANTED_SOCKET_BUFFER = 4 * 2**20
@@ -18,6 +19,10 @@ _GET_BMV2 = (
 _GET_P4C = (
     "It is needed only to change the P4. Install p4lang's p4lang-p4c package, or use its "
     "p4lang/p4c image: https://github.com/p4lang/p4c."
+)
+_SLOW = (
+    "Results are the same, but come several times slower. Compiling needs a C compiler and "
+    "Python's headers (`apt install gcc python3-dev`), and MRC_COMPILED unset."
 )
 # Settings that forbid user namespaces: the value that does so, and one that allows them.
 _NAMESPACE_SETTINGS = {
@@ -40,7 +45,7 @@ class Check(NamedTuple):
 
 def examine() -> list[Check]:
     python = Check("python", True, f"{platform.python_version()} on {sys.platform}")
-    return [python, _namespaces(), _bmv2(), _p4c(), *_socket_buffers()]
+    return [python, _namespaces(), _bmv2(), _p4c(), _compiled(), _p4_as_c(), *_socket_buffers()]
 
 
 def _namespaces() -> Check:
@@ -74,6 +79,22 @@ def _p4c() -> Check:
     if version := p4c.compiler_version():
         return Check("p4c", True, f"{p4c.COMPILER} {version}")
     return Check("p4c", False, f"{p4c.COMPILER} is not on PATH", _GET_P4C)
+
+
+def _compiled() -> Check:
+    if problem := compiled.obstacle():
+        return Check(
+            "compiled hosts", False, f"hosts and sim run as plain Python: {problem}", _SLOW
+        )
+    return Check("compiled hosts", True, "the transport and sim are compiled")
+
+
+def _p4_as_c() -> Check:
+    from mrc_bmv2.embedded.program import load_program
+
+    if problem := load_program(Pipeline.bundled().device_config).backend.fallback_reason:
+        return Check("compiled P4", False, f"the P4 runs as Python: {problem}", _SLOW)
+    return Check("compiled P4", True, "sim and embedded run the P4 as C")
 
 
 def _socket_buffers() -> list[Check]:

@@ -39,7 +39,7 @@ def run_scenario(
     With `timeline`, the result also holds what happened over time, for a report to draw.
     """
     require(Scenario, scenario)
-    engine = choose_engine(engine, scenario.fabric).engine
+    engine = choose_engine(engine, scenario.fabric, payloads=scenario.payloads).engine
     check_memory(scenario)
     with open_testbed(scenario.fabric, engine, p4, scenario.seed) as testbed:
         return testbed.run(scenario, pcap=pcap, on_progress=on_progress, timeline=timeline)

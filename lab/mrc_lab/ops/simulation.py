@@ -10,6 +10,7 @@ from mrc_fabric.schema import Duration, checked, listed, require
 from mrc_lab.engines.choice import choose_engine
 from mrc_lab.engines.program import open_pipeline
 from mrc_lab.engines.running import Counters
+from mrc_lab.engines.sim.clock import without_cycle_collection
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.engines.sim.simulation import SimRun
 from mrc_lab.ops.testbed import Testbed
@@ -97,6 +98,7 @@ class Simulation(Testbed):
     def _tune(self, before: Fabric, after: Fabric) -> tuple[int, dict[str, str]]:
         return self._network.tune(after), {}
 
+    @without_cycle_collection()
     def _run(self, scenario: Scenario, options: RunOptions) -> Result:
         self._launch(scenario, options)
         return self.finish()

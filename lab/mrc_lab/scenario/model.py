@@ -152,9 +152,10 @@ class Traffic(Section):
 
     def sources(self, fabric: Fabric) -> list[Host]:
         """A glob leaves the receiver out. Raises InputError if a name selects no host."""
-        receiver, found = fabric.topology.find_host(self.to), []
+        topology, found = fabric.topology, []
+        receiver = topology.find_host(self.to)
         for name in self.senders:
-            hosts = fabric.topology.find_hosts(name)
+            hosts = topology.find_hosts(name)
             if is_glob(name) and hosts == [receiver]:
                 raise InputError(f"{name!r} matches no host but the receiver")
             found += [host for host in hosts if host != receiver or not is_glob(name)]
@@ -173,6 +174,7 @@ class Scenario(Section):
     transport: PluginName = DEFAULT_TRANSPORT  # It sets the fabric's, which everything reads.
     fabric: Fabric
     seed: int = 1
+    payloads: bool = True  # Without them, on sim, a frame is its headers and a length.
     qps: Qps = 1  # For each flow.
     traffic: tuple[Traffic, ...] = ()
     workloads: tuple[Workload, ...] = ()
@@ -182,11 +184,12 @@ class Scenario(Section):
     @property
     def flows(self) -> list[Flow]:
         """One for each sender, in the file's order. Then those of permutations."""
+        find_host = self.fabric.topology.find_host
         flows = [
             Flow(
                 traffic.name or f"{sender.name}-{traffic.to}",
                 sender,
-                self.fabric.topology.find_host(traffic.to),
+                find_host(traffic.to),
                 traffic.size,
                 traffic.at,
                 traffic.qps or self.qps,
@@ -220,6 +223,8 @@ class Scenario(Section):
     @property
     def buffer_bytes(self) -> int:
         """The memory that the senders hold. The receivers hold as much again."""
+        if not self.payloads:
+            return 0
         flows = sum(traffic.size * len(traffic.sources(self.fabric)) for traffic in self.traffic)
         return flows + sum(load.rank_count(self.fabric) * load.size for load in self.workloads)
 
@@ -275,6 +280,9 @@ class Scenario(Section):
             given = "traffic" in self.model_fields_set
             problem = "expected a list of 1 or more" if given else "missing"
             raise KeyProblem(f"{problem}; a scenario needs traffic, workloads or both", "traffic")
+        if not (self.payloads or self.fabric.transport_spec.hollow):
+            problem = f"the transport {self.fabric.transport_spec.title} needs its payloads"
+            raise KeyProblem(f"expected true: {problem}", "payloads")
         flows = 0
         for number, traffic in enumerate(self.traffic):
             if flows > MAX_FLOWS:  # Globs could make millions, so stop counting here.
@@ -300,10 +308,14 @@ class Scenario(Section):
         parts += [(load.connections(self.fabric), load.qps) for load in self.workloads]
         key = "workloads" if self.workloads else "traffic"
         flows, memory = sum(count for count, _ in parts), self.buffer_bytes
-        if flows > MAX_FLOWS or memory > MAX_TOTAL_BYTES:
-            limits = f"{MAX_FLOWS} flows and {format_size(MAX_TOTAL_BYTES)}"
-            found = f"{flows} and {format_size(memory)}"
-            raise KeyProblem(f"expected at most {limits} in all, found {found}", key)
+        if flows > MAX_FLOWS:
+            raise KeyProblem(f"expected at most {MAX_FLOWS} flows in all, found {flows}", key)
+        if memory > MAX_TOTAL_BYTES:
+            raise KeyProblem(
+                f"expected at most {format_size(MAX_TOTAL_BYTES)} in all, found "
+                f"{format_size(memory)}; with payloads: false, sim takes any amount",
+                key,
+            )
         if (qps := sum(count * (each or self.qps) for count, each in parts)) > MAX_TOTAL_QPS:
             raise KeyProblem(f"expected at most {MAX_TOTAL_QPS} QPs in all, found {qps}", key)
 

@@ -15,6 +15,7 @@ from mrc_fabric import Fabric
 from mrc_fabric.queueing import Trimming
 from mrc_fabric.topology import host_name, link_names
 from mrc_fabric.transports import DEFAULT_TRANSPORT, TRANSPORTS
+from mrc_host.core.payloads import Ledger
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import Completion, QpStats
 from mrc_lab.scenario.faults import Fault, Target
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from mrc_controller.counters import SwitchCounters
 
 RESULT_FORMAT = 1
+
+_Memory = memoryview | Ledger
 
 _CHUNK = 2**16
 _SUMMED = ("trimmed", "trimmed_sent", "trimmed_dropped", "dropped", "ecn_marked")
@@ -119,12 +122,12 @@ class FlowResult:
     packets_by_plane: list[int]
     paths_used: int
     trims: int
-    sha256: str  # Of what the receiver holds.
+    sha256: str | None  # Of what the receiver holds, if the run had payloads.
     error: str | None
 
     @classmethod
     def of(
-        cls, flow: Flow, done: Completion, stats: QpStats, sent: memoryview, received: memoryview
+        cls, flow: Flow, done: Completion, stats: QpStats, sent: _Memory, received: _Memory
     ) -> "FlowResult":
         intact = done.error is None and _same(sent, received)
         return cls(
@@ -141,7 +144,7 @@ class FlowResult:
             packets_by_plane=stats.packets_by_plane,
             paths_used=stats.paths_used,
             trims=stats.trims,
-            sha256=hashlib.sha256(received).hexdigest(),
+            sha256=None if isinstance(received, Ledger) else hashlib.sha256(received).hexdigest(),
             error=done.error,
         )
 
@@ -260,10 +263,13 @@ def sum_counters(switches: Iterable["SwitchCounters"]) -> dict[str, int]:
     return {name: sum(counters[name] for counters in totals) for name in _SUMMED}
 
 
-def _same(one: memoryview, other: memoryview) -> bool:
+def _same(sent: _Memory, received: _Memory) -> bool:
     """Two memoryviews compare a byte at a time, but a bytearray and one use memcmp."""
-    chunks = (slice(start, start + _CHUNK) for start in range(0, len(one), _CHUNK))
-    return len(one) == len(other) and all(bytearray(one[at]) == other[at] for at in chunks)
+    if isinstance(sent, Ledger) or isinstance(received, Ledger):
+        assert isinstance(sent, Ledger) and isinstance(received, Ledger)
+        return not received.count_wrong(0, sent)
+    chunks = (slice(start, start + _CHUNK) for start in range(0, len(sent), _CHUNK))
+    return len(sent) == len(received) and all(bytearray(sent[at]) == received[at] for at in chunks)
 
 
 def caveats(scenario: Scenario, seconds: float) -> list[str]:

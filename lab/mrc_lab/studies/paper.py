@@ -36,7 +36,7 @@ def _variants(experiment: Experiment) -> Iterator[Variant]:
     for case, changes in experiment.cases.items():
         for contender, more in experiment.contenders.items():
             label = _label(experiment, case, contender)
-            scenario = load_with(file, {**changes, **more})
+            scenario = load_with(file, {"payloads": False, **changes, **more})
             yield Variant(label, scenario, timeline=experiment.over_time)
 
 

@@ -114,16 +114,14 @@ def _check_size(variants: Sequence[Variant], seeds: int | Sequence[int]) -> None
 
 def _one_engine(variants: Sequence[Variant], requested: str) -> str:
     """The same for all, or their figures could not be compared."""
-    fabrics = [variant.scenario.fabric for variant in variants]
+    needs = [(variant.scenario.fabric, variant.scenario.payloads) for variant in variants]
     if requested == "auto":
-        fitting = (
-            e for e in ENGINES if not any(unsupported_reason(e, fabric) for fabric in fabrics)
-        )
+        fitting = (e for e in ENGINES if not any(unsupported_reason(e, *need) for need in needs))
         requested = next((engine for engine in fitting if not unavailable_reason(engine)), "sim")
     choose_engine(requested)
-    for variant, fabric in zip(variants, fabrics, strict=True):
+    for variant, (fabric, payloads) in zip(variants, needs, strict=True):
         try:
-            choose_engine(requested, fabric)
+            choose_engine(requested, fabric, payloads=payloads)
         except InputError as error:
             raise InputError(f"{excerpt(variant.label, 200)}: {error}") from None
     return requested

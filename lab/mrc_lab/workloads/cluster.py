@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from mrc_host.core.payloads import Ledger
 from mrc_host.core.send_log import Departure
 from mrc_host.core.work import Completion, QpStats, RemoteRegion
 
@@ -16,10 +17,21 @@ _STRIPE_ALIGNMENT = 128  # As in NCCL.
 
 class Buffer(Protocol):
     @property
-    def memory(self) -> memoryview: ...
+    def memory(self) -> memoryview | Ledger:
+        """A ledger, in a run without payloads."""
 
     @property
     def remote(self) -> RemoteRegion: ...
+
+
+def bytes_of(buffer: Buffer) -> memoryview:
+    assert isinstance(buffer.memory, memoryview)
+    return buffer.memory
+
+
+def ledger_of(buffer: Buffer) -> Ledger:
+    assert isinstance(buffer.memory, Ledger)
+    return buffer.memory
 
 
 class Qp(Protocol):
@@ -115,7 +127,7 @@ class Stream:
             self._by_work_id[work_id] = write
 
     def stats(self) -> QpStats:
-        return total(qp.stats() for qp in self.qps)
+        return total(qp.stats() for qp in self.qps) if self.qps[1:] else self.qps[0].stats()
 
     def _on_sent(self, completion: Completion) -> None:
         write = self._by_work_id.pop(completion.work_id)
@@ -123,7 +135,9 @@ class Stream:
         write.seconds = max(write.seconds, completion.seconds)
         write.error = write.error or completion.error
         if not write.unsent:
-            write.on_sent(replace(completion, seconds=write.seconds, error=write.error))
+            if (completion.seconds, completion.error) != (write.seconds, write.error):
+                completion = replace(completion, seconds=write.seconds, error=write.error)
+            write.on_sent(completion)
 
     def _on_arrived(self, completion: Completion) -> None:
         write = self._by_tag[completion.immediate]

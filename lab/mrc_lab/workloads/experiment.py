@@ -5,19 +5,16 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mrc_fabric import Timing
+from mrc_fabric import InputError, Timing
 from mrc_host.core.work import Completion
 from mrc_lab.scenario import results
 from mrc_lab.scenario.model import Flow, Scenario
 from mrc_lab.timeline import Timeline
 from mrc_lab.workloads import payloads
-from mrc_lab.workloads.cluster import Cluster, Stream
+from mrc_lab.workloads.cluster import Cluster, Stream, bytes_of
 from mrc_lab.workloads.payloads import Filler
-
-if TYPE_CHECKING:
-    from mrc_lab.workloads.collectives import Steps
+from mrc_lab.workloads.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -32,22 +29,21 @@ class Experiment:
     """While any part is `unfinished`, the engine runs its clock and passes on completions."""
 
     def __init__(self, cluster: Cluster, scenario: Scenario, fill: Filler | None) -> None:
+        if fill and not scenario.payloads:
+            raise InputError("there is nothing to fill, since the scenario has payloads: false")
         self.seconds = math.inf  # When the last part ended.
+        self.on_end: Callable[[], object] = lambda: None
         self._began = time.perf_counter()
         self._cluster = cluster
         self._scenario = scenario
         self._transfers = [_Transfer(cluster, flow, self._on_done) for flow in scenario.flows]
         fill = fill or payloads.seeded(scenario.seed)
-        for number, transfer in enumerate(self._transfers):
-            fill(number, transfer.sent.memory)
-        self._collectives: list[Steps] = []
-        for workload, random in scenario.collectives:
-            from mrc_lab.workloads import collectives  # NumPy is slow to import.
-
-            qps = workload.qps or scenario.qps
-            self._collectives.append(
-                collectives.Steps(cluster, scenario.fabric, workload, qps, random, self._on_done)
-            )
+        for number, transfer in enumerate(self._transfers if scenario.payloads else ()):
+            fill(number, bytes_of(transfer.sent))
+        self._collectives = [
+            Steps(cluster, scenario, workload, random, self._on_done)
+            for workload, random in scenario.collectives
+        ]
         self.unfinished = len(self._transfers) + len(self._collectives)
 
     def cut_logs(self) -> None:
@@ -103,6 +99,7 @@ class Experiment:
         self.unfinished -= 1
         if not self.unfinished:
             self.seconds = self._cluster.now
+            self.on_end()
 
 
 class _Transfer:

@@ -17,7 +17,8 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 def check_memory(scenario: Scenario) -> None:
     """Raises InputError now, where the kernel would kill the run later."""
-    needed = 2 * scenario.buffer_bytes
+    if not (needed := 2 * scenario.buffer_bytes):
+        return
     free, limit = min(_headroom())
     if needed > free:
         raise InputError(

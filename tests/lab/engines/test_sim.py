@@ -6,7 +6,7 @@ import pytest
 
 from mrc_fabric import Fabric, InputError, Timing
 from mrc_lab import Scenario, run_scenario
-from mrc_lab.engines.sim.traffic_manager import Wire
+from mrc_lab.engines.sim.wires import Wire
 
 SHAPE = {"planes": 2, "t0_per_plane": 2, "t1_per_plane": 3, "hosts_per_t0": 3, "link_rate": "25G"}
 RTT = Timing.of(Fabric(**SHAPE), real_time=False).base_rtt
@@ -88,17 +88,17 @@ def test_with_every_plane_cut_a_flow_fails_with_a_reason():
 @pytest.mark.parametrize("link", [UPLINK, ["h3", "p0-t0-1"]], ids=["uplink", "host link"])
 def test_failover_agrees_with_what_the_link_saw(monkeypatch, link):
     swallowed, after = [], Counter()
-    send = Wire.send
 
-    def watch(wire, frame, receiver):
-        if len(frame) > 4096 and wire.loss:
-            swallowed.append(wire.clock.now)
-            after[id(wire)] = 0
-        elif id(wire) in after:
-            after[id(wire)] += len(frame) > 4096
-        send(wire, frame, receiver)
+    class Watched(Wire):
+        def send(self, frame, is_message=False):
+            if len(frame) > 4096 and self.loss:
+                swallowed.append(self.clock.now)
+                after[id(self)] = 0
+            elif id(self) in after:
+                after[id(self)] += len(frame) > 4096
+            super().send(frame, is_message)
 
-    monkeypatch.setattr(Wire, "send", watch)
+    monkeypatch.setattr("mrc_lab.engines.sim.network.Wire", Watched)
     [fault] = run({"at": rtts(3), "link": link, "action": "blackhole", "for": rtts(14)}).faults
     assert 0 <= swallowed[-1] - (3 * RTT + fault.failover_seconds) < RTT
     assert RTT < fault.failover_seconds < 10 * RTT

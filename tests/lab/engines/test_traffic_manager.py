@@ -3,10 +3,11 @@
 from types import SimpleNamespace
 
 from mrc_lab.engines.sim.clock import Clock
-from mrc_lab.engines.sim.traffic_manager import TrafficManager, Wire
+from mrc_lab.engines.sim.traffic_manager import TrafficManager
+from mrc_lab.engines.sim.wires import Node, Wire
 
 
-class Rig:
+class Rig(Node):
     """One traffic manager whose pipeline passes frames as they are. A frame takes a second."""
 
     def __init__(self, kind=TrafficManager):
@@ -15,10 +16,15 @@ class Rig:
         self.manager = kind(self.clock, self._wire, pipeline)
 
     def _wire(self, port):
-        wire = Wire(self.clock, 1 / 25, 0, lambda: 1, far_port=port)
-        wire.receive = lambda port, frame: self.sent.append(frame.decode())
-        wire.receive_message = lambda port, frame: self.messages.append((port, frame))
+        wire = Wire(self.clock, 1 / 25, 0, lambda: 1)
+        wire.far_node, wire.far_port = self, port
         return wire
+
+    def receive(self, port, frame):
+        self.sent.append(frame.decode())
+
+    def receive_message(self, port, frame):
+        self.messages.append((port, frame))
 
     def offer(self, names, priority, ingress=1):
         for name in names:

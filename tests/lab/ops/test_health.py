@@ -8,7 +8,7 @@ from mrc_bmv2 import Pipeline
 from mrc_fabric import Fabric
 from mrc_host.agent.channel import Unreachable
 from mrc_lab.engines.sim.network import Network
-from mrc_lab.engines.sim.traffic_manager import Wire
+from mrc_lab.engines.sim.wires import Wire
 from mrc_lab.ops.health import check_health
 from mrc_lab.scenario.faults import Fault
 
@@ -140,14 +140,14 @@ def test_policy_leaves_other_troubles_to_the_transport(fault):
 
 
 def test_a_link_that_carries_only_small_frames_is_named(monkeypatch):
-    sim, send = Sim(), Wire.send
+    class Narrowed(Wire):
+        def send(self, frame, is_message=False):
+            self.loss = self in narrow and len(frame) >= sim.fabric.data_frame
+            super().send(frame, is_message)
+
+    monkeypatch.setattr("mrc_lab.engines.sim.network.Wire", Narrowed)
+    sim = Sim()
     narrow = sim.network._wire("p1-t1-2", 1), sim.network._wire("h0", 0)
-
-    def send_if_it_fits(wire, frame, *rest):
-        wire.loss = wire in narrow and len(frame) >= sim.fabric.data_frame
-        send(wire, frame, *rest)
-
-    monkeypatch.setattr(Wire, "send", send_if_it_fits)
     health = sim.health()
     assert [finding.name for finding in health.findings] == ["h0--p0-t0-0", "p1-t0-0--p1-t1-2"]
     assert {finding.frame_bytes for finding in health.findings} == {sim.fabric.data_frame}

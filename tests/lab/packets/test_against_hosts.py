@@ -1,5 +1,7 @@
 """The scapy layers and the hosts' wire format share no code, and must agree byte for byte."""
 
+from dataclasses import asdict
+
 import pytest
 from scapy.layers.inet import UDP
 from scapy.layers.l2 import Ether
@@ -52,7 +54,7 @@ def test_the_layers_read_what_a_host_sends(body):
     assert icrc_ok(sent)
     assert (seen.opcode, seen.dqp, seen.psn, seen.rtx, seen.a) == (opcode, 77, 88, 1, 0)
     assert getattr(seen, "load", b"") == payload
-    expected = fields._asdict()
+    expected = asdict(fields) if body == "sack" else fields._asdict()
     if body == "write":
         del expected["immediate"], expected["tx_timestamp"]
     assert {name: getattr(seen[BTH].payload, name) for name in expected} == expected

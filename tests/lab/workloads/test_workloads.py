@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mrc_fabric import InputError
-from mrc_host.core.memory import Memory
+from mrc_lab.engines.sim import simulation
 from tests.lab.simulated import ACROSS, run, scenario
 
 RING = {"kind": "all_reduce", "size": "576KiB", "order": "spread"}
@@ -48,13 +48,13 @@ def test_awkward_sizes_come_out_right_under_loss(transport, kind, size, qps):
 
 @pytest.mark.parametrize("kind", ["all_reduce", "all_to_all"])
 def test_one_misplaced_packet_is_found(kind, monkeypatch):
-    place, calls = Memory.place, []
+    write, calls = simulation._Qp.write, []
 
-    def misplace_one(*arguments):
+    def leave_one_out(qp, source, span, *rest):
         calls.append(None)
-        return len(calls) == 50 or place(*arguments)
+        return write(qp, source, span[:-4096] if len(calls) == 50 else span, *rest)
 
-    monkeypatch.setattr(Memory, "place", misplace_one)
+    monkeypatch.setattr(simulation._Qp, "write", leave_one_out)
     result = run(workloads=[RING | {"kind": kind}])
     assert not result.ok and result.collectives[0].wrong > 1000
     assert result.figures["busbw"] == 0
@@ -92,7 +92,7 @@ def test_flaps_cost_roce_its_convergence_and_mrc_little():
         ({"workloads": [RING | {"hosts": ["h0", "H0"]}]}, "hosts: expected each host once"),
         ({"workloads": [RING | {"hosts": ["h0", "h9"]}]}, "hosts: no host 'h9'"),
         ({"workloads": [RING | {"size": 35}]}, "size: expected 36 or more"),
-        ({"workloads": [RING | {"size": "1GiB"}]}, "at most 10000 flows and 4 GiB"),
+        ({"workloads": [RING | {"size": "1GiB"}]}, "at most 4 GiB in all"),
         ({"workloads": [RING | {"kind": "training"}]}, "compute: missing; training needs"),
         ({"workloads": [RING | {"kind": "permutation"}]}, "order: a permutation has no ring"),
         ({"workloads": [RING | {"kind": "all_gather"}]}, "kind: expected 'permutation'"),

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
+from mrc_fabric import InputError
 from mrc_fabric.topology import host_name
 from mrc_host import Device, QpStats, QueuePair, Region, RemoteRegion, connect, wait_any
 from mrc_host.core.send_log import Departure
@@ -93,6 +94,8 @@ class LabCluster(Cluster):
 
 def run_on_lab(lab: LabHandle, scenario: Scenario, options: RunOptions) -> Result:
     scenario.check_fabric(lab.fabric)
+    if not scenario.payloads:
+        raise InputError(f"only sim can run with payloads: false, and this lab is {lab.engine}")
     check_memory(scenario)
     with ExitStack() as stack:
         cluster = LabCluster(lab, stack)

@@ -8,11 +8,10 @@ from typing import Any
 
 from mrc_bmv2 import Pipeline
 from mrc_bmv2.embedded.datapath import Datapath
-from mrc_bmv2.embedded.program import Program
+from mrc_bmv2.embedded.program import load_program
 from mrc_controller.counters import Cell, SwitchCounters, carried_over, queue_cells, read_counters
 from mrc_controller.ecmp import ecmp_entries
 from mrc_controller.entries import Entry
-from mrc_controller.reconcile import plan
 from mrc_controller.schema import Schema
 from mrc_controller.tables import build_entries, mark_entries
 from mrc_fabric import Fabric, Switch, Timing, topology
@@ -24,7 +23,8 @@ from mrc_lab.engines.injection import Convergence, FaultInjector
 from mrc_lab.engines.running import Counters
 from mrc_lab.engines.sim.clock import Clock
 from mrc_lab.engines.sim.nodes import SimHost, SimSwitch
-from mrc_lab.engines.sim.traffic_manager import TrafficManager, Wire
+from mrc_lab.engines.sim.traffic_manager import TrafficManager
+from mrc_lab.engines.sim.wires import Wire
 from mrc_lab.scenario.results import ProgramRecord
 
 
@@ -48,8 +48,8 @@ class Network:
         self._without_carrier: set[Link] = set()
         self._before_reboots: dict[Switch, Counter[Cell]] = {}
         self._depths: Counter[tuple[str, int]] = Counter()  # The greatest, until they are taken.
-        self._program, self._schema = _load(pipeline.device_config, pipeline.p4info)
-        self._bound: dict[str, Entry] = {}  # Most entries are the same in many switches.
+        self._program, self._schema = load_program(pipeline.device_config), _schema(pipeline.p4info)
+        self._bound: dict[object, tuple[object, Entry]] = {}  # Switches share most entries.
         self._capture: Capture | None = None
         self._random = Random(f"network {seed}")
         self._wires: dict[End, Wire] = {}
@@ -179,6 +179,8 @@ class Network:
         self.on_completion(host, completion)
 
     def _rewrite(self, switch: Switch, old: list[Entry], new: list[Entry]) -> int:
+        from mrc_controller.reconcile import plan  # It brings in gRPC, which is slow to load.
+
         updates = plan(self._schema.bind_all(old), self._schema.bind_all(new))
         self.table_writes[switch.name] += len(updates)
         if datapath := self._switches[switch].datapath:
@@ -202,20 +204,25 @@ class Network:
             name: datapath.counters[self._schema.counter(name).preamble.name]
             for name in dict(cells)
         }
-        return [arrays[name].get(index, (0,))[0] for name, index in cells]
+        return [arrays[name].packets[index] for name, index in cells]
 
     def _boot(self, switch: Switch) -> Datapath:
         datapath = Datapath(self._program, self._random)
-        entries = map(self._bind, self._entries(switch))
         # The last entry for a key wins.
-        for entry in {entry.key: entry for entry in entries}.values():
+        for entry in dict(map(self._bind, self._entries(switch))).values():
             write_entry(datapath, entry)
         return datapath
 
-    def _bind(self, entry: Entry) -> Entry:
-        if (text := repr(entry)) not in self._bound:
-            self._bound[text] = self._schema.bind(entry)
-        return self._bound[text]
+    def _bind(self, entry: Entry) -> tuple[object, Entry]:
+        """Returns the bound entry's key, and the entry."""
+        kinds = tuple(
+            map(type, entry.match.values())
+        )  # A prefix equals a mask of the same numbers.
+        given = entry.key, kinds, entry.action, *entry.params.items()
+        if given not in self._bound:
+            bound = self._schema.bind(entry)
+            self._bound[given] = bound.key, bound
+        return self._bound[given]
 
     def _entries(self, switch: Switch) -> list[Entry]:
         own = build_entries(self.fabric, self.timing, switch, self._failed)
@@ -229,8 +236,7 @@ class Network:
             rate, delay = self.fabric.cables.between(node, far.node if far else "")
             wire = self._wires[end] = Wire(self.clock, 8 / rate, delay, self._random.random)
             if far:
-                peer, wire.far_port = self._nodes[far.node], far.port
-                wire.receive, wire.receive_message = peer.receive, peer.receive_message
+                wire.far_node, wire.far_port = self._nodes[far.node], far.port
                 self._tap(end)
         return self._wires[end]
 
@@ -241,9 +247,9 @@ class Network:
         )
 
 
-@lru_cache(1)  # A sweep's runs can be shorter than loading the program is.
-def _load(device_config: bytes, p4info: str) -> tuple[Program, Schema]:
-    return Program(device_config), Schema(p4info)
+@lru_cache(1)  # A sweep's runs can be shorter than reading this is.
+def _schema(p4info: str) -> Schema:
+    return Schema(p4info)
 
 
 def write_entry(datapath: Datapath, entry: Entry, kind: str = "insert") -> None:

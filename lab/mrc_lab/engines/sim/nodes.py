@@ -1,16 +1,20 @@
 """Simulated switches and hosts."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import final
 
 from mrc_bmv2.embedded.datapath import Datapath
-from mrc_host.core.transport import AnyTransport
+from mrc_fabric.frames import Frame
+from mrc_host.core.transport import Transport
 from mrc_host.core.work import Completion
-from mrc_lab.engines.sim.clock import Clock
-from mrc_lab.engines.sim.traffic_manager import TrafficManager, Wire
+from mrc_lab.engines.sim.clock import Clock, Event
+from mrc_lab.engines.sim.traffic_manager import TrafficManager
+from mrc_lab.engines.sim.wires import Node, Wire
 
 
-class SimSwitch:
+@final
+class SimSwitch(Node):
     """It boots on its first frame, because many switches see none."""
 
     def __init__(
@@ -35,56 +39,66 @@ class SimSwitch:
             self.traffic_manager.flush()
         self._on, self.datapath = on, None
 
-    def receive(self, port: int, frame: bytes) -> None:
-        if datapath := self.datapath or self._start():
+    def receive(self, port: int, frame: Frame) -> None:
+        if self.datapath is not None or self._start():
             now = self._clock.now
-            self.traffic_manager.enqueue(datapath.ingress(frame, port, now), port, len(frame), now)
+            self.traffic_manager.enqueue(self._ingress(frame, port, now), port, len(frame), now)
 
-    def receive_message(self, port: int, frame: bytes) -> None:
+    def receive_message(self, port: int, frame: Frame) -> None:
         if self.datapath or self._start():
             self.traffic_manager.on_message(port, frame)
 
     def _start(self) -> Datapath | None:
         if self._on:
             self.datapath = self._boot()
+            self._ingress = self.datapath.ingress
             self.traffic_manager = self._new_traffic_manager(self.datapath)
         return self.datapath
 
 
-class SimHost:
+@final
+class SimHost(Node):
     def __init__(
-        self, clock: Clock, endpoint: AnyTransport, on_completion: Callable[[Completion], None]
+        self, clock: Clock, endpoint: Transport, on_completion: Callable[[Completion], None]
     ) -> None:
         self.endpoint = endpoint
-        self.wires: Sequence[Wire] = ()
+        self.wires: list[Wire] = []
         self._clock = clock
         self._on_completion = on_completion
         self._wake_at = math.inf
+        self._spare_wake: _Wake | None = None  # One that has fired.
 
-    def receive(self, plane: int, frame: bytes) -> None:
-        now = self._clock.now
-        self.endpoint.receive(plane, frame, now)
-        self._poll(now)
+    def receive(self, port: int, frame: Frame) -> None:
+        self.endpoint.receive(port, frame, self._clock.now)
+        self.poll()
 
-    receive_message = receive  # A NIC has no traffic manager apart from its transport.
+    def receive_message(self, port: int, frame: Frame) -> None:
+        """A NIC has no traffic manager apart from its transport."""
+        self.receive(port, frame)
 
     def poll(self) -> None:
-        self._poll(self._clock.now)
-
-    def _poll(self, now: float) -> None:
-        endpoint = self.endpoint
+        endpoint, now = self.endpoint, self._clock.now
+        plane: int
         for plane, frame in endpoint.poll(now):
-            wire = self.wires[plane]
-            wire.send(frame, wire.receive)
-        if (at := endpoint.deadline()) < now:
-            at = now
-        if at < self._wake_at:
+            self.wires[plane].send(frame)
+        if (at := max(endpoint.deadline(), now)) < self._wake_at:
             self._wake_at = at
-            self._clock.add(at, (SimHost._wake, self, at))
+            self._clock.add(at, self._spare_wake or _Wake(self))
+            self._spare_wake = None
         while endpoint.completions:
             self._on_completion(endpoint.completions.popleft())
 
-    def _wake(self, now: float) -> None:
-        if self._wake_at <= now:  # Otherwise an earlier wake has replaced this one.
+    def wake(self, fired: "_Wake") -> None:
+        self._spare_wake = fired
+        if self._wake_at <= self._clock.now:  # Otherwise an earlier wake has replaced this one.
             self._wake_at = math.inf
-            self._poll(now)
+            self.poll()
+
+
+@final
+class _Wake(Event):
+    def __init__(self, host: SimHost) -> None:
+        self._host = host
+
+    def fire(self) -> None:
+        self._host.wake(self)

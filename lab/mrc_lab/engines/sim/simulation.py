@@ -1,15 +1,17 @@
 """Runs a scenario in virtual time."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import partial
+from random import Random
 from typing import NamedTuple
 
 from mrc_fabric import MrcError
+from mrc_host.core.payloads import Ledger, part_of
 from mrc_host.core.send_log import Departure
+from mrc_host.core.transport import Transport
 from mrc_host.core.work import QpStats, RemoteRegion
 from mrc_lab.engines.capture import Capture
-from mrc_lab.engines.sim.clock import Clock
+from mrc_lab.engines.sim.clock import Clock, without_cycle_collection
 from mrc_lab.engines.sim.network import Network
 from mrc_lab.engines.sim.nodes import SimHost
 from mrc_lab.scenario.model import Scenario
@@ -41,6 +43,7 @@ _FEWEST_INTERVALS = 24
 class SimRun:
     """One scenario on a network, from posting its traffic to its result."""
 
+    @without_cycle_collection()
     def __init__(self, network: Network, scenario: Scenario, options: RunOptions) -> None:
         scenario.check_fabric(network.fabric)
         check_memory(scenario)
@@ -50,7 +53,7 @@ class SimRun:
         self._counted = sum_counters(network.counters().values())
         self._written = network.table_writes.copy()
         self._faults = network.injector.add_all(scenario.all_faults)
-        self._cluster = SimCluster(network)
+        self._cluster = SimCluster(network, scenario.payloads)
         self.experiment = Experiment(self._cluster, scenario, options.fill)
         self.experiment.cut_logs()
         network.set_capture(capture)
@@ -64,13 +67,14 @@ class SimRun:
             self._recorder.poll(min(self._cluster.now, self.experiment.seconds))
         return self.experiment.unfinished
 
+    @without_cycle_collection()
     def finish(self) -> Result:
         network, experiment = self._network, self.experiment
         events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
-        # This runs before every event, and costs half as much without a Python frame.
-        keep_going = self.poll if self._recorder else partial(getattr, experiment, "unfinished")
+        between_events = self.poll if self._recorder else None
+        experiment.on_end = partial(setattr, network.clock, "stopped", True)
         try:
-            while network.clock.run(keep_going, events):
+            while experiment.unfinished and network.clock.run(between_events, events):
                 self._on_progress(experiment.bytes_delivered())
             if experiment.unfinished:
                 raise MrcError(
@@ -92,16 +96,19 @@ class SimRun:
 
 
 class _Buffer:
-    def __init__(self, host: SimHost, size: int, cleanup: ExitStack) -> None:
-        self.memory = memoryview(bytearray(size))
+    def __init__(self, host: SimHost, memory: memoryview | Ledger) -> None:
+        self.memory = memory
         self._host = host
-        self._cleanup = cleanup
+        self._region: RemoteRegion | None = None
 
-    @cached_property
+    @property
     def remote(self) -> RemoteRegion:
-        region = self._host.endpoint.memory.register(self.memory)
-        self._cleanup.callback(self._host.endpoint.memory.deregister, region.key)
-        return region
+        self._region = self._region or self._host.endpoint.memory.register(self.memory)
+        return self._region
+
+    def close(self) -> None:
+        if self._region:
+            self._host.endpoint.memory.deregister(self._region.key)
 
 
 class _Qp(NamedTuple):
@@ -112,7 +119,7 @@ class _Qp(NamedTuple):
     def write(
         self, source: _Buffer, span: range, target: RemoteRegion, at: int, immediate: int | None
     ) -> int:
-        data, now = source.memory[span.start : span.stop], self.clock.now
+        data, now = part_of(source.memory, span.start, span.stop), self.clock.now
         # Poll later, or the write could complete before its caller has the work id.
         self.clock.call_at(now, self.host.poll)
         return self.host.endpoint.write(
@@ -132,10 +139,13 @@ class _Qp(NamedTuple):
 class SimCluster(Cluster):
     """Simulated hosts, as a workload sees them."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, payloads: bool = True) -> None:
         super().__init__(network.clock.now)
+        self._payloads = payloads
+        self._labels = Random(0)
         self.network = network
-        self._cleanup = ExitStack()
+        self._buffers: list[_Buffer] = []
+        self._ends: list[tuple[Transport, int]] = []  # Of each QP, with its number.
         network.on_completion = self.on_completion
 
     @property
@@ -146,11 +156,17 @@ class SimCluster(Cluster):
         self.network.clock.call_at(max(self.started + time, self.network.clock.now), action)
 
     def allocate(self, host: int, size: int) -> _Buffer:
-        return _Buffer(self.network.hosts[host], size, self._cleanup)
+        label = self._labels.getrandbits(32)
+        memory = memoryview(bytearray(size)) if self._payloads else Ledger(label, size)
+        self._buffers.append(buffer := _Buffer(self.network.hosts[host], memory))
+        return buffer
 
     def close(self) -> None:
         """Ends its QPs and frees its memory, since the network may go on to other runs."""
-        self._cleanup.close()
+        for buffer in self._buffers:
+            buffer.close()
+        for endpoint, qpn in reversed(self._ends):
+            endpoint.destroy_qp(qpn, self.network.clock.now)
         for host in self.network.hosts:
             host.endpoint.completions.clear()
 
@@ -160,7 +176,7 @@ class SimCluster(Cluster):
         clock = self.network.clock
         for end, own, other in ((sender.endpoint, near, far), (receiver.endpoint, far, near)):
             end.connect(own.qpn, other, clock.now)
-            self._cleanup.callback(lambda end, qpn: end.destroy_qp(qpn, clock.now), end, own.qpn)
+            self._ends.append((end, own.qpn))
         return _Qp(clock, sender, (near.qpn, far.qpn))
 
 

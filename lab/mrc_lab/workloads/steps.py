@@ -1,0 +1,98 @@
+"""A collective, step after step, and its result."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+from statistics import fmean
+
+from mrc_fabric.topology import host_name
+from mrc_lab.scenario.model import Scenario, Workload
+from mrc_lab.scenario.results import CollectiveResult
+from mrc_lab.workloads.cluster import Cluster, total
+from mrc_lab.workloads.collectives import BlankAllToAll, BlankRingAllReduce, Collective
+
+
+class Steps:
+    """Steps are synchronous: none starts until the one before has ended on every rank."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        scenario: Scenario,
+        workload: Workload,
+        random: Random,
+        on_done: Callable[[], None],
+    ) -> None:
+        self.name = workload.label
+        self._cluster = cluster
+        self._fabric = scenario.fabric
+        self._workload = workload
+        self._on_done = on_done
+        self._hosts = workload.ranks(scenario.fabric, random)
+        seed = random.getrandbits(64)
+        self._collective = _collective(cluster, scenario, workload, self._hosts, seed)
+        self.streams = self._collective.streams
+        self._compute = workload.compute or 0.0
+        self._began_at = 0.0
+        self._times: list[float] = []  # Of the collective alone.
+        self._wrong = 0
+        self.error: str | None = None
+        self._collective.prepare()
+        cluster.call_at(workload.at + self._compute, self._begin)
+
+    def delivered(self) -> int:
+        return sum(stream.stats().bytes_delivered for stream in self.streams)
+
+    def result(self) -> CollectiveResult:
+        collective, fabric = self._collective, self._fabric
+        stats = total(stream.stats() for stream in self.streams)
+        correct = self.error is None and not self._wrong
+        mean = fmean(self._times)
+        algbw = collective.size / mean / 1e9 if correct else 0.0
+        ideal = collective.bus_factor * 8 * collective.size / (fabric.planes * fabric.link_rate)
+        return CollectiveResult(
+            name=self.name,
+            kind=self._workload.kind,
+            ranks=len(self._hosts),
+            hosts=list(map(host_name, self._hosts)),
+            bytes=collective.size,
+            correct=correct,
+            wrong=self._wrong,
+            seconds=mean,
+            algbw=algbw,
+            busbw=algbw * collective.bus_factor,
+            step_seconds=[self._compute + time for time in self._times],
+            share_of_ideal=(self._compute + ideal) / (self._compute + mean) if correct else 0.0,
+            bytes_delivered=stats.bytes_delivered,
+            packets=stats.packets,
+            retransmits=stats.retransmits,
+            timeouts=stats.timeouts,
+            trims=stats.trims,
+            packets_by_plane=stats.packets_by_plane,
+            error=self.error,
+        )
+
+    def _begin(self) -> None:
+        self._began_at = self._cluster.now
+        self._collective.start(self._end)
+
+    def _end(self, error: str | None) -> None:
+        self._times.append(self._cluster.now - self._began_at)
+        self.error = error
+        self._wrong += self._collective.wrong()
+        if error or len(self._times) == self._workload.step_count:
+            self._on_done()
+        else:
+            self._collective.prepare()
+            self._cluster.call_at(self._cluster.now + self._compute, self._begin)
+
+
+def _collective(
+    cluster: Cluster, scenario: Scenario, workload: Workload, hosts: Sequence[int], seed: int
+) -> Collective:
+    arguments = cluster, hosts, workload.size, workload.qps or scenario.qps
+    is_ring = workload.kind != "all_to_all"
+    if not scenario.payloads:
+        return BlankRingAllReduce(*arguments) if is_ring else BlankAllToAll(*arguments)
+    from mrc_lab.workloads.tensors import RealAllToAll, RealRingAllReduce  # NumPy is slow to load.
+
+    return RealRingAllReduce(*arguments, seed) if is_ring else RealAllToAll(*arguments, seed)
