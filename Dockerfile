@@ -3,7 +3,7 @@
 ARG BUILD_IMAGE=python:3.12-bookworm
 ARG PYTHON_IMAGE=python:3.12-slim-bookworm
 
-# PTF brings in netifaces, which needs a C compiler to install.
+# The per-packet modules, the P4's C and PTF's netifaces all need a C compiler.
 FROM ${BUILD_IMAGE} AS build
 RUN python3 -m venv /opt/mrc
 WORKDIR /src
@@ -13,9 +13,11 @@ RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb')
     && /opt/mrc/bin/pip install --no-cache-dir --requirement /tmp/requirements.txt
 COPY . .
 RUN /opt/mrc/bin/pip install --no-cache-dir --no-deps .
+# The final image has no compiler, so the fabric's program is compiled here, by its first use.
+RUN MRC_CACHE_DIR=/opt/mrc/cache /opt/mrc/bin/mrc doctor && chmod -R a+rX /opt/mrc/cache
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/mrc /opt/mrc
-ENV PATH=/opt/mrc/bin:$PATH
+ENV PATH=/opt/mrc/bin:$PATH MRC_CACHE_DIR=/opt/mrc/cache
 WORKDIR /files
 CMD ["mrc", "--help"]

@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test finsy lint bench p4 mutants goldens clean
+.PHONY: demo test compiled finsy lint bench p4 mutants goldens clean
 
 demo: $(VENV)/.installed  ## Carry a file through an incast and a cut link. FILE=path carries yours.
 	$(BIN)/mrc demo $(if $(FILE),--file "$$FILE")
 
 # Tests on a lab spend much of their time waiting, so three processes fill two cores.
-test: $(VENV)/.installed-dev finsy  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
+test: compiled finsy  ## Unit, PTF and end-to-end tests; on BMv2 too if it is on PATH.
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+compiled: $(VENV)/.installed-dev  ## Compile the per-packet modules again, after an edit.
+	$(BIN)/python -m compiling.build
 
 finsy: $(VENV)/finsy/.installed  ## A P4Runtime client for the tests. Its protobuf is too new for ours.
 
@@ -19,7 +22,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed  ## Each speed figure beside its reference and target. Takes a few minutes.
+bench: compiled  ## Each speed figure beside its reference and target. Takes a few minutes.
 	$(BIN)/python -m benchmarks.speed
 
 p4: $(VENV)/.installed  ## Recompile p4src/. Needs p4c.
@@ -33,7 +36,7 @@ goldens: $(VENV)/.installed  ## Record the results in tests/golden/ again, after
 	$(BIN)/python -m tests.golden.renew
 
 clean:
-	rm -rf $(VENV) .hypothesis .*_cache
+	rm -rf $(VENV) .hypothesis .*_cache fabric/mrc_fabric/compiled/*.so*
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed; name one with PYTHON=")'
