@@ -53,15 +53,13 @@ class Target(NamedTuple):
 class Figure:
     title: str
     measured: Series
-    reference: Series  # From the same rounds, or one published value.
+    reference: Series  # From the same rounds.
     target: Target | None = None
 
     @property
     def ratios(self) -> list[float]:
-        values, references = self.measured.values, list(self.reference.values)
-        if len(references) == 1:
-            references *= len(values)
-        return [value / other for value, other in zip(values, references, strict=False)]
+        pairs = zip(self.measured.values, self.reference.values, strict=False)
+        return [value / other for value, other in pairs]
 
     @property
     def holds(self) -> bool | None:

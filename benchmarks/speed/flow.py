@@ -15,7 +15,6 @@ FABRIC = Fabric.from_values(
 )
 BYTES = 32 * 2**20
 PATHS = 16
-K3S_MRC_LAB = Series("k3s-mrc-lab, as published", [14], "Mb/s")
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
@@ -25,9 +24,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             {lab.engine: _writer(lab, effort.scaled(BYTES), stack) for lab in labs}
         )
     embedded, bmv2 = (Series(name, samples.get(name, []), "Mb/s") for name in ("embedded", "bmv2"))
-    title = f"One flow over {PATHS} paths, links unshaped"
-    yield Figure(f"{title}, on embedded", embedded, bmv2, Target(least=1))
-    yield Figure(f"{title}, on BMv2", bmv2, K3S_MRC_LAB, Target(least=10))
+    yield Figure(f"One flow over {PATHS} paths, links unshaped", embedded, bmv2, Target(least=1))
 
 
 def _writer(lab: Lab, size: int, stack: ExitStack) -> Callable[[], float]:

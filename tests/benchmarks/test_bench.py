@@ -40,8 +40,8 @@ def test_without_bmv2_it_says_so_and_measures_the_rest():
     require_engine("embedded")
     output, judged, unmeasured = bench("switch", "agent", "flow", "start", PATH="")
     assert "Nothing is measured on bmv2: simple_switch_grpc is not on PATH" in output
-    assert (judged, unmeasured) == (4, 4)
-    assert len(re.findall(r"^  embedded +[\d.,]+ (µs|Mb/s)", output, re.MULTILINE)) == 3
+    assert (judged, unmeasured) == (4, 3)
+    assert len(re.findall(r"^  embedded +[\d.,]+ (µs|Mb/s)", output, re.MULTILINE)) == 2
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,11 @@ def test_without_bmv2_it_says_so_and_measures_the_rest():
     [
         ([4, 4, 4], Target(most=0.5), True),
         ([1, 3, 100], Target(most=0.5), False),
-        ([0.1], Target(least=10), True),
-        ([0.3], Target(least=10), False),
+        ([0.1] * 3, Target(least=10), True),
+        ([0.3] * 3, Target(least=10), False),
         ([], Target(most=0.5), None),
         ([], Target(most=2, of_ratio=False), True),
-        ([1], Target(least=3, of_ratio=False), False),
+        ([1] * 3, Target(least=3, of_ratio=False), False),
     ],
 )
 def test_a_target_is_judged_by_the_median_round(reference, target, holds):
@@ -70,6 +70,6 @@ def test_trials_take_turns():
 
 
 def test_the_permutation_is_one_and_always_crosses_a_t1():
-    flows = permutation(32, 1).flows
-    assert sorted(flow.target for flow in flows) == [flow.source for flow in flows] == [*range(32)]
-    assert all(flow.source // HOSTS_PER_T0 != flow.target // HOSTS_PER_T0 for flow in flows)
+    sources, targets = zip(*permutation(32), strict=True)
+    assert sorted(targets) == list(sources) == [*range(32)]
+    assert all(one // HOSTS_PER_T0 != other // HOSTS_PER_T0 for one, other in permutation(32))
