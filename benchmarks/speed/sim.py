@@ -48,11 +48,12 @@ _Runs = defaultdict[str, list[_Run]]  # By trial. One that could not be run has 
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
+    many = MANY_HOSTS if effort.scale >= 1 else 2 * HOSTS  # A trial run must be short.
     works = {
         "permutation": Work(HOSTS, permutation(HOSTS), effort.scaled(8 * 2**20)),
         "all to all": Work(HOSTS, all_to_all(HOSTS), effort.scaled(32 * 2**10)),
         "few": Work(HOSTS, permutation(HOSTS), effort.scaled(2_000_000)),
-        "many": Work(MANY_HOSTS, permutation(MANY_HOSTS), effort.scaled(2_000_000)),
+        "many": Work(many, permutation(many), effort.scaled(2_000_000)),
     }
     trials: dict[str, Callable[[], _Run]] = {}
     with tempfile.TemporaryDirectory() as folder:

@@ -12,12 +12,13 @@ from mrc_lab import Scenario, run_scenario
 
 def main() -> None:
     values = json.load(sys.stdin)
-    # One packet ends the start-up, by loading every module and translating the P4.
+    # Start-up is loading every module, translating the P4 and reading the scenario.
     first = {"fabric": values["fabric"] | {"t0_per_plane": 1, "t1_per_plane": 1}}
     first["traffic"] = [{"from": "h0", "to": "h1", "size": 1}]
-    run_scenario(Scenario.model_validate(values | first | {"workloads": []}), engine="sim")
+    run_scenario(Scenario.model_validate(values | first), engine="sim")
+    scenario = Scenario.model_validate(values)
     started = time.process_time()
-    result = run_scenario(Scenario.model_validate(values), engine="sim")
+    result = run_scenario(scenario, engine="sim")
     if not result.ok:
         sys.exit("a write did not arrive intact")
     ended = time.process_time()
