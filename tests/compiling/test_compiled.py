@@ -16,6 +16,7 @@ from mrc_host.core.sequence import unwrap
 from mrc_lab.engines.sim.clock import Clock
 from tests.conftest import require_compiler
 from tests.golden.results import SCENARIOS, differences, recorded
+from tests.lab.simulated import run
 
 ROOT = Path(__file__).parents[2]
 MODULES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["mrc"]["compiled"]
@@ -105,3 +106,20 @@ def test_a_long_queue_is_freed_without_overflowing_the_stack():
     clock.advance(1)
     del clock
     assert ran == [0, 1]
+
+
+def test_a_window_in_a_plugins_class_reaches_the_compiled_scheduler(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from mrc_host import CongestionControl\n"
+        "class Open(CongestionControl): pass\n"
+        "class Narrow(CongestionControl): cwnd = 4096\n"
+        "class Widened(Narrow):\n"
+        "    def on_sent(self, size, now): self.cwnd = 1e9\n"
+    )
+    traffic = [{"from": "h0", "to": "h3", "size": "256KiB"}]
+    unlimited, narrow, widened = (
+        run({"congestion": f"{tmp_path / 'mine.py'}:{name}"}, traffic=traffic).seconds
+        for name in ("Open", "Narrow", "Widened")
+    )
+    assert narrow > 5 * unlimited
+    assert widened == unlimited

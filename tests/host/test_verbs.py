@@ -62,6 +62,7 @@ def test_misuse_is_refused_by_name(ends):
         (lambda: near.write(source, target.remote, immediate=-1), "immediate must be"),
         (lambda: near.write(target, target.remote), "not this device's"),
         (lambda: far.slow_sender(128), "penalty must be"),
+        (lambda: far.slow_sender(10**30), "penalty must be"),
     ]:
         with pytest.raises(InputError, match=words):
             misuse()

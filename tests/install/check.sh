@@ -28,6 +28,7 @@ use() {
     step "$python" -m venv venv
     step venv/bin/pip install "$1"
     step venv/bin/mrc doctor
+    step test "$(grep -c '^ok  compiled' "$scratch/log")" = 2
     step venv/bin/mrc demo
     step venv/bin/mrc ptf --engine embedded
     step venv/bin/mrc compose --out containers

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import require_compiler
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -38,6 +40,14 @@ def installed(wheel, tmp_path):
 def test_a_bundled_example_runs(mrc, installed, tmp_path):
     example = tmp_path / "site/mrc_lab/bundled_files/examples/scenarios/spray.yaml"
     assert '"ok": true' in mrc("run", example, "--engine", "sim", "--json", **installed).stdout
+
+
+def test_it_runs_compiled(installed, tmp_path):
+    require_compiler()
+    code = "import mrc_host.core.wire as module; print(module.__file__)"
+    installed["env"].pop("MRC_COMPILED", None)
+    file = subprocess.check_output([sys.executable, "-c", code], text=True, **installed)
+    assert file.startswith(f"{tmp_path}/site/mrc_fabric/compiled/")
 
 
 def test_pytest_finds_the_fixtures(installed):

@@ -79,15 +79,8 @@ class Transport:
     set_by_init = "fabric"  # A plug-in that lacks it has not called `super().__init__`.
     # A subclass must define these. An ABC would say so too, but cannot be compiled.
     required = (
-        "send_log",
-        "receive",
-        "poll",
-        "deadline",
-        "_open",
-        "_close",
-        "_error",
-        "_post",
-        "spec",
+        *("spec", "send_log", "receive", "poll", "deadline"),
+        *("_open", "_close", "_error", "_post"),
     )
 
     def __init__(self, fabric: Fabric, timing: Timing, host: int, random: Random) -> None:
@@ -185,10 +178,10 @@ class Transport:
     def set_carrier(self, plane: int, up: bool, now: float) -> None:
         self.ports.set_carrier(plane, up)
 
-    def set_penalty(self, qpn: int, penalty: int) -> None:
+    def set_penalty(self, qpn: int, penalty: Wide) -> None:
         raise InputError(f"a {self.spec.title.lower()} receiver cannot slow its sender")
 
-    def nack_next(self, qpn: int, reason: str, packets: int) -> None:
+    def nack_next(self, qpn: int, reason: str, packets: Wide) -> None:
         raise InputError(f"a {self.spec.title.lower()} receiver has no reliability NACKs")
 
     def start_probing(self, now: float) -> None:

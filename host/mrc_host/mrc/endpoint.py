@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, final
 
 from mrc_fabric import Fabric, InputError, Timing, addresses
+from mrc_fabric.compiled import Wide
 from mrc_fabric.frames import Frame
 from mrc_fabric.topology import host_name
 from mrc_fabric.transports import LOAD_BALANCER, MRC
@@ -26,7 +27,6 @@ from mrc_host.mrc.requestor import Requestor
 from mrc_host.mrc.responder import Responder
 
 _WINDOWS_IN_MPR = 8  # A packet lost twice must not bring the sender to the edge.
-_SACK, _PROBE = Opcode.SACK.value, Opcode.PROBE.value  # An enum's members are slow to look up.
 _SHORTAGES = [reason.name for reason in NackReason if not reason.name.startswith("TRIMMED")]
 
 
@@ -105,11 +105,11 @@ class MrcEndpoint(Transport):
         pair: _QueuePair = self._pair(qpn)
         return pair.requestor.log
 
-    def set_penalty(self, qpn: int, penalty: int) -> None:
+    def set_penalty(self, qpn: int, penalty: Wide) -> None:
         check_range("penalty", penalty, 0, 127)
         self._pair(qpn).responder.penalty = penalty
 
-    def nack_next(self, qpn: int, reason: str, packets: int) -> None:
+    def nack_next(self, qpn: int, reason: str, packets: Wide) -> None:
         if reason not in _SHORTAGES:
             raise InputError(f"reason must be one of {', '.join(_SHORTAGES)}, not {reason!r}")
         check_range("packets", packets, 0, 2**32)
@@ -152,7 +152,7 @@ class MrcEndpoint(Transport):
                 raise Malformed("wrong_source")
             if packet.opcode in REQUESTS:
                 pair.responder.on_request(packet, plane, now)
-            elif packet.opcode != _PROBE:
+            elif packet.opcode != Opcode.PROBE.value:
                 self._on_reply(pair, packet, now)
                 return
             else:
@@ -265,8 +265,8 @@ class MrcEndpoint(Transport):
     def _on_reply(self, pair: _QueuePair, packet: Packet, now: float) -> None:
         if packet.trimmed:
             raise Malformed("trimmed_control")
-        if packet.opcode == _SACK:
-            sack: Sack = Sack.unpack(packet.payload(0))
+        if packet.opcode == Opcode.SACK.value:
+            sack: Sack = Sack.unpack(packet.body)
             evs = pair.destination.peer.evs
             was_cut_off = sack.pr and not evs.reachable()
             pair.requestor.on_sack(sack, packet.flags, now)
@@ -277,7 +277,7 @@ class MrcEndpoint(Transport):
         elif packet.opcode == Opcode.NACK.value:
             pair.requestor.on_nack(Nack.unpack(packet.body), packet.flags, now)
         elif packet.opcode == Opcode.ACK.value:
-            pair.requestor.on_ack(Ack.unpack(packet.payload(0)), packet.psn, now)
+            pair.requestor.on_ack(Ack.unpack(packet.body), packet.psn, now)
         else:
             raise Malformed("unknown_opcode")
         self._reschedule(pair, now)

@@ -83,7 +83,7 @@ class Peer:
 
     def on_endpoint_request(self, packet: Packet, plane: int, now: float) -> int:
         """Returns the planes that it closes."""
-        body, response, closed = packet.payload(0), _EV_PROBE_REPLY, 0
+        body, response, closed = packet.body, _EV_PROBE_REPLY, 0
         if body != _EV_PROBE:  # Nearly all are, and need no reading.
             request = EndpointRequest.unpack(body)
             response = EndpointResponse(request.op, request.tx_timestamp).pack()
@@ -95,7 +95,7 @@ class Peer:
         return closed
 
     def on_endpoint_response(self, packet: Packet, now: float) -> None:
-        body, identifier = packet.payload(0), packet.psn & 0xFFFF
+        body, identifier = packet.body, packet.psn & 0xFFFF
         if body != _EV_PROBE_REPLY and EndpointResponse.unpack(body).op == EndpointOp.PORT_STATUS:
             if identifier == self._announcement:
                 self._announce_at = math.inf

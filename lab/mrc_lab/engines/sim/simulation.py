@@ -1,5 +1,7 @@
 """Runs a scenario in virtual time."""
 
+import gc
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
@@ -31,8 +33,9 @@ from mrc_lab.workloads.cluster import Cluster
 from mrc_lab.workloads.experiment import Experiment, RunOptions
 from mrc_lab.workloads.memory import check_memory
 
-_EVENTS_PER_REPORT = 20_000
-_EVENTS_PER_QP_ASKED = 200  # This keeps reporting cheap when there are many QPs.
+_EVENTS_PER_TURN = 20_000  # Compiled code heeds Ctrl-C, and lets threads run, only between turns.
+_QPS_ASKED_PER_TURN = 100  # This keeps reporting cheap when there are many QPs.
+_TURNS_PER_COLLECTION = 50
 _MAX_DRAIN_EVENTS = 100_000
 
 # A reading costs in proportion to the ports, so a larger fabric than this is read less often.
@@ -70,12 +73,8 @@ class SimRun:
     @without_cycle_collection()
     def finish(self) -> Result:
         network, experiment = self._network, self.experiment
-        events = max(_EVENTS_PER_REPORT, _EVENTS_PER_QP_ASKED * len(self._cluster.qps))
-        between_events = self.poll if self._recorder else None
-        experiment.on_end = partial(setattr, network.clock, "stopped", True)
         try:
-            while experiment.unfinished and network.clock.run(between_events, events):
-                self._on_progress(experiment.bytes_delivered())
+            self._run_traffic()
             if experiment.unfinished:
                 raise MrcError(
                     f"the transport {network.fabric.transport_name} has stalled: writes are "
@@ -93,6 +92,19 @@ class SimRun:
         for number in self._faults:
             network.injector.clear(number)
         return result
+
+    def _run_traffic(self) -> None:
+        clock, experiment = self._network.clock, self.experiment
+        experiment.on_end = partial(setattr, clock, "stopped", True)
+        between_events = self.poll if self._recorder else None
+        turns_per_report = 1 + len(self._cluster.qps) // _QPS_ASKED_PER_TURN
+        for turn in itertools.count(1):
+            if not (experiment.unfinished and clock.run(between_events, _EVENTS_PER_TURN)):
+                return
+            if turn % turns_per_report == 0:
+                self._on_progress(experiment.bytes_delivered())
+            if turn % _TURNS_PER_COLLECTION == 0:
+                gc.collect(0)  # A plug-in may make cycles.
 
 
 class _Buffer:
