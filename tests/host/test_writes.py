@@ -107,8 +107,8 @@ def test_psn_and_msn_wrap():
     bench = Bench()
     bench.hosts[0]._random = NearTheEnd(1)
     link = bench.connect()
-    queue = link.sender._connected[link.near.qpn].requestor._queue
-    queue._posted = queue._immediates_posted = 2**16 - 3
+    queue = link.sender._connected[link.near.qpn].requestor.queue
+    queue.posted = queue.immediates_posted = 2**16 - 3
     bench.drop(lambda hop: hop.is_data and hop.packet.psn in (0, 2**24 - 1) and not hop.is_resend)
     for transfer in [link.write(4 * MTU, immediate=n) for n in range(6)]:
         transfer.succeed()

@@ -68,7 +68,7 @@ class Requestor(Sender):
         self._balancer = peer.balancer
         self._ports: Ports = connection.ports
         self._rtt = peer.rtt
-        self._queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
+        self.queue = SendQueue(connection.local.first_psn, self._mtu, connection.remote)
         self._acked = Arrivals(connection.local.first_psn)
         self._retries = Retries(connection.timing, connection.options)
         self._newest_delivered = -math.inf  # When the latest packet known to have arrived was sent.
@@ -80,10 +80,10 @@ class Requestor(Sender):
         self._tail_probes: dict[int, float] = {}  # When each was sent, by its id.
 
     def busy(self) -> bool:
-        return bool(self._queue.unfinished)
+        return bool(self.queue.unfinished)
 
     def has_packet(self) -> bool:
-        queue = self._queue
+        queue = self.queue
         if queue.has_packet and queue.next_psn <= self._acked.cumulative + self._psn_window:
             return True
         return bool(self.flight.to_resend)
@@ -107,7 +107,7 @@ class Requestor(Sender):
         if not self.busy():
             self._retries.on_progress(now)
             self._evs.on_traffic(now)
-        self._queue.post(message)
+        self.queue.post(message)
         if self.error is not None:
             self._flush(now)
 
@@ -121,8 +121,8 @@ class Requestor(Sender):
             packet.copies += 1
             packet.sent_at = now
         else:
-            psn = self._queue.next_psn
-            message = self._queue.take_packet()
+            psn = self.queue.next_psn
+            message = self.queue.take_packet()
             packet = Sent(psn, message, self._balancer.pick(planes, now), now)
             left = message.length - (psn - message.first_psn) * self._mtu
             packet.payload_size = min(left, self._mtu)
@@ -142,7 +142,7 @@ class Requestor(Sender):
         cack, bitmap, mark = unwrap(sack.cack_psn, acked.cumulative), sack.sack_bitmap, sack.m
         base = cack + sack.sack_offset
         trigger_psn = cack if sack.pr else cack + sack.ack_psn_offset
-        unsent = self._queue.next_psn
+        unsent = self.queue.next_psn
         if (
             cack >= unsent
             or trigger_psn >= unsent
@@ -184,7 +184,7 @@ class Requestor(Sender):
     def on_nack(self, nack: Nack, flags: int, now: float) -> None:
         psn = unwrap(nack.nack_psn, self._acked.cumulative)
         if nack.nack_reason == NackReason.UNEXP_EVENT:  # It is fatal whichever copy it names.
-            if self._connection.local.first_psn <= psn < self._queue.next_psn:
+            if self._connection.local.first_psn <= psn < self.queue.next_psn:
                 self.fail("the peer reported an unexpected event, or its QP has failed", now)
             return
         packet = self.flight.in_network.get(psn)
@@ -206,9 +206,9 @@ class Requestor(Sender):
 
     def on_ack(self, ack: Ack, wire_psn: int, now: float) -> None:
         psn = unwrap(wire_psn, self._acked.cumulative)
-        if psn >= self._queue.next_psn:
+        if psn >= self.queue.next_psn:
             return
-        unfinished = self._queue.unfinished
+        unfinished = self.queue.unfinished
         if ack.syndrome == Syndrome.ACK.value:
             size = self._on_arrived(self._acked.merge_up_to(psn), now)
             self.peer.congestion.on_ack(Feedback(size), in_flight=self.gate.in_flight, now=now)
@@ -360,12 +360,12 @@ class Requestor(Sender):
 
     def _on_nak(self, ack: Ack, psn: int, now: float) -> None:
         """It is obeyed even after a SACK, which shows only that a packet arrived."""
-        unfinished = self._queue.unfinished
+        unfinished = self.queue.unfinished
         refused = next((m for m in unfinished if m.first_psn <= psn <= m.last_psn), None)
         if refused is None:
             return
         refused.refusal = REFUSALS[ack.syndrome]
-        self._queue.stop_sending()
+        self.queue.stop_sending()
         self.flight.forget(lambda packet: packet.psn >= refused.first_psn)
         # A peer may refuse out of order, so an earlier write needs a SACK or the MSN for proof.
         while not (first := unfinished[0]).refusal:
@@ -389,13 +389,13 @@ class Requestor(Sender):
 
     def _watch_for_ack(self, now: float) -> None:
         if self.busy():
-            first: Message = self._queue.unfinished[0]
+            first: Message = self.queue.unfinished[0]
             if first.last_psn <= self._acked.cumulative:
                 self._awaiting_ack_since = min(self._awaiting_ack_since, now)
 
     def _ask_for_ack(self, now: float) -> None:
         """Only a transport ACK completes a write, and a duplicate with AR set draws another."""
-        message = self._queue.unfinished[0]
+        message = self.queue.unfinished[0]
         self.log.timeouts += 1
         duplicate = Sent(message.last_psn, message, self._any_ev(now), now)
         duplicate.copies = 2
@@ -407,12 +407,12 @@ class Requestor(Sender):
         self.fail(f"retries ran out: the peer acknowledged nothing {spent}; {cause}", now)
 
     def _flush(self, now: float) -> None:
-        self._queue.stop_sending()
+        self.queue.stop_sending()
         while self.busy():
             self._complete(f"flushed, because the QP failed: {self.error}", now)
 
     def _complete(self, error: str | None, now: float) -> None:
-        message = self._queue.finish_first()
+        message = self.queue.finish_first()
         self._connection.completions.append(
             message.completion(self._connection.local.qpn, error, now)
         )

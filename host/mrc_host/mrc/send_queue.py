@@ -24,17 +24,17 @@ class SendQueue:
         self._free_psn = first_psn
         self._mtu = mtu
         self._stopped = False
-        self._posted = 0
-        self._immediates_posted = 0
+        self.posted = 0
+        self.immediates_posted = 0
         self._immediates_allowed: int = remote.max_immediates
 
     def post(self, message: Message) -> None:
         self._free_psn = message.number_from(self._free_psn, self._mtu)
-        self._posted += 1
-        message.msn = self._posted % 2**16
+        self.posted += 1
+        message.msn = self.posted % 2**16
         if message.immediate is not None:
-            message.rqmsn = self._immediates_posted % 2**16
-            self._immediates_posted += 1
+            message.rqmsn = self.immediates_posted % 2**16
+            self.immediates_posted += 1
         self.unfinished.append(message)
         if not self._stopped:
             self._unsent.append(message)
